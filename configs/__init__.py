@@ -1,0 +1,1 @@
+"""The shipped configs. Each `get_config` returns an ml-collections ConfigDict."""

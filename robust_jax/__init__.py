@@ -1,0 +1,46 @@
+"""Robustness to distribution shift for NLP models, in JAX. The names in `__all__` are the public API."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from robust_jax.algorithms.base import Algorithm, Objective
+    from robust_jax.algorithms.context import Step
+    from robust_jax.api import sweep, train
+    from robust_jax.config.files import default_config, load_config
+    from robust_jax.errors import DivergedError, UserError
+    from robust_jax.methods.registry import register_method
+    from robust_jax.settings import Range, setting
+
+__all__ = [
+    "Algorithm",
+    "DivergedError",
+    "Objective",
+    "Range",
+    "Step",
+    "UserError",
+    "default_config",
+    "load_config",
+    "register_method",
+    "setting",
+    "sweep",
+    "train",
+]
+
+_HOMES = {
+    "algorithms.base": ("Algorithm", "Objective"),
+    "algorithms.context": ("Step",),
+    "api": ("sweep", "train"),
+    "config.files": ("default_config", "load_config"),
+    "errors": ("DivergedError", "UserError"),
+    "methods.registry": ("register_method",),
+    "settings": ("Range", "setting"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that the command line can set up the process before JAX loads."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from robust_jax.cli.main import run
+
+run()

@@ -1,0 +1,71 @@
+"""The interface of an update rule."""
+
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Array, Tree
+
+
+class Objective(NamedTuple):
+    loss: Array
+    logs: dict[str, Array] | None = None  # scalars
+    state: Tree = None  # the algorithm's state after this step
+
+
+class Learner(struct.PyTreeNode):
+    """Everything that an update changes."""
+
+    params: Tree  # the network's are under "model"
+    optimizer_state: Tree
+    algorithm_state: Tree
+
+
+class Algorithm(struct.PyTreeNode):
+    """An update rule. Its fields, declared with `setting`, become the config keys `<method>.<field>`.
+
+    Most algorithms define only `loss`. Those that do not descend on one loss override `update`.
+    """
+
+    needs: ClassVar[str | None] = None  # "groups" or "environments": what fills the batch's `group` column
+    separate_environments: ClassVar[bool] = False  # whether each environment gets a forward pass of its own
+
+    def init(self, group_sizes: Array) -> Tree:
+        """The state that `loss` gets at the first step."""
+        return None
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        raise NotImplementedError
+
+    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
+        def loss(params: Tree) -> tuple[Array, Objective]:
+            objective = self.loss(params, learner.algorithm_state, step)
+            return objective.loss, objective
+
+        (_, objective), gradient = step.value_and_grad(loss, learner.params, has_aux=True)
+        params, optimizer_state = step.descend(learner.params, learner.optimizer_state, gradient)
+        return Learner(params, optimizer_state, objective.state), {"loss": objective.loss, **(objective.logs or {})}
+
+
+class AnnealedPenalty(Algorithm):
+    """A penalty of weight 1 until `anneal_steps`, and `penalty_weight` from then on, as in DomainBed.
+
+    Adam's moments restart at the switch, since the gradient's scale jumps. The learning-rate schedule goes on.
+    """
+
+    needs = "environments"
+
+    penalty_weight: float = setting(100.0, "The penalty's weight after annealing.", search=Range(0.1, 1e5))
+    anneal_steps: int = setting(500, "Steps with weight 1.", high=2**31 - 1, search=Range(10, 1000))
+
+    def weight(self, step: Step) -> Array:
+        return jnp.where(step.number < self.anneal_steps, 1.0, self.penalty_weight)
+
+    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
+        restart = step.number == self.anneal_steps
+        moments = jax.tree.map(lambda x: jnp.where(restart, 0, x), learner.optimizer_state)
+        return super().update(learner.replace(optimizer_state=moments), step)

@@ -1,0 +1,38 @@
+"""Fish: first-order gradient matching (Shi et al. 2022)."""
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from robust_jax import rng
+from robust_jax.algorithms.base import Algorithm, Learner
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Array, Tree
+
+
+class Fish(Algorithm):
+    """One optimizer step on each environment in turn gives phi; then theta <- theta + meta_rate (phi - theta).
+
+    The defaults are DomainBed's: a fixed order, and an inner optimizer whose state persists. The authors draw the
+    order at random, which their link to gradient matching assumes, and divide the rate by the number of inner steps.
+    """
+
+    needs = "environments"
+    separate_environments = True
+
+    meta_rate: float = setting(0.5, "How far to move towards the inner loop's result.", search=Range(0.05, 0.5))
+    random_order: bool = setting(False, "Visit the environments in a new order at each step.")
+
+    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
+        def inner_step(carry: tuple[Tree, Tree], environment: Array) -> tuple[tuple[Tree, Tree], Array]:
+            params, optimizer_state = carry
+            risk, gradient = step.value_and_grad(step.environment(environment).risk, params)
+            return step.descend(params, optimizer_state, gradient), risk
+
+        order = jnp.arange(step.environments)
+        if self.random_order:
+            order = jnp.argsort(rng.fold(step.noise.key, -2, order))  # no example has the slot -2
+        (inner, optimizer_state), risks = jax.lax.scan(inner_step, (learner.params, learner.optimizer_state), order)
+        params = optax.incremental_update(inner, learner.params, self.meta_rate)
+        return Learner(params, optimizer_state, None), {"loss": risks.mean(), "last_inner_loss": risks[-1]}

@@ -1,0 +1,33 @@
+"""Exact inter-domain gradient matching (Shi et al. 2022)."""
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Tree
+
+
+class Idgm(Algorithm):
+    """mean_e R_e - weight x the mean of g_i . g_j over pairs of different environments, differentiated through g.
+
+    The mean is the same for ordered and unordered pairs. Large gradients raise the inner product, so the loss is
+    unbounded below; the cosine is bounded.
+    """
+
+    needs = "environments"
+    separate_environments = True
+
+    weight: float = setting(0.1, "The weight of the gradients' agreement.", search=Range(1e-3, 1.0))
+    cosine: bool = setting(False, "Match directions only: the cosine in place of the inner product.")
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        risks, gradients = step.environment_gradients(params)
+        count = step.environments
+        leaves = [leaf.reshape(count, -1) for leaf in jax.tree.leaves(gradients)]
+        if self.cosine:
+            norms = jnp.sqrt(sum((leaf**2).sum(axis=1, keepdims=True) for leaf in leaves) + 1e-20)
+            leaves = [leaf / norms for leaf in leaves]
+        agreement = sum((leaf.sum(axis=0) ** 2).sum() - (leaf**2).sum() for leaf in leaves) / (count * (count - 1))
+        return Objective(risks.mean() - self.weight * agreement, {"risk": risks.mean(), "agreement": agreement})

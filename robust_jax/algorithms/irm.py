@@ -1,0 +1,28 @@
+"""Invariant risk minimisation, IRMv1 (Arjovsky et al. 2019)."""
+
+import jax
+
+from robust_jax.algorithms.base import AnnealedPenalty, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.types import Array, Tree
+
+
+class Irm(AnnealedPenalty):
+    """mean_e R_e + w mean_e (dR_e/ds)^2, where s scales the logits and is 1.
+
+    As in DomainBed and WILDS, the square is the product of its estimates on even and on odd rows. That is unbiased
+    and can be negative; it is 0 for an environment with one example. The loss is not divided by w.
+    """
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        outputs = step.forward(params)
+
+        def losses_at(logits: Array) -> Array:
+            return step.losses(outputs.replace(logits=logits))
+
+        losses, slopes = jax.jvp(losses_at, (outputs.logits,), (outputs.logits,))
+        risks, present = step.group_means(losses)
+        odd = step.column("slot") % 2 == 1
+        squares = step.group_means(slopes, ~odd)[0] * step.group_means(slopes, odd)[0]
+        risk, penalty = risks.mean(where=present), squares.mean(where=present)
+        return Objective(risk + self.weight(step) * penalty, {"risk": risk, "penalty": penalty})

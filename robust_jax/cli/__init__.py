@@ -1,0 +1,1 @@
+"""The command line: the only flags, and the only process-wide settings."""

@@ -1,0 +1,77 @@
+"""The `data` commands."""
+
+import argparse
+import pathlib
+import sys
+from collections.abc import Mapping
+
+import pandas as pd
+import tabulate
+
+from robust_jax import storage
+from robust_jax.config import schema, values
+from robust_jax.data import divergence
+from robust_jax.data.catalogue import CATALOGUE
+from robust_jax.data.dataset import Dataset
+from robust_jax.data.loading import load_dataset, load_given_splits
+from robust_jax.data.settings import DataSettings
+from robust_jax.errors import UserError
+
+
+def data_list(arguments: argparse.Namespace) -> None:
+    rows = [(name, entry.task, entry.description) for name, entry in CATALOGUE.items()]
+    print(
+        tabulate.tabulate(
+            [*rows, ("tfds:NAME", "either", "Any text data set prepared with tensorflow-datasets.")],
+            ["name", "task", "what"],
+        )
+    )
+
+
+def data_export(arguments: argparse.Namespace) -> None:
+    dataset = load_dataset(_settings(arguments))
+    _write(dataset.splits, arguments)
+    print("\n".join(dataset.notes), file=sys.stderr)
+
+
+def data_divergence(arguments: argparse.Namespace) -> None:
+    _print_divergences(_sequences(load_dataset(_settings(arguments))).splits)
+
+
+def data_split(arguments: argparse.Namespace) -> None:
+    settings = _settings(arguments)
+    table = _sequences(load_given_splits(settings)).splits["train"]
+    in_test = divergence.maximum_divergence_split(table, arguments.test_fraction, settings.seed)
+    splits = {"train": table[~in_test], "test": table[in_test]}
+    _write(splits, arguments)
+    _print_divergences(splits)
+
+
+def _settings(arguments: argparse.Namespace) -> DataSettings:
+    name = arguments.name
+    is_named = name.startswith("tfds:") or name.partition(":")[0] in CATALOGUE or not pathlib.Path(name).suffix
+    return schema.settings_of(
+        values.checked({"data.name" if is_named else "data.train": name, **arguments.overrides})
+    ).data
+
+
+def _sequences(dataset: Dataset) -> Dataset:
+    if dataset.task != "seq2seq":
+        raise UserError(f"Divergence needs sources and targets, and {dataset.name} is for {dataset.task}.")
+    return dataset
+
+
+def _write(splits: Mapping[str, pd.DataFrame], arguments: argparse.Namespace) -> None:
+    paths = {name: pathlib.Path(arguments.out).expanduser() / f"{name}.jsonl" for name in splits}
+    if taken := [path for path in paths.values() if path.exists()]:
+        raise UserError(f"{taken[0]} exists. Remove it, or use another --out.")
+    for name, table in splits.items():
+        storage.write_lines(paths[name], table.to_dict("records"))
+        print(f"{paths[name]}: {len(table):,} rows")
+
+
+def _print_divergences(splits: Mapping[str, pd.DataFrame]) -> None:
+    rows = [
+        (name, *divergence.divergences(splits["train"], table)) for name, table in splits.items() if name != "train"
+    ]
+    print(tabulate.tabulate(rows, ["split", "atom divergence", "compound divergence"], floatfmt=".3f"))

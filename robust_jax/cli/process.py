@@ -1,0 +1,34 @@
+"""Settings of the whole process, which a library must not make. They come before JAX is imported."""
+
+import ctypes
+import logging
+import os
+import platform
+import sys
+
+import absl.logging
+from absl import flags
+
+from robust_jax import storage
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def set_up() -> None:
+    keep_freed_memory()
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(storage.cache_folder() / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if not flags.FLAGS["verbosity"].present:
+        absl.logging.set_verbosity(absl.logging.ERROR)  # Orbax reports every step of a save
+    ours = logging.getLogger("robust_jax")
+    ours.addHandler(logging.StreamHandler(sys.stderr))
+    ours.setLevel(logging.INFO)
+    ours.propagate = False
+
+
+def keep_freed_memory() -> None:
+    """XLA frees and reallocates its buffers at every step, and glibc would return them to the kernel each time."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(parameter, value)

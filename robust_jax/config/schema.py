@@ -1,0 +1,105 @@
+"""Every config key, and the typed settings that a config's values make."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from robust_jax import limits
+from robust_jax.algorithms.base import Algorithm
+from robust_jax.data.settings import DataSettings
+from robust_jax.methods.registry import METHODS
+from robust_jax.models.settings import DecodeSettings, ModelSettings
+from robust_jax.optim import Optimizer
+from robust_jax.refine.augmentation import AugmentSettings
+from robust_jax.settings import section, setting
+from robust_jax.training.settings import LoopSettings, ParallelSettings
+
+T = TypeVar("T")
+Values = dict[str, Any]
+
+SPACE = "sweep.space."  # followed by any key of a run, or by a method's name and such a key
+_PATHS = ("data.dir", "data.train", "data.validation", "data.test")  # a file is known by its hash, so it may move
+_NO_EFFECT = ("checkpoint_every", "imports", "parallel.", "sweep.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SweepSettings:
+    methods: tuple[str, ...] = setting((), "The methods to compare. Unset, only `method` runs.")
+    seeds: tuple[int, ...] = setting((0, 1, 2), "The seeds of each setting.", high=2**32 - 1, item=int)
+    search: str = setting("grid", "How settings are taken from `sweep.space`.", choices=("grid", "random"))
+    trials: int = setting(
+        0, "Settings to try for each method. 0 is the size of the largest grid, or 10 at random.", high=limits.TRIALS
+    )
+    selection: tuple[str, ...] = setting(
+        ("last",),
+        "The rules that pick a setting and a checkpoint. The first is the headline.",
+        choices=("last", "validation", "worst_group", "leave_one_domain_out", "oracle"),
+    )
+    configs: tuple[str, ...] = setting((), "Sweep over each of these configs, with this one's changes on top.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(LoopSettings):
+    method: str = setting("erm", "The training method.")
+    imports: tuple[str, ...] = setting((), "Your Python files to run first, such as one that registers a method.")
+    data: DataSettings = section(DataSettings)
+    augment: AugmentSettings = section(AugmentSettings)
+    model: ModelSettings = section(ModelSettings)
+    decode: DecodeSettings = section(DecodeSettings)
+    optimizer: Optimizer = section(Optimizer)
+    parallel: ParallelSettings = section(ParallelSettings)
+    sweep: SweepSettings = section(SweepSettings)
+
+
+def fields() -> dict[str, dataclasses.Field[Any]]:
+    found = dict(_walk(Settings, ""))
+    for name, method in METHODS.items():
+        found |= _walk(method.algorithm, f"{name}.")
+    return found
+
+
+def defaults() -> Values:
+    return {key: field.default for key, field in fields().items()}
+
+
+def changes(values: Mapping[str, Any]) -> Values:
+    """What differs from the defaults. Lists count as tuples, since JSON has none."""
+    usual = defaults()
+    plain = {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+    return {key: value for key, value in plain.items() if key not in usual or value != usual[key]}
+
+
+def of_one_run(values: Mapping[str, Any]) -> Values:
+    """Without the keys of sweeps and of other methods."""
+    foreign = ({*METHODS} - {values.get("method", Settings.method)}) | {"sweep"}
+    return {key: value for key, value in values.items() if key.partition(".")[0] not in foreign}
+
+
+def identity(values: Mapping[str, Any]) -> Values:
+    """What decides a run's result. Defaults are left out, so that a new key does not orphan an old run."""
+    kept = changes(of_one_run(values))
+    return {key: value for key, value in kept.items() if key not in _PATHS and not key.startswith(_NO_EFFECT)}
+
+
+def settings_of(values: Values) -> Settings:
+    return _build(Settings, "", values)
+
+
+def algorithm_of(values: Values) -> Algorithm:
+    return _build(METHODS[values["method"]].algorithm, f"{values['method']}.", values)
+
+
+def _walk(kind: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Field[Any]]]:
+    for field in dataclasses.fields(kind):
+        if field.default is dataclasses.MISSING:
+            yield from _walk(field.default_factory, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, field
+
+
+def _build(kind: type[T], prefix: str, values: Values) -> T:
+    def value(field: Any) -> Any:
+        key = prefix + field.name
+        return _build(field.default_factory, f"{key}.", values) if field.default is dataclasses.MISSING else values[key]
+
+    return kind(**{field.name: value(field) for field in dataclasses.fields(kind)})  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Tables of examples: reading, generating, grouping, sampling and packing them."""

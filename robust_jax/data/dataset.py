@@ -1,0 +1,33 @@
+"""A data set: named tables with agreed column names."""
+
+import dataclasses
+
+import pandas as pd
+
+VALIDATION_SPLITS = ("validation", "balanced_validation", "holdout")  # the splits that selection may see
+TEXT_COLUMNS = ("text", "text_pair", "source")
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Tables have `text`, maybe `text_pair`, and `label`; or `source` and `target`. Other columns are metadata."""
+
+    name: str
+    task: str
+    splits: dict[str, pd.DataFrame]
+    groups: str = ""  # see `grouping`
+    environments: str = ""
+    breakdowns: tuple[str, ...] = ()  # further groupings to score by
+    reported: str = "test"
+    in_distribution: str = "validation"  # the split to compare the reported one with
+    hashes: dict[str, str] = dataclasses.field(default_factory=dict)  # of the files that it was read from
+    notes: tuple[str, ...] = ()  # what users must know about these rows
+
+    def revised(self, note: str, **splits: pd.DataFrame) -> "Dataset":
+        return dataclasses.replace(self, splits={**self.splits, **splits}, notes=(*self.notes, note))
+
+
+def input_text(table: pd.DataFrame) -> pd.Series:
+    """All of each row's input as one string."""
+    first, *others = (table[name] for name in TEXT_COLUMNS if name in table)
+    return first.str.cat(others, sep=" ") if others else first

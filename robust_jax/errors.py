@@ -1,0 +1,21 @@
+"""Errors that reach the user as one message, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in a command, a config or a data file. The message names the cause and the mend."""
+
+
+class DivergedError(RuntimeError):
+    """The loss stopped being finite."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a name that is not among `known`, with the nearest one suggested."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listing = f" Known: {', '.join(names)}." if len(names) <= 40 else ""
+    return UserError(f"Unknown {kind} {name!r}.{hint}{listing}")

@@ -1,0 +1,112 @@
+"""Builds what a run needs, and refuses what cannot work, before anything is written."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.config import schema
+from robust_jax.data.dataset import VALIDATION_SPLITS, Dataset
+from robust_jax.data.encoded import Encoded
+from robust_jax.data.grouping import Grouping, number_groups
+from robust_jax.data.loading import load_dataset
+from robust_jax.data.settings import DataSettings
+from robust_jax.errors import UserError, unknown
+from robust_jax.methods.registry import METHODS
+from robust_jax.models.settings import DecodeSettings, ModelSettings
+from robust_jax.refine.augmentation import Augmented, AugmentSettings, augment
+from robust_jax.tasks.base import Task
+from robust_jax.tasks.registry import fit_task
+from robust_jax.training.devices import Devices
+from robust_jax.training.evaluation import SplitEvaluator, make_evaluators
+from robust_jax.training.settings import ParallelSettings
+from robust_jax.training.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class Prepared:
+    """What trials with the same data and model share."""
+
+    train: pd.DataFrame
+    augmented: Augmented | None
+    task: Task
+    examples: Encoded
+    evaluators: dict[str, SplitEvaluator]
+    group_numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # by rule, filled on demand
+
+
+class Workshop:
+    """Makes runs' parts, and keeps the latest ones for the next trial."""
+
+    def __init__(self) -> None:
+        self.dataset = functools.lru_cache(maxsize=2)(load_dataset)
+        self._prepare = functools.lru_cache(maxsize=2)(self._prepare_afresh)
+
+    def prepare(self, settings: schema.Settings) -> Prepared:
+        augmentation = dataclasses.replace(
+            settings.augment, name=METHODS[settings.method].augment or settings.augment.name
+        )
+        seed = 0 if augmentation.name == "none" else settings.seed
+        model = dataclasses.replace(settings.model, dropout=0.0)  # the rate is traced, and no part of the network
+        return self._prepare(settings.data, augmentation, seed, model, settings.decode, settings.parallel)
+
+    def trainer(self, values: schema.Values) -> Trainer:
+        settings, algorithm = schema.settings_of(values), schema.algorithm_of(values)
+        prepared = self.prepare(settings)
+        _check_select(settings.select, prepared.evaluators)
+        needs = algorithm.needs or ("groups" if settings.sampling == "balanced" else None)
+        groups = _training_groups(self.dataset(settings.data), prepared, needs, settings.method)
+        examples = prepared.examples.with_columns(group=groups[prepared.examples.rows])
+        return Trainer(
+            prepared.task, examples, algorithm, settings.optimizer, settings.model.dropout, settings, settings.parallel
+        )
+
+    def _prepare_afresh(
+        self,
+        data: DataSettings,
+        augmentation: AugmentSettings,
+        seed: int,
+        model: ModelSettings,
+        decode: DecodeSettings,
+        parallel: ParallelSettings,
+    ) -> Prepared:
+        dataset = self.dataset(data)
+        augmented = None if augmentation.name == "none" else augment(dataset, augmentation, seed)
+        task = fit_task(dataset.task, dataset.splits["train"], model, decode)
+        train = augmented.train if augmented else dataset.splits["train"]
+        return Prepared(train, augmented, task, task.encode(train), make_evaluators(task, dataset, Devices(parallel)))
+
+
+def _training_groups(dataset: Dataset, prepared: Prepared, needs: str | None, method: str) -> np.ndarray:
+    if needs is None:
+        return np.zeros(len(prepared.train), np.int32)
+    rule = dataset.environments if needs == "environments" else dataset.groups or dataset.environments
+    if not rule:
+        raise UserError(
+            f"{method} needs {needs} here, and {dataset.name} has none. Set data.columns.group to a column, or "
+            f"data.{needs} to a rule such as 'length(3)'."
+        )
+    if rule not in prepared.group_numbers:
+        names: Any = Grouping(rule, dataset.splits["train"]).names(prepared.train)
+        prepared.group_numbers[rule] = number_groups(names)[0]
+    if prepared.group_numbers[rule].max() < 1:
+        raise UserError(
+            f"{method} needs at least two {needs} in training, and {rule!r} gives one. Change data.{needs}."
+        )
+    return prepared.group_numbers[rule]
+
+
+def _check_select(select: str, evaluators: dict[str, SplitEvaluator]) -> None:
+    allowed = [
+        f"{split}/{metric}"
+        for split in VALIDATION_SPLITS
+        if split in evaluators
+        for metric in evaluators[split].metrics
+    ]
+    if select == "last" or select in allowed:
+        return
+    if not allowed:
+        raise UserError(f"select={select} needs a validation split. Set data.validation or data.validation_fraction.")
+    raise unknown("validation score to select by", select, ["last", *allowed])

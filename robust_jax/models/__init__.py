@@ -1,0 +1,1 @@
+"""Flax networks. All of them read packed rows, and take their dropout from a `Noise`."""

@@ -1,0 +1,89 @@
+"""Multi-head attention over packed rows, with a cache for decoding."""
+
+import dataclasses
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from robust_jax.models import positions
+from robust_jax.rng import Noise
+from robust_jax.types import MASKED, Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Blocks:
+    """The form of a Transformer's layers."""
+
+    width: int
+    hidden: int
+    heads: int
+    layers: int
+    positions: str = "absolute"  # or "relative" or "rotary", which act in self-attention
+    shared: bool = False
+    norm_first: bool = True
+    dtype: str = "float32"
+    remat: bool = False
+
+    def dense(self, features: int) -> nn.Module:
+        return nn.Dense(features, dtype=self.dtype, kernel_init=nn.initializers.xavier_uniform())
+
+    def norm(self) -> nn.Module:
+        return nn.LayerNorm(epsilon=1e-5)
+
+
+class View(NamedTuple):
+    """What some queries may see of some keys."""
+
+    mask: Array  # [row, query, key]
+    key_positions: Array  # [row, key]
+    query_positions: Array = None  # [row, query], in self-attention
+    first_query: Array = 0  # the column of the first query, which is not 0 when decoding
+
+
+class KeyValues(NamedTuple):
+    keys: Array  # [row, head, token, channel]
+    values: Array
+
+
+class Attention(nn.Module):
+    blocks: Blocks
+    positions: str = "absolute"
+
+    def setup(self) -> None:
+        blocks = self.blocks
+        self.query, self.key, self.value, self.output = (blocks.dense(blocks.width) for _ in range(4))
+        if self.positions == "relative":
+            self.distance = nn.Dense(blocks.width, use_bias=False, dtype=blocks.dtype)
+            self.query_biases = self.param("query_biases", nn.initializers.zeros, (2, blocks.width))
+
+    def key_values(self, x: Array, at: Array = None) -> KeyValues:
+        return KeyValues(self._heads(self.key(x), at), self._heads(self.value(x)))
+
+    def attend(self, x: Array, seen: KeyValues, view: View, noise: Noise) -> Array:
+        """The heads' results, side by side, before the output projection."""
+        queries = self.query(x)
+        if self.positions == "relative":
+            scores = self._relative_scores(queries, seen.keys, view)
+        else:
+            scores = jnp.einsum("rhqc,rhkc->rhqk", self._heads(queries, view.query_positions), seen.keys)
+        scores = scores.astype(jnp.result_type(scores, jnp.float32)) * seen.keys.shape[-1] ** -0.5
+        weights = jax.nn.softmax(jnp.where(view.mask[:, None], scores, MASKED))
+        weights = noise.drop_attention(weights.astype(seen.values.dtype), view.key_positions, 0)
+        return jnp.einsum("rhqk,rhkc->rqhc", weights, seen.values).reshape(*x.shape[:2], -1)
+
+    def _heads(self, x: Array, at: Array = None) -> Array:
+        x = x.reshape(*x.shape[:2], self.blocks.heads, -1)
+        return (positions.rotate(x, at) if self.positions == "rotary" and at is not None else x).swapaxes(1, 2)
+
+    def _relative_scores(self, queries: Array, keys: Array, view: View) -> Array:
+        """Transformer-XL's scores. Within a sequence, the distance between columns is that between positions."""
+        count, length = queries.shape[1], keys.shape[2]
+        offsets = jnp.arange(-length + 1, count) + view.first_query
+        table = self.distance(positions.sinusoids(offsets, self.blocks.width)).reshape(
+            len(offsets), self.blocks.heads, -1
+        )
+        distances = table[jnp.arange(count)[:, None] - jnp.arange(length) + length - 1]
+        for_content, for_distance = (self._heads(queries + bias.astype(queries.dtype)) for bias in self.query_biases)
+        return jnp.einsum("rhqc,rhkc->rhqk", for_content, keys) + jnp.einsum("rhqc,qkhc->rhqk", for_distance, distances)

@@ -1,0 +1,77 @@
+"""Cached greedy and beam decoding, which stop as soon as every sequence has ended."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from robust_jax.models.seq2seq import END, START
+from robust_jax.types import MASKED, Array, Batch, Tree
+
+
+class _Search(NamedTuple):
+    position: Array
+    tokens: Array  # [example x beam, length]
+    previous: Array
+    scores: Array  # log-probabilities, best first within an example
+    ended: Array
+    cache: Tree
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """Finds the likeliest output, with no length normalisation, for sources that lie one to a row."""
+
+    network: nn.Module
+    length: int
+    beam: int = 1
+    start_token: int = START
+    end_token: int = END
+
+    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
+        def run(method: str, *arguments: Any) -> Any:
+            return self.network.apply({"params": params}, *arguments, method=method)
+
+        beam = self.beam
+        constants, cache = run("start", batch.streams["source"], self.length)
+        if beam > 1:
+            constants, cache = jax.tree.map(lambda x: jnp.repeat(x, beam, 0) if jnp.ndim(x) else x, (constants, cache))
+        ended = jnp.repeat(batch.columns["slot"] < 0, beam)
+
+        def unfinished(search: _Search) -> Array:
+            # Scores only fall, so an example is settled once its best hypothesis has ended.
+            return (search.position < self.length) & ~search.ended[::beam].all()
+
+        def advance(search: _Search) -> _Search:
+            logits, cache = run("step", search.previous, search.position, constants, search.cache)
+            return self._extend(search._replace(cache=cache), jax.nn.log_softmax(logits))
+
+        first = _Search(
+            position=jnp.int32(0),
+            tokens=jnp.full((len(ended), self.length), self.end_token, jnp.int32),
+            previous=jnp.full(len(ended), self.start_token, jnp.int32),
+            scores=jnp.where(jnp.arange(len(ended)) % beam == 0, 0.0, MASKED),
+            ended=ended,
+            cache=cache,
+        )
+        final = jax.lax.while_loop(unfinished, advance, first)
+        return {"tokens": final.tokens[::beam], "log_probability": final.scores[::beam]}
+
+    def _extend(self, search: _Search, log_probabilities: Array) -> _Search:
+        classes = log_probabilities.shape[-1]
+        only_end = jnp.where(jnp.arange(classes) == self.end_token, 0.0, MASKED)
+        log_probabilities = jnp.where(search.ended[:, None], only_end, log_probabilities)
+        if self.beam == 1:
+            chosen, scores = log_probabilities.argmax(axis=-1), search.scores + log_probabilities.max(axis=-1)
+        else:
+            candidates = (search.scores[:, None] + log_probabilities).reshape(-1, self.beam * classes)
+            scores, best = jax.lax.top_k(candidates, self.beam)
+            parents = (jnp.arange(len(best))[:, None] * self.beam + best // classes).ravel()
+            tokens, cache = jax.tree.map(lambda x: x[parents], (search.tokens, search.cache))
+            search = search._replace(tokens=tokens, cache=cache)
+            chosen, scores = (best % classes).ravel(), scores.ravel()
+        chosen = chosen.astype(jnp.int32)
+        tokens = search.tokens.at[:, search.position].set(chosen)
+        return _Search(search.position + 1, tokens, chosen, scores, chosen == self.end_token, search.cache)

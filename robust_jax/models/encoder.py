@@ -1,0 +1,46 @@
+"""The interface of a text encoder, and the heads' view of one."""
+
+from typing import ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from robust_jax.data.packing import Layout
+from robust_jax.models import pooling
+from robust_jax.models.settings import ModelSettings
+from robust_jax.rng import Noise
+from robust_jax.types import Array, Tokens
+
+
+class Encoder(nn.Module):
+    """Called with packed tokens, it returns features [sequence, feature].
+
+    The second text of a pair has `tokens.extras["types"] == 1`.
+    """
+
+    settings: ModelSettings
+    vocabulary_size: int
+
+    layout: ClassVar[Layout] = "packed"
+    special_tokens: ClassVar[bool] = False  # whether inputs are written [CLS] text [SEP] pair [SEP]
+    max_length: ClassVar[int] = 512
+
+    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+        raise NotImplementedError
+
+
+def by_text(tokens: Tokens) -> Tokens:
+    """For pooling: the two texts of a pair as two sequences."""
+    if "types" not in tokens.extras:
+        return tokens
+    segments = jnp.where(tokens.segments >= 0, tokens.segments * 2 + tokens.extras["types"], -1)
+    lengths = jnp.zeros(2 * len(tokens.starts), jnp.int32).at[pooling.flat(segments)].add(pooling.flat(segments >= 0))
+    return tokens.replace(segments=segments, starts=jnp.repeat(tokens.starts, 2), lengths=lengths)
+
+
+def compare_texts(pooled: Array, tokens: Tokens) -> Array:
+    """Joins what was pooled `by_text` as [u, v, |u - v|, u v]."""
+    if "types" not in tokens.extras:
+        return pooled
+    u, v = pooled[0::2], pooled[1::2]
+    return jnp.concatenate([u, v, jnp.abs(u - v), u * v], axis=-1)

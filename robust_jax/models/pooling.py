@@ -1,0 +1,35 @@
+"""From packed tokens to one vector per sequence, and back."""
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.types import Array, Tokens
+
+
+def flat(x: Array) -> Array:
+    return x.reshape(-1, *x.shape[2:])
+
+
+def first(x: Array, tokens: Tokens) -> Array:
+    return flat(x)[tokens.starts]
+
+
+def last(x: Array, tokens: Tokens) -> Array:
+    return flat(x)[tokens.starts + jnp.maximum(tokens.lengths - 1, 0)]
+
+
+def mean(x: Array, tokens: Tokens) -> Array:
+    totals = jax.ops.segment_sum(
+        flat(x).astype(jnp.result_type(x, jnp.float32)), flat(tokens.segments), len(tokens.starts)
+    )
+    return totals / jnp.maximum(tokens.lengths, 1)[:, None]
+
+
+def spread(values: Array, tokens: Tokens) -> Array:
+    """Each sequence's value at each of its tokens."""
+    return values[jnp.maximum(tokens.segments, 0)]
+
+
+def same_sequence(queries: Tokens, keys: Tokens) -> Array:
+    """[row, query, key]"""
+    return queries.segments[:, :, None] == keys.segments[:, None, :]

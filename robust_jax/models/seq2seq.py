@@ -1,0 +1,144 @@
+"""A sequence-to-sequence network: embeddings and an output layer around any encoder-decoder body.
+
+Its classes are the target vocabulary and, with a copy, lexicon or pointer output, two more for each source position
+j: `size + 2j` is the word at j as it stands, and `size + 2j + 1` is the pointer `@j`.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from robust_jax.models import pooling
+from robust_jax.models.settings import ModelSettings
+from robust_jax.rng import Noise
+from robust_jax.types import MASKED, Array, Batch, Outputs, Tokens, Tree
+
+UNKNOWN, START, END = 0, 1, 2
+RESERVED = 3
+
+
+class Body(nn.Module):
+    """An encoder-decoder on embedded tokens [row, token, channel]. `start` and `step` see one sequence per row."""
+
+    settings: ModelSettings
+
+    @nn.nowrap
+    def embedding_table(self, size: int) -> nn.Embed:
+        return nn.Embed(size, self.settings.width, embedding_init=nn.initializers.normal(0.3))
+
+    def encode(self, x: Array, source: Tokens, noise: Noise) -> Array:
+        raise NotImplementedError
+
+    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, noise: Noise) -> Array:
+        raise NotImplementedError
+
+    def start(self, memory: Array, source: Tokens, length: int) -> tuple[Tree, Tree]:
+        """What stays fixed while decoding, and the cache before the first token. Both lead with the row."""
+        raise NotImplementedError
+
+    def step(self, y: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+        raise NotImplementedError
+
+
+class Seq2Seq(nn.Module):
+    body: Body
+    source_size: int
+    target_size: int
+    frequent_targets: int  # ids are in order of frequency; later ones are fed back as unknown
+    lexical_targets: tuple[int, ...] = ()  # produced only by translating a source word
+
+    def setup(self) -> None:
+        settings = self.body.settings
+        self.source_words = self.body.embedding_table(self.source_size)
+        self.target_words = self.body.embedding_table(self.frequent_targets)
+        if settings.tie_output:
+            self.output_bias = self.param("output_bias", nn.initializers.zeros, (self.target_size,))
+        else:
+            self.output = nn.Dense(self.target_size, dtype=settings.dtype)
+        if self.points:
+            self.pointer_query = nn.Dense(2 * settings.width, dtype=settings.dtype)
+            self.pointer_key = nn.Dense(2 * settings.width, dtype=settings.dtype)
+        if settings.pointers:
+            self.pointed_at = nn.Dense(settings.width, dtype=settings.dtype)
+
+    @property
+    def points(self) -> bool:
+        return self.body.settings.pointers or self.body.settings.output != "softmax"
+
+    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+        source, target = batch.streams["source"], batch.streams["target"]
+        memory = self._encode(source, noise.fold(0).per_token(source))
+        noise = noise.fold(1).per_token(target)
+        first_columns = pooling.spread(source.starts % source.ids.shape[1], target)
+        y = self._embed_targets(target.ids, memory, first_columns, noise)
+        hidden = self.body.decode(y, target, memory, source, noise)
+        logits = self._logits(hidden, self._keys(memory), source, pooling.same_sequence(target, source))
+        real = target.segments >= 0
+        return Outputs(
+            logits=pooling.flat(logits),
+            targets=pooling.flat(target.extras["next"]),
+            owners=pooling.flat(jnp.maximum(target.segments, 0)),
+            weights=pooling.flat(real / jnp.maximum(pooling.spread(target.lengths, target), 1)),
+            features=pooling.mean(memory, source),
+        )
+
+    def start(self, source: Tokens, length: int) -> tuple[Tree, Tree]:
+        memory = self._encode(source, Noise())
+        constants, cache = self.body.start(memory, source, length)
+        return (constants, memory, self._keys(memory), source), cache
+
+    def step(self, previous: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+        """The logits [row, class] after the tokens `previous` [row]."""
+        constants, memory, keys, source = constants
+        y = self._embed_targets(previous[:, None], memory, 0, Noise())
+        hidden, cache = self.body.step(y, position, constants, cache)
+        return self._logits(hidden, keys, source, source.segments[:, None] >= 0)[:, 0], cache
+
+    def _encode(self, source: Tokens, noise: Noise) -> Array:
+        ids = source.ids
+        if rate := self.body.settings.word_dropout:
+            ids = jnp.where((source.extras["translations"] >= 0) & noise.chance(rate, -1), UNKNOWN, ids)
+        return self.body.encode(self.source_words(ids), source, noise)
+
+    def _embed_targets(self, ids: Array, memory: Array, first_columns: Array, noise: Noise) -> Array:
+        settings = self.body.settings
+        hidden = ids >= self.frequent_targets
+        if settings.word_dropout:
+            hidden |= jnp.take(self._is_lexical(), ids, mode="clip") & noise.chance(settings.word_dropout, -1)
+        y = self.target_words(jnp.where(hidden, UNKNOWN, ids))
+        if not settings.pointers:
+            return y
+        # A pointer is fed back as what it points at, so that positions unseen in training are nothing new.
+        position, is_pointer = jnp.divmod(ids - self.target_size, 2)
+        columns = jax.nn.one_hot(first_columns + position, memory.shape[1], dtype=memory.dtype)
+        return jnp.where(((position >= 0) & (is_pointer == 1))[..., None], self.pointed_at(columns @ memory), y)
+
+    def _is_lexical(self) -> np.ndarray:
+        return np.isin(np.arange(self.target_size), self.lexical_targets)
+
+    def _keys(self, memory: Array) -> Array:
+        return self.pointer_key(memory) if self.points else None
+
+    def _logits(self, hidden: Array, keys: Array, source: Tokens, visible: Array) -> Array:
+        settings = self.body.settings
+        if settings.tie_output:
+            rows = jnp.where(
+                jnp.arange(self.target_size) < self.frequent_targets, jnp.arange(self.target_size), UNKNOWN
+            )
+            written = hidden @ self.target_words(rows).T + self.output_bias
+        else:
+            written = self.output(hidden)
+        written = written.astype(jnp.result_type(written, jnp.float32))
+        if not self.points:
+            return written
+        # One softmax over writing a token, translating the word at j, and pointing at j.
+        queries = self.pointer_query(hidden) * settings.width**-0.5
+        pointers = self.target_size + 2 * source.positions + 1 if settings.pointers else jnp.full_like(source.ids, -1)
+        classes = jnp.concatenate([source.extras["translations"], pointers], axis=1)
+        halves = zip(jnp.split(queries, 2, axis=-1), jnp.split(keys, 2, axis=-1), strict=True)
+        scores = jnp.concatenate([query @ key.swapaxes(1, 2) for query, key in halves], axis=-1)
+        scores = jnp.where(jnp.tile(visible, 2) & (classes >= 0)[:, None], scores, MASKED)
+        joint = jax.nn.softmax(jnp.concatenate([jnp.where(self._is_lexical(), MASKED, written), scores], axis=-1))
+        pointed = joint[..., self.target_size :] @ jax.nn.one_hot(classes, self.target_size + classes.shape[1])
+        return jnp.log(pointed.at[..., : self.target_size].add(joint[..., : self.target_size]) + 1e-12)

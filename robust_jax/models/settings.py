@@ -1,0 +1,56 @@
+"""The config keys under `model` and `decode`."""
+
+import dataclasses
+
+from robust_jax import limits
+from robust_jax.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSettings:
+    name: str = setting("auto", "The architecture. `auto` is `bag` for labels and `transformer` for sequences.")
+    width: int = setting(64, "The size of embeddings and hidden states.", low=2, high=65536)
+    hidden: int = setting(0, "The size of feed-forward layers; 0 is twice the width.", high=2**20)
+    layers: int = setting(2, "Layers in the encoder, and in a Transformer's decoder.", low=1, high=256)
+    heads: int = setting(4, "Attention heads.", low=1, high=1024)
+    dropout: float = setting(0.1, "The dropout rate.", high=0.99)
+    positions: str = setting("absolute", "How a Transformer sees order.", choices=("absolute", "relative", "rotary"))
+    shared_layers: bool = setting(False, "Apply one Transformer layer repeatedly: a universal Transformer.")
+    norm: str = setting("pre", "Layer norm before or after each block.", choices=("pre", "post"))
+    embedding_scale: str = setting(
+        "tokens_up", "Csordas et al.'s TEU, no scaling, or PED.", choices=("tokens_up", "none", "positions_down")
+    )
+    tie_output: bool = setting(False, "Use the target embeddings as the output layer.")
+    output: str = setting(
+        "softmax",
+        "Also let the decoder copy source words, or translate them by an induced lexicon.",
+        choices=("softmax", "copy", "lexicon"),
+    )
+    pointers: bool = setting(False, "Produce the target tokens `@0`, `@1`, ... by pointing at source positions.")
+    word_dropout: float = setting(0.0, "How often a lexicon word is shown as unknown in training.", high=0.99)
+    min_count: int = setting(1, "Words seen less often in training are unknown to the model.", low=1)
+    vocabulary_size: int = setting(30_000, "The most words that a classifier learns.", low=8, high=10**7)
+    max_length: int = setting(
+        0,
+        "Tokens of a classifier's input; longer ones are cut and counted. 0 is the model's own limit.",
+        high=limits.SEQUENCE_TOKENS,
+    )
+    dtype: str = setting(
+        "auto",
+        "The type of matrix products. `auto` is bfloat16 on accelerators.",
+        choices=("auto", "float32", "bfloat16"),
+    )
+    remat: bool = setting(False, "Recompute Transformer layers in the backward pass, to save memory.")
+
+    @property
+    def feed_forward(self) -> int:
+        return self.hidden or 2 * self.width
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodeSettings:
+    beam: int = setting(1, "The beam's size; 1 is greedy.", low=1, high=256)
+    max_length: int = setting(
+        0, "The most tokens to generate. 0 leaves room for the split's longest target.", high=limits.SEQUENCE_TOKENS
+    )
+    short_form: str = setting("none", "Train on reversibly shortened targets.", choices=("none", "cogs", "cfq"))

@@ -1,0 +1,106 @@
+"""Transformer layers and stacks of them, for encoders and decoders."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from robust_jax.models import pooling
+from robust_jax.models.attention import Attention, Blocks, KeyValues, View
+from robust_jax.rng import Noise
+from robust_jax.types import Array, Tokens
+
+
+class Source(NamedTuple):
+    """What a decoder's layers attend to."""
+
+    layers: list[KeyValues]
+    view: View
+
+
+class Layer(nn.Module):
+    blocks: Blocks
+    decoder: bool = False
+
+    def setup(self) -> None:
+        blocks = self.blocks
+        self.attention, self.attention_norm = Attention(blocks, blocks.positions), blocks.norm()
+        if self.decoder:
+            self.cross, self.cross_norm = Attention(blocks), blocks.norm()
+        self.up, self.down, self.feed_norm = blocks.dense(blocks.hidden), blocks.dense(blocks.width), blocks.norm()
+
+    def __call__(
+        self,
+        x: Array,
+        view: View,
+        noise: Noise,
+        source: tuple[KeyValues, View] | None = None,
+        cache: KeyValues | None = None,
+        keep: Array = None,
+    ) -> tuple[Array, KeyValues]:
+        """With `keep`, only the tokens at those flat places go on past attention."""
+        inputs = self._before(self.attention_norm, x)
+        seen = self.attention.key_values(inputs, view.query_positions)
+        if cache is not None:
+            seen = jax.tree.map(
+                lambda a, b: jax.lax.dynamic_update_slice_in_dim(a, b, view.first_query, 2), cache, seen
+            )
+        mixed = self.attention.attend(inputs, seen, view, noise)
+        if keep is not None:
+            x, mixed = pooling.flat(x)[keep], pooling.flat(mixed)[keep]
+            noise = noise if noise.key is None else noise.replace(key=pooling.flat(noise.key)[keep])
+        x = self._after(self.attention_norm, x, noise.drop(self.attention.output(mixed), 1))
+        if source is not None:
+            mixed = self.cross.attend(self._before(self.cross_norm, x), *source, noise.fold(0))
+            x = self._after(self.cross_norm, x, noise.drop(self.cross.output(mixed), 2))
+        hidden = noise.drop(nn.relu(self.up(self._before(self.feed_norm, x))), 3)
+        return self._after(self.feed_norm, x, noise.drop(self.down(hidden), 4)), seen
+
+    def _before(self, norm: nn.Module, x: Array) -> Array:
+        return norm(x) if self.blocks.norm_first else x
+
+    def _after(self, norm: nn.Module, x: Array, change: Array) -> Array:
+        return x + change if self.blocks.norm_first else norm(x + change)
+
+
+class Stack(nn.Module):
+    blocks: Blocks
+    decoder: bool = False
+
+    def setup(self) -> None:
+        blocks = self.blocks
+        layer: Any = nn.remat(Layer) if blocks.remat else Layer
+        self.layers = [layer(blocks, self.decoder) for _ in range(1 if blocks.shared else blocks.layers)]
+        if blocks.norm_first:
+            self.final_norm = blocks.norm()
+
+    def __call__(
+        self, x: Array, tokens: Tokens, noise: Noise, source: Source | None = None, keep: Array = None
+    ) -> Array:
+        mask = pooling.same_sequence(tokens, tokens)
+        if self.decoder:
+            mask &= jnp.tri(x.shape[1], dtype=bool)
+        view = View(mask, tokens.positions, tokens.positions)
+        return self._run(x, view, noise, source, [None] * self.blocks.layers, keep)[0]
+
+    def step(self, x: Array, position: Array, source: Source, cache: list[KeyValues]) -> tuple[Array, list[KeyValues]]:
+        """Decodes the one token x[row, 1, channel]."""
+        columns = jnp.arange(cache[0].keys.shape[2])[None]
+        view = View((columns <= position)[None], columns, position[None, None], position)
+        return self._run(x, view, Noise(), source, cache, None)
+
+    def read(self, memory: Array, view: View) -> Source:
+        return Source([layer.cross.key_values(memory) for layer in self.layers], view)
+
+    def _run(
+        self, x: Array, view: View, noise: Noise, source: Source | None, cache: list[Any], keep: Array
+    ) -> tuple[Array, list[KeyValues]]:
+        caches = []
+        for depth in range(self.blocks.layers):
+            index = depth % len(self.layers)
+            attended = (source.layers[index], source.view) if source else None
+            kept = keep if depth == self.blocks.layers - 1 else None
+            x, seen = self.layers[index](x, view, noise.fold(depth), attended, cache[depth], kept)
+            caches.append(seen)
+        return self.final_norm(x) if self.blocks.norm_first else x, caches

@@ -1,0 +1,90 @@
+"""The Transformer trained from scratch: an encoder, and an encoder-decoder."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from robust_jax.errors import UserError
+from robust_jax.models import pooling, positions
+from robust_jax.models.attention import Blocks, KeyValues, View
+from robust_jax.models.encoder import Encoder
+from robust_jax.models.seq2seq import Body
+from robust_jax.models.settings import ModelSettings
+from robust_jax.models.stack import Stack
+from robust_jax.rng import Noise
+from robust_jax.types import Array, Tokens, Tree
+
+
+def blocks_of(settings: ModelSettings) -> Blocks:
+    multiple = settings.heads * (2 if settings.positions == "rotary" else 1)
+    if settings.width % multiple:
+        raise UserError(f"model.width ({settings.width}) must be a multiple of {multiple} for {settings.heads} heads.")
+    return Blocks(
+        settings.width,
+        settings.feed_forward,
+        settings.heads,
+        settings.layers,
+        settings.positions,
+        settings.shared_layers,
+        settings.norm == "pre",
+        settings.dtype,
+        settings.remat,
+    )
+
+
+def embedding_table(settings: ModelSettings, size: int, name: str | None = None) -> nn.Embed:
+    """With the initialisation that Csordas et al. (2021) pair with each scaling."""
+    deviation = {
+        "tokens_up": (2 / (size + settings.width)) ** 0.5,
+        "none": 1.0,
+        "positions_down": settings.width**-0.5,
+    }[settings.embedding_scale]
+    return nn.Embed(size, settings.width, embedding_init=nn.initializers.normal(deviation), name=name)
+
+
+def with_positions(settings: ModelSettings, x: Array, at: Array) -> Array:
+    if settings.embedding_scale == "tokens_up":
+        x = x * settings.width**0.5
+    if settings.positions != "absolute":
+        return x
+    scale = settings.width**-0.5 if settings.embedding_scale == "positions_down" else 1.0
+    return x + scale * positions.sinusoids(at, settings.width)
+
+
+class TransformerEncoder(Encoder):
+    special_tokens = True
+
+    @nn.compact
+    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+        settings = self.settings
+        x = embedding_table(settings, self.vocabulary_size, "words")(tokens.ids)
+        x = with_positions(settings, x, tokens.positions)
+        if "types" in tokens.extras:
+            x += nn.Embed(2, settings.width, name="types")(tokens.extras["types"])
+        noise = noise.per_token(tokens)
+        return Stack(blocks_of(settings), name="stack")(noise.drop(x, 0), tokens, noise, keep=tokens.starts)
+
+
+class TransformerBody(Body):
+    def setup(self) -> None:
+        self.encoder = Stack(blocks_of(self.settings))
+        self.decoder = Stack(blocks_of(self.settings), decoder=True)
+
+    @nn.nowrap
+    def embedding_table(self, size: int) -> nn.Embed:
+        return embedding_table(self.settings, size)
+
+    def encode(self, x: Array, source: Tokens, noise: Noise) -> Array:
+        return self.encoder(noise.drop(with_positions(self.settings, x, source.positions), 0), source, noise)
+
+    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, noise: Noise) -> Array:
+        attended = self.decoder.read(memory, View(pooling.same_sequence(target, source), source.positions))
+        return self.decoder(noise.drop(with_positions(self.settings, y, target.positions), 0), target, noise, attended)
+
+    def start(self, memory: Array, source: Tokens, length: int) -> tuple[Tree, Tree]:
+        settings = self.settings
+        empty = jnp.zeros((len(memory), settings.heads, length, settings.width // settings.heads), settings.dtype)
+        attended = self.decoder.read(memory, View(source.segments[:, None] >= 0, source.positions))
+        return attended, [KeyValues(empty, empty)] * settings.layers
+
+    def step(self, y: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+        return self.decoder.step(with_positions(self.settings, y, position), position, constants, cache)

@@ -1,0 +1,1 @@
+"""Changes to the training data, learned from it alone."""

@@ -1,0 +1,80 @@
+"""What lies behind a headline: scores by group, and examples that went wrong."""
+
+import collections
+import re
+import statistics
+from typing import Any, NamedTuple
+
+from robust_jax import storage
+from robust_jax.reports.collect import Comparison, Winner
+
+_MOST_GROUPS = 60
+_MOST_FAILURES, _FAILURES_PER_GROUP = 24, 2
+
+
+class GroupRow(NamedTuple):
+    name: str
+    rows: int
+    scores: list[list[float]]  # [method, seed]
+
+
+class GroupTable(NamedTuple):
+    title: str
+    rows: list[GroupRow]
+    left_out: int
+
+
+def group_tables(comparison: Comparison) -> list[GroupTable]:
+    split = comparison.data["reported"]
+
+    def groupings(results: dict[str, Any]) -> dict[str, Any]:
+        scores = results["splits"][split]
+        return {"group": scores["groups"], **scores.get("breakdowns", {})}
+
+    found = [[groupings(run.results) for run in winner.runs] for winner in comparison.winners]
+    tables = []
+    for rule, groups in found[0][0].items():
+        rows = [
+            GroupRow(
+                name,
+                group["count"],
+                [[one[rule][name][comparison.metric] for one in runs if name in one[rule]] for runs in found],
+            )
+            for name, group in groups.items()
+        ]
+        worst = sorted(rows, key=lambda row: statistics.fmean(row.scores[0]))[:_MOST_GROUPS]
+        title = re.sub(r"^(\w+)\(\w+, (\w+)\)$", r"\2 \1", rule)
+        if len(rows) > 1:
+            tables.append(GroupTable(f"{split} by {title}", sorted(worst, key=_natural_order), len(rows) - len(worst)))
+    return tables
+
+
+def failures(comparison: Comparison, winner: Winner) -> list[dict[str, Any]]:
+    """Wrong outputs of the first seed: the first few of each group."""
+    if comparison.data["task"] != "seq2seq":
+        return []
+    shown: list[dict[str, Any]] = []
+    counts: collections.Counter[str] = collections.Counter()
+    for row in storage.read_lines(winner.runs[0].folder / "predictions" / f"{comparison.data['reported']}.jsonl"):
+        if row["prediction"] != row["target"] and (row["group"] is None or counts[row["group"]] < _FAILURES_PER_GROUP):
+            counts[row["group"]] += 1
+            predicted, wanted = row["prediction"].split(), row["target"].split()
+            same = next(
+                (i for i, (a, b) in enumerate(zip(predicted, wanted, strict=False)) if a != b),
+                min(len(predicted), len(wanted)),
+            )
+            shown.append(
+                {
+                    **row,
+                    "same": " ".join(wanted[:same]),
+                    "predicted": " ".join(predicted[same:]),
+                    "wanted": " ".join(wanted[same:]),
+                }
+            )
+        if len(shown) == _MOST_FAILURES:
+            break
+    return shown
+
+
+def _natural_order(row: GroupRow) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), row.name)

@@ -1,0 +1,54 @@
+"""Dataclass fields that carry their own help, bounds and search range. The config is built from them."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple, TypeVar, cast
+
+T = TypeVar("T")
+
+
+class Range(NamedTuple):
+    """An interval for random search."""
+
+    low: float
+    high: float
+    log: bool = True
+
+    def at(self, fraction: float) -> float:
+        if self.log:
+            return math.exp(math.log(self.low) + fraction * math.log(self.high / self.low))
+        return self.low + fraction * (self.high - self.low)
+
+
+def setting(
+    default: T,
+    doc: str = "",
+    *,
+    low: float = 0,
+    high: float = math.inf,
+    choices: tuple[str, ...] = (),
+    search: Range | None = None,
+    static: bool = False,
+    item: type = str,
+) -> T:
+    """A config key. Numbers lie in [low, high]; `item` is the type of a tuple's members.
+
+    In a pytree, numbers are traced unless `static`, so that a sweep over them compiles once.
+    """
+    traced = not static and type(default) in (int, float)
+    metadata = {
+        "doc": doc,
+        "low": low,
+        "high": high,
+        "choices": choices,
+        "search": search,
+        "item": item,
+        "pytree_node": traced,
+    }
+    return cast(T, dataclasses.field(default=default, metadata=metadata))
+
+
+def section(settings: type[T]) -> T:
+    """A nested group of config keys."""
+    field: Any = dataclasses.field(default_factory=settings)
+    return cast(T, field)

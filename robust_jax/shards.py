@@ -1,0 +1,20 @@
+"""The only place with collectives."""
+
+import dataclasses
+
+import jax
+
+from robust_jax.types import Tree
+
+
+@dataclasses.dataclass(frozen=True)
+class Shards:
+    """The devices that share a batch. Under `jit` there is no axis: arrays are global and these are identities."""
+
+    axis: str | None = None
+
+    def sum(self, tree: Tree) -> Tree:
+        return tree if self.axis is None else jax.lax.psum(tree, self.axis)
+
+    def mean(self, tree: Tree) -> Tree:
+        return tree if self.axis is None else jax.lax.pmean(tree, self.axis)

@@ -1,0 +1,93 @@
+"""Expands a config into trials, each with a folder named by what decides its result."""
+
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+from robust_jax.config import files, schema
+from robust_jax.config.schema import Values
+from robust_jax.data.dataset import Dataset
+from robust_jax.data.grouping import Grouping, number_groups
+from robust_jax.errors import UserError
+from robust_jax.experiment.setup import Workshop
+from robust_jax.sweeps import search, selection
+
+_EVALUATIONS = 10  # per run, where a rule picks a checkpoint and `eval_every` is unset
+
+
+class Trial(NamedTuple):
+    folder: str
+    method: str
+    candidate: int  # which of the method's settings
+    setting: Values
+    seed: int
+    holdout: str  # for the extra runs of leave-one-domain-out selection
+
+
+class Benchmark(NamedTuple):
+    """The trials on one data set."""
+
+    name: str
+    config: Values  # what they share, as changes to the defaults
+    rules: list[selection.Rule]
+    trials: list[Trial]
+
+    def changes(self, trial: Trial) -> Values:
+        own: Values = {"method": trial.method, **trial.setting, "seed": trial.seed}
+        return {**self.config, **own, **({"data.holdout": trial.holdout} if trial.holdout else {})}
+
+    def as_record(self) -> dict[str, Any]:
+        return {
+            **self._asdict(),
+            "rules": [r._asdict() for r in self.rules],
+            "trials": [t._asdict() for t in self.trials],
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Benchmark":
+        rules, trials = [selection.Rule(**rule) for rule in record["rules"]], [Trial(**t) for t in record["trials"]]
+        return cls(record["name"], record["config"], rules, trials)
+
+
+def plan(values: Values, workshop: Workshop) -> list[Benchmark]:
+    for key in ("sweep.seeds", "sweep.selection"):
+        if not values[key]:
+            raise UserError(f"{key} is empty.")
+    if values["seed"] != schema.Settings.seed or values["select"] != schema.Settings.select:
+        raise UserError("A sweep sets `seed` and `select` for each run. Use sweep.seeds and sweep.selection.")
+    on_top = {key: value for key, value in schema.changes(values).items() if key != "sweep.configs"}
+    configs = {name: files.load_values(name, on_top) for name in values["sweep.configs"]} or {"": values}
+    return [_plan_benchmark(name, config, workshop) for name, config in configs.items()]
+
+
+def _plan_benchmark(name: str, values: Values, workshop: Workshop) -> Benchmark:
+    settings = schema.settings_of(values)
+    dataset = workshop.dataset(settings.data)
+    candidates = search.candidates(values, list(dict.fromkeys(settings.sweep.methods or [settings.method])))
+    metric, several = workshop.prepare(settings).task.metrics[0], any(len(found) > 1 for found in candidates.values())
+    rules = [selection.rule_for(rule, dataset, metric, several) for rule in dict.fromkeys(settings.sweep.selection)]
+    shared = {**values, "select": rules[0].checkpoint, "track_test": True}
+    if any(rule.checkpoint != "last" for rule in rules) and not settings.eval_every:
+        shared["eval_every"] = max(1, settings.steps // _EVALUATIONS)
+    config = {key: value for key, value in schema.changes(shared).items() if not key.startswith("sweep.")}
+    benchmark = Benchmark(name or dataset.name, config, rules, [])
+    holdouts = ["", *(_environments(dataset) if "leave_one_domain_out" in settings.sweep.selection else [])]
+    for holdout in holdouts:  # outermost, so that each version of the data is prepared once
+        for method, found in candidates.items():
+            for index, setting in enumerate(found):
+                for seed in dict.fromkeys(settings.sweep.seeds):
+                    trial = Trial("", method, index, setting, seed, holdout)
+                    benchmark.trials.append(trial._replace(folder=_folder_name(benchmark.changes(trial))))
+    return benchmark
+
+
+def _environments(dataset: Dataset) -> list[str]:
+    if not dataset.environments:
+        raise UserError(f"leave_one_domain_out needs environments, and {dataset.name} has none. Set data.environments.")
+    names: Any = Grouping(dataset.environments, dataset.splits["train"]).names(dataset.splits["train"])
+    return number_groups(names)[1]
+
+
+def _folder_name(changes: Values) -> str:
+    digest = hashlib.sha256(json.dumps(schema.identity(changes), sort_keys=True).encode()).hexdigest()
+    return f"{changes['method']}-seed{changes['seed']}-{digest[:10]}"

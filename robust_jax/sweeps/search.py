@@ -1,0 +1,71 @@
+"""The settings that each method tries. Every method gets the same number of them."""
+
+import itertools
+import math
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from robust_jax import limits, rng
+from robust_jax.config import schema
+from robust_jax.config.schema import SPACE, Values
+from robust_jax.config.values import split_space_key
+from robust_jax.errors import UserError
+from robust_jax.settings import Range
+
+Space = dict[str, Range | tuple[Any, ...]]
+
+_RANDOM_TRIALS = 10
+_RATE = "optimizer.learning_rate"
+_RATE_SPREAD = 10**0.5
+
+
+def candidates(values: Values, methods: list[str]) -> dict[str, list[Values]]:
+    """A grid smaller than the budget is filled up with random draws, as is all of a random search."""
+    spaces = {method: _declared_space(values, method) for method in methods}
+    is_grid = values["sweep.search"] == "grid"
+    budget = values["sweep.trials"] or _RANDOM_TRIALS
+    if is_grid:
+        if ranges := [key for space in spaces.values() for key, choices in space.items() if isinstance(choices, Range)]:
+            raise UserError(f"A grid needs a list of values for {ranges[0]}, not a range. Or set sweep.search=random.")
+        largest = max(math.prod(map(len, space.values())) for space in spaces.values())
+        budget = values["sweep.trials"] or largest
+        if budget < largest:
+            raise UserError(
+                f"sweep.trials is {budget}, and a grid has {largest} points. Unset it, or set sweep.search=random."
+            )
+    if budget * len(methods) * len(values["sweep.seeds"]) > limits.TRIALS:
+        raise UserError(
+            f"The sweep has more than the limit of {limits.TRIALS:,} runs. Shrink sweep.space or sweep.trials."
+        )
+    chosen = {}
+    for method, space in spaces.items():
+        grid = [dict(zip(space, point, strict=True)) for point in itertools.product(*space.values())] if is_grid else []
+        chosen[method] = list(itertools.islice(itertools.chain(grid, _draws(values, method, space, grid)), budget))
+    return chosen
+
+
+def _declared_space(values: Values, method: str) -> Space:
+    entries = [(*split_space_key(key), choices) for key, choices in values.items() if key.startswith(SPACE)]
+    return {key: choices for owner in ("", method) for name, key, choices in entries if name == owner}
+
+
+def _draws(values: Values, method: str, declared: Space, grid: list[Values]) -> Iterator[Values]:
+    """Draw n of a key is the same for every method and every budget, so that a larger sweep extends a smaller one."""
+    own = {key: field.metadata.get("search") for key, field in schema.fields().items() if key.startswith(f"{method}.")}
+    space: Space = {key: search for key, search in own.items() if search}
+    space |= declared
+    if grid or _RATE not in space:  # so that there is always something new to draw
+        rates = declared.get(_RATE, (values[_RATE],))
+        space[_RATE] = Range(min(rates) / _RATE_SPREAD, max(rates) * _RATE_SPREAD)
+    kinds = {key: type(default) for key, default in schema.defaults().items()}
+    for draw in itertools.count():
+        fractions = {key: int(rng.fold(zlib.crc32(key.encode()), draw)) / 2**32 for key in space}
+        yield {key: _pick(space[key], fraction, kinds[key]) for key, fraction in fractions.items()}
+
+
+def _pick(choices: Range | tuple[Any, ...], fraction: float, kind: type) -> Any:
+    if not isinstance(choices, Range):
+        return choices[int(fraction * len(choices))]
+    value = round(choices.at(fraction)) if kind is int else float(f"{choices.at(fraction):.3g}")
+    return kind(min(max(value, choices.low), choices.high))

@@ -1,0 +1,41 @@
+"""Model selection: the rules, and the scores that each may look at."""
+
+from typing import NamedTuple
+
+from robust_jax.data.dataset import Dataset
+from robust_jax.errors import UserError
+
+DESCRIPTIONS = {
+    "last": "the last checkpoint; among settings, the best on validation",
+    "validation": "the best checkpoint and setting on validation",
+    "worst_group": "the best checkpoint and setting on the worst validation group",
+    "leave_one_domain_out": "the last checkpoint; the setting that does best on left-out training environments",
+    "oracle": "ORACLE: the last checkpoint; the setting that does best on the test split itself, so an upper bound",
+}
+
+
+class Rule(NamedTuple):
+    name: str
+    score: str  # `split/metric`, which ranks settings; empty if there is nothing to rank by
+    checkpoint: str = "last"  # or the score that picks a run's checkpoint
+
+
+def rule_for(name: str, dataset: Dataset, metric: str, several_settings: bool) -> Rule:
+    if name == "oracle":
+        return Rule(name, f"{dataset.reported}/{metric}")
+    if name == "leave_one_domain_out":
+        return Rule(name, f"holdout/{metric}")
+    if "validation" not in dataset.splits:
+        if name == "last" and not several_settings:
+            return Rule(name, "")
+        raise UserError(
+            f"Selection by `{name}` needs a validation split here, and {dataset.name} has none. "
+            "Set data.validation or data.validation_fraction."
+        )
+    if name != "worst_group":
+        score = f"validation/{metric}"
+        return Rule(name, score, "last" if name == "last" else score)
+    if not dataset.groups:
+        raise UserError(f"Selection by `worst_group` needs groups, and {dataset.name} has none. Set data.groups.")
+    split = "balanced_validation" if "balanced_validation" in dataset.splits else "validation"
+    return Rule(name, f"{split}/worst_group_{metric}", f"{split}/worst_group_{metric}")

@@ -1,0 +1,69 @@
+"""The input pipeline: from step numbers to chunks of packed batches."""
+
+import itertools
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from robust_jax.algorithms.base import Algorithm
+from robust_jax.data import shapes
+from robust_jax.data.packing import Packer, Shape
+from robust_jax.data.sampling import Sampler, deal_slots
+from robust_jax.errors import UserError
+from robust_jax.training.settings import LoopSettings, ParallelSettings
+from robust_jax.types import Batch
+
+_MOST_ENVIRONMENTS = 16
+_PLANNING_EXAMPLES = 2**16  # drawn with a fixed seed, so that all trials of a sweep get the same shapes
+
+
+def make_sampler(groups: np.ndarray, algorithm: Algorithm, loop: LoopSettings) -> Sampler:
+    if loop.sampling == "uniform" or (loop.sampling == "auto" and not algorithm.needs):
+        if algorithm.separate_environments:
+            raise UserError("This method takes a batch from each environment, so sampling cannot be uniform.")
+        return Sampler(np.zeros_like(groups), loop.batch_size, 1)
+    available = int(groups.max()) + 1
+    by_environment = algorithm.needs == "environments"
+    fitting = loop.batch_size // 2 if by_environment else loop.batch_size
+    count = min(available, loop.groups_per_batch or min(fitting, _MOST_ENVIRONMENTS if by_environment else fitting))
+    if count > fitting or (by_environment and count < 2):
+        raise UserError(
+            f"batch_size {loop.batch_size} does not suit {count} groups per batch. Invariance methods need at least "
+            "two environments of two examples each. Change batch_size or groups_per_batch."
+        )
+    return Sampler(groups, loop.batch_size, count)
+
+
+class Batches:
+    def __init__(
+        self, packer: Packer, sampler: Sampler, separate: bool, shards: int, parallel: ParallelSettings
+    ) -> None:
+        self._packer, self._sampler = packer, sampler
+        self._slots = deal_slots(sampler.shares if separate else 0 * sampler.shares, shards, parallel.microbatches)
+        sample = self._examples(0, np.arange(np.clip(_PLANNING_EXAMPLES // sampler.batch_size, 32, 512)))
+        self.shapes = shapes.plan_shapes(packer, sample, parallel.shapes)
+        self.tokens_per_step = float(packer.lengths(sample).sum() / len(sample))
+
+    def example_block(self) -> Batch:
+        """One block with the right types, to initialise a network."""
+        first = np.zeros(1, np.int64)
+        widths = tuple(np.maximum(self._packer.needed_widths(first), 1).tolist())
+        return self._packer.pack(first, first, Shape(self._packer.encoded.sequences_per_example, widths))
+
+    def chunks(self, seed: int, start: int, stop: int, size: int) -> Iterator[tuple[int, Batch]]:
+        """The steps from `start` to `stop`, as counts and arrays [shard, size, part, microbatch, ...]."""
+        for first in range(start, stop, max(size, 64)):
+            examples = self._examples(seed, np.arange(first, min(first + max(size, 64), stop)))
+            assigned = shapes.assign_shapes(self._packer, self.shapes, examples)
+            for shape, same in itertools.groupby(range(len(examples)), key=assigned.__getitem__):
+                while steps := list(itertools.islice(same, size)):
+                    batch = self._packer.pack(examples[steps], self._slots, shape)
+                    yield len(steps), jax.tree.map(lambda x: _padded(x, size).swapaxes(0, 1), batch)
+
+    def _examples(self, seed: int, steps: np.ndarray) -> np.ndarray:
+        return np.where(self._slots >= 0, self._sampler.draw(seed, steps)[:, self._slots], -1)
+
+
+def _padded(x: np.ndarray, size: int) -> np.ndarray:
+    return x if len(x) == size else np.concatenate([x, np.zeros((size - len(x), *x.shape[1:]), x.dtype)])

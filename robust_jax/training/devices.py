@@ -1,0 +1,65 @@
+"""Puts the step on devices, under `jit` or `pmap`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from robust_jax.algorithms.base import Learner
+from robust_jax.errors import UserError
+from robust_jax.rng import Noise
+from robust_jax.shards import Shards
+from robust_jax.training.settings import ParallelSettings
+from robust_jax.training.step import Logs, Recipe, TrainChunk
+from robust_jax.types import Array, Batch, Tree
+
+_AXIS = "data"
+
+
+class Devices:
+    def __init__(self, settings: ParallelSettings) -> None:
+        available = jax.devices()
+        if settings.devices > len(available):
+            raise UserError(f"parallel.devices is {settings.devices}, and JAX sees {len(available)}.")
+        self.count = settings.devices or len(available)
+        self._backend = settings.backend
+        self._mesh = Mesh(np.array(available[: self.count]), (_AXIS,))
+
+    def replicate(self, tree: Tree) -> Tree:
+        return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
+
+    def shard(self, tree: Tree) -> Tree:
+        """Splits the leading axis."""
+        return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec(_AXIS)))
+
+    def train_function(self, network: nn.Module) -> Callable[..., tuple[Learner, Logs]]:
+        """`TrainChunk`, compiled. It consumes the learner that it is given."""
+        return _compile(network, self._backend, self._mesh)
+
+
+@functools.lru_cache(maxsize=32)
+def _compile(network: nn.Module, backend: str, mesh: Mesh) -> Callable[..., tuple[Learner, Logs]]:
+    if backend == "jit":
+        return jax.jit(
+            TrainChunk(network, Shards()), donate_argnums=0, out_shardings=NamedSharding(mesh, PartitionSpec())
+        )
+
+    def on_one_device(learner: Learner, batches: Batch, *others: Any) -> tuple[Learner, Logs]:
+        return TrainChunk(network, Shards(_AXIS))(learner, jax.tree.map(lambda x: x[None], batches), *others)
+
+    in_axes = (None, 0, None, None, None)
+    return jax.pmap(on_one_device, _AXIS, in_axes=in_axes, out_axes=None, devices=list(mesh.devices), donate_argnums=0)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def initial_params(network: nn.Module, seed: Array, block: Batch) -> Tree:
+    return network.init(jax.random.key(seed), block, Noise())["params"]
+
+
+@jax.jit
+def initial_learner(params: Tree, recipe: Recipe) -> Learner:
+    return Learner(params, recipe.optimizer.init(params), recipe.algorithm.init(recipe.group_sizes))

@@ -1,0 +1,81 @@
+"""The run's log: `metrics.jsonl`, TensorBoard scalars and the progress bar."""
+
+import collections
+import pathlib
+import time
+from typing import Any
+
+import numpy as np
+import tensorboardX
+import tqdm
+
+from robust_jax import storage
+from robust_jax.errors import DivergedError
+from robust_jax.training.settings import LoopSettings
+from robust_jax.training.step import Logs
+
+_CHUNKS_IN_FLIGHT = 2  # the host reads a chunk's logs only when later chunks are queued behind it
+_SECONDS_BETWEEN_WRITES = 5.0
+
+
+class RunLog:
+    """`metrics.jsonl` holds no timings, and is rebuilt from the checkpoint's rows, so a restart leaves no trace."""
+
+    def __init__(
+        self, folder: pathlib.Path, loop: LoopSettings, title: str, step: int, rows: list[dict[str, Any]]
+    ) -> None:
+        self.rows = rows
+        self._path, self._loop = folder / "metrics.jsonl", loop
+        self._pending: collections.deque[tuple[int, int, Logs]] = collections.deque()
+        self._board = tensorboardX.FileWriter(str(folder / "tensorboard"))
+        restart = tensorboardX.proto.event_pb2.SessionLog(status="START")  # hides events that a killed run left
+        self._board.add_event(tensorboardX.proto.event_pb2.Event(session_log=restart), step + 1)
+        self._bar = tqdm.tqdm(desc=title, total=loop.steps, initial=step, unit="step", leave=False, disable=None)
+        self._written = time.monotonic()
+        self._on_board = len(rows)
+
+    def add_chunk(self, first: int, count: int, logs: Logs) -> None:
+        self._pending.append((first, count, logs))
+        self.drain(_CHUNKS_IN_FLIGHT)
+        if time.monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
+            self.write()
+
+    def drain(self, leave: int = 0) -> None:
+        while len(self._pending) > leave:
+            first, count, logs = self._pending.popleft()
+            values = np.asarray(logs.values)[:count, : len(logs.names)]
+            losses = values[:, logs.names.index("loss")]
+            finite = np.isfinite(losses)
+            good = count if finite.all() else int(finite.argmin())
+            for step in range(first + 1, first + good + 1):
+                self._latest = {"step": step, **dict(zip(logs.names, values[step - first - 1].tolist(), strict=True))}
+                if step % self._loop.log_every == 0 or step == self._loop.steps:
+                    self.rows.append(self._latest)
+            if good < count:
+                raise DivergedError(
+                    f"The loss is {losses[good]} at step {first + good + 1}. Lower optimizer.learning_rate or the "
+                    "method's weight, or set optimizer.clip_norm."
+                )
+            self._bar.set_postfix_str(f"loss {losses[-1]:.3g}", refresh=False)
+            self._bar.update(count)
+
+    def add_scores(self, scores: dict[str, float]) -> None:
+        """Adds to the row of the step just made."""
+        self.drain()
+        if not self.rows or self.rows[-1] is not self._latest:
+            self.rows.append(self._latest)
+        self._on_board = min(self._on_board, len(self.rows) - 1)
+        self._latest.update(scores)
+
+    def write(self) -> None:
+        storage.write_lines(self._path, self.rows)
+        for row in self.rows[self._on_board :]:
+            summary = tensorboardX.proto.summary_pb2.Summary
+            scalars = [summary.Value(tag=name, simple_value=value) for name, value in row.items() if name != "step"]
+            self._board.add_summary(summary(value=scalars), row["step"])
+        self._on_board, self._written = len(self.rows), time.monotonic()
+
+    def close(self) -> None:
+        self._bar.close()
+        self.write()
+        self._board.close()

@@ -1,0 +1,74 @@
+"""Trains to the last step, from wherever an earlier attempt stopped."""
+
+import contextlib
+import pathlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.errors import DivergedError
+from robust_jax.training.checkpoints import Checkpoints
+from robust_jax.training.logs import RunLog
+from robust_jax.training.settings import LoopSettings
+from robust_jax.training.trainer import Trainer
+from robust_jax.types import Tree
+
+
+class Selected(NamedTuple):
+    step: int
+    params: Tree
+
+
+def train(trainer: Trainer, evaluate: Callable[[Tree], dict[str, float]], folder: pathlib.Path, title: str) -> Selected:
+    """`evaluate` returns scores named `split/metric`, among them the one that `select` names."""
+    loop = trainer.loop
+    learner = trainer.initial_learner()
+    best = None if loop.select == "last" else _copy(learner.params)
+    step = 0
+    progress: dict[str, Any] = {"rows": [], "best_step": loop.steps, "best_score": None}
+    with contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
+        if restored := checkpoints.restore({"learner": learner, "best": best}):
+            step, arrays, progress = restored
+            learner, best = arrays["learner"], arrays["best"]
+        with contextlib.closing(RunLog(folder, loop, title, step, progress["rows"])) as log:
+            for stop in _stops(loop, step):
+                for learner, *chunk in trainer.advance(learner, step, stop):  # noqa: B007, B020
+                    log.add_chunk(*chunk)
+                step = stop
+                log.drain()
+                if not _all_finite(learner.params):
+                    raise DivergedError(f"The weights are not finite at step {step}. Lower optimizer.learning_rate.")
+                if _due(step, loop.eval_every, loop):
+                    scores = evaluate(learner.params["model"])
+                    log.add_scores(scores)
+                    if best is not None and (
+                        progress["best_score"] is None or scores[loop.select] > progress["best_score"]
+                    ):
+                        best = _copy(learner.params)
+                        progress |= {"best_step": step, "best_score": scores[loop.select]}
+                if _due(step, loop.checkpoint_every, loop):
+                    checkpoints.save(step, {"learner": learner, "best": best}, {**progress, "rows": list(log.rows)})
+    return Selected(progress["best_step"], (learner.params if best is None else best)["model"])
+
+
+def _stops(loop: LoopSettings, step: int) -> Iterator[int]:
+    while step < loop.steps:
+        periods = [period for period in (loop.eval_every, loop.checkpoint_every) if period]
+        step = min([loop.steps, *((step // period + 1) * period for period in periods)])
+        yield step
+
+
+def _due(step: int, period: int, loop: LoopSettings) -> bool:
+    return step == loop.steps or (period > 0 and step % period == 0)
+
+
+@jax.jit
+def _copy(tree: Tree) -> Tree:
+    return jax.tree.map(jnp.copy, tree)
+
+
+@jax.jit
+def _all_finite(tree: Tree) -> jax.Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()

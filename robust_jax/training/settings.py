@@ -1,0 +1,37 @@
+"""The config keys of the loop and of the hardware."""
+
+import dataclasses
+
+from robust_jax import limits
+from robust_jax.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class LoopSettings:
+    seed: int = setting(0, "The seed of initial weights, batches and dropout.", high=2**32 - 1)
+    steps: int = setting(1000, "Updates to make.", low=1, high=limits.STEPS)
+    batch_size: int = setting(64, "Examples per step, over all devices.", low=1, high=limits.BATCH_SIZE)
+    sampling: str = setting(
+        "auto",
+        "Draw examples uniformly, or equally from each group. `auto` is what the method's paper does.",
+        choices=("auto", "uniform", "balanced"),
+    )
+    groups_per_batch: int = setting(0, "Groups in a balanced batch. 0 is all that fit, and at most 16 environments.")
+    log_every: int = setting(10, "Steps between lines of metrics.jsonl.", low=1)
+    eval_every: int = setting(0, "Steps between evaluations; 0 is only at the end.")
+    checkpoint_every: int = setting(1000, "Steps between checkpoints; 0 is only at the end.")
+    select: str = setting(
+        "last", "The checkpoint to report: `last`, or the best by a score such as `validation/worst_group_accuracy`."
+    )
+    track_test: bool = setting(False, "Score test splits at each evaluation too. Sweeps do, for their curves.")
+
+
+@dataclasses.dataclass(frozen=True)
+class ParallelSettings:
+    """None of these changes a result beyond rounding."""
+
+    backend: str = setting("jit", "How a step spreads over devices.", choices=("jit", "pmap"))
+    devices: int = setting(0, "Devices to use; 0 is all.")
+    microbatches: int = setting(1, "Pieces that each device's batch is run in, to save memory.", low=1, high=4096)
+    packing: bool = setting(True, "Lay several examples in each row, in place of padding.")
+    shapes: int = setting(1, "Batch shapes to compile for. More waste less padding and compile longer.", low=1, high=8)
