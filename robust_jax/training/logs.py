@@ -6,8 +6,9 @@ import time
 from typing import Any
 
 import numpy as np
-import tensorboardX
 import tqdm
+from tensorboard.compat.proto import event_pb2, summary_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from robust_jax import storage
 from robust_jax.errors import DivergedError
@@ -16,6 +17,23 @@ from robust_jax.training.step import Logs
 
 _CHUNKS_IN_FLIGHT = 2  # the host reads a chunk's logs only when later chunks are queued behind it
 _SECONDS_BETWEEN_WRITES = 5.0
+
+
+class _Board(RecordWriter):
+    """TensorBoard's events, written directly: its own writers import TensorFlow or PyTorch where they find them."""
+
+    def __init__(self, folder: pathlib.Path, step: int) -> None:
+        folder.mkdir(exist_ok=True)
+        super().__init__((folder / f"events.out.tfevents.{time.time():.6f}").open("wb"))
+        self._event(file_version="brain.Event:2")
+        self._event(step=step + 1, session_log=event_pb2.SessionLog(status="START"))  # hides what a killed run left
+
+    def add(self, row: dict[str, Any]) -> None:
+        scalars = [summary_pb2.Summary.Value(tag=name, simple_value=row[name]) for name in row if name != "step"]
+        self._event(step=row["step"], summary=summary_pb2.Summary(value=scalars))
+
+    def _event(self, **content: Any) -> None:
+        self.write(event_pb2.Event(wall_time=time.time(), **content).SerializeToString())
 
 
 class RunLog:
@@ -27,9 +45,7 @@ class RunLog:
         self.rows = rows
         self._path, self._loop = folder / "metrics.jsonl", loop
         self._pending: collections.deque[tuple[int, int, Logs]] = collections.deque()
-        self._board = tensorboardX.FileWriter(str(folder / "tensorboard"))
-        restart = tensorboardX.proto.event_pb2.SessionLog(status="START")  # hides events that a killed run left
-        self._board.add_event(tensorboardX.proto.event_pb2.Event(session_log=restart), step + 1)
+        self._board = _Board(folder / "tensorboard", step)
         self._bar = tqdm.tqdm(desc=title, total=loop.steps, initial=step, unit="step", leave=False, disable=None)
         self._written = time.monotonic()
         self._on_board = len(rows)
@@ -70,9 +86,8 @@ class RunLog:
     def write(self) -> None:
         storage.write_lines(self._path, self.rows)
         for row in self.rows[self._on_board :]:
-            summary = tensorboardX.proto.summary_pb2.Summary
-            scalars = [summary.Value(tag=name, simple_value=value) for name, value in row.items() if name != "step"]
-            self._board.add_summary(summary(value=scalars), row["step"])
+            self._board.add(row)
+        self._board.flush()
         self._on_board, self._written = len(self.rows), time.monotonic()
 
     def close(self) -> None:
