@@ -11,6 +11,11 @@ def get_config() -> ConfigDict:
     config.steps = 1000
     config.batch_size = 256
     config.eval_every = 50
-    config.optimizer.learning_rate = 3e-3
+    config.model.dropout = 0.5
+    config.optimizer.learning_rate = 1e-3
+    config.optimizer.weight_decay = 1.0
+    # Group DRO overfits its small groups, so every method stops early, on validation rows.
+    config.select = "balanced_validation/worst_group_accuracy"
+    config.sweep.selection = ("worst_group", "last")
     config.sweep.methods = ("erm", "balanced_erm", "group_dro", "irm", "vrex", "fish", "idgm")
     return config

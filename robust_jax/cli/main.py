@@ -3,7 +3,7 @@
 import argparse
 import importlib
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from absl import app
 from absl.flags import argparse_flags
@@ -26,10 +26,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(
-        name: str, summary: str, parent: "argparse._SubParsersAction[_Parser]" = commands, keys: bool = False
-    ) -> argparse.ArgumentParser:
-        found = parent.add_parser(
+    def command(name: str, summary: str, parent: Any = commands, keys: bool = False) -> argparse.ArgumentParser:
+        found: argparse.ArgumentParser = parent.add_parser(
             name,
             help=summary,
             description=summary,

@@ -94,8 +94,13 @@ def _find_header(path: pathlib.Path, head: list[str], score: HeaderScore) -> tup
 
 
 def _rows(path: pathlib.Path, lines: Iterator[str], skipped: int, separator: str, quoted: bool) -> Iterator[Row]:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)
+    reader = csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        strict=True,
+        skipinitialspace=True,
+    )
     line = skipped + 1
     try:
         for fields in reader:

@@ -4,7 +4,7 @@ Keysers et al. take atoms and compounds from the rules that generated each row. 
 here the atoms are the tokens of both sides, and the compounds are the source's runs of two and three words.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 import numpy as np
 import pandas as pd
@@ -89,7 +89,7 @@ def _features(table: pd.DataFrame) -> tuple[scipy.sparse.csr_array, scipy.sparse
     return _presence(atoms), _presence(runs)
 
 
-def _presence(rows: Iterable[set[tuple[str, ...]]]) -> scipy.sparse.csr_array:
+def _presence(rows: Iterable[Set[tuple[str, ...]]]) -> scipy.sparse.csr_array:
     ids: dict[tuple[str, ...], int] = {}
     found = [[ids.setdefault(feature, len(ids)) for feature in sorted(row)] for row in rows]
     columns = np.array([column for row in found for column in row], np.int64)

@@ -25,7 +25,7 @@ _MCD_INDICES = Download(
 _READ_SPLITS = {
     r"simple": "simple_split",
     r"simple_p\d+": "simple_split/size_variations",
-    r"template_around_right_\d+_rep\d+|\w*few_?shot\w*": "few_shot_split",
+    r"fewshot_num\d+_rep\d+": "few_shot_split",
     r"addprim_complex_jump_num\d+_rep\d+": "add_prim_split/with_additional_examples",
 }
 Splits = dict[str, pd.DataFrame]

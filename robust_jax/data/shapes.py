@@ -49,7 +49,7 @@ def assign_shapes(packer: Packer, planned: list[Shape], examples: np.ndarray) ->
     assigned: dict[int, Shape] = {}
     pending = np.arange(len(examples))
     for shape in itertools.chain(planned, _overflow(packer, planned[-1])):
-        fits = (needed[pending] <= shape.widths).all(axis=1)
+        fits = np.asarray((needed[pending] <= shape.widths).all(axis=1))
         if fits.any():
             fits[fits] = _per_step(packer.needed_rows(examples[pending[fits]], shape.widths)) <= shape.rows
         assigned |= dict.fromkeys(pending[fits].tolist(), shape)

@@ -50,7 +50,7 @@ def _shorten_cfq(target: str, source: str) -> str:
     query = _QUERY.fullmatch(target)
     if not query or query[1] not in _HEADS:
         return target
-    objects = collections.defaultdict(list)
+    objects: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
     for clause in query[2].split(" . "):
         triple = _FILTER.sub(r"\1 != \2", clause).split()
         if len(triple) != 3:
@@ -76,7 +76,8 @@ def _expand_cfq(short: str, source: str) -> str:
         return short
     clauses = []
     for group in body.split(" . "):
-        subjects, predicates, objects, *extra = (*map(str.split, group.split(" : ")), [], [])
+        parts: list[list[str]] = [*map(str.split, group.split(" : ")), [], []]
+        subjects, predicates, objects, *extra = parts
         if any(extra) or not predicates:
             return short
         for subject in subjects:

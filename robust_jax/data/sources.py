@@ -88,6 +88,8 @@ def _extract(archive: pathlib.Path, member: str, destination: pathlib.Path) -> N
                     shutil.copyfileobj(content, target)
             else:
                 with tarfile.open(archive) as tar:
-                    shutil.copyfileobj(tar.extractfile(member) or {}[member], target)
+                    if (found := tar.extractfile(member)) is None:
+                        raise KeyError(member)
+                    shutil.copyfileobj(found, target)
     except KeyError as error:
         raise UserError(f"{archive} has no {member}. Check the name of the split.") from error

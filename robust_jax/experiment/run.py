@@ -32,6 +32,7 @@ def run(
         if (folder / RESULTS).exists():
             return storage.read_record(folder / RESULTS)
     trainer, prepared = workshop.trainer(values), workshop.prepare(settings)
+    trainer.check()
     with storage.claim(folder, record.NAME):
         if (folder / record.NAME).exists():
             record.check(folder, values, dataset)  # another command may have got here first

@@ -16,6 +16,7 @@ from robust_jax.types import MASKED, Array, Batch, Outputs, Tokens, Tree
 
 UNKNOWN, START, END = 0, 1, 2
 RESERVED = 3
+_FARTHEST = 6  # from the latest pointer; longer distances look alike
 
 
 class Body(nn.Module):
@@ -45,6 +46,7 @@ class Seq2Seq(nn.Module):
     body: Body
     source_size: int
     target_size: int
+    function_words: int  # source ids below this are too common to be hidden by word dropout
     frequent_targets: int  # ids are in order of frequency; later ones are fed back as unknown
     lexical_targets: tuple[int, ...] = ()  # produced only by translating a source word
 
@@ -61,6 +63,7 @@ class Seq2Seq(nn.Module):
             self.pointer_key = nn.Dense(2 * settings.width, dtype=settings.dtype)
         if settings.pointers:
             self.pointed_at = nn.Dense(settings.width, dtype=settings.dtype)
+            self.by_distance = nn.Dense(2 * (2 * _FARTHEST + 1), dtype=settings.dtype)
 
     @property
     def points(self) -> bool:
@@ -73,7 +76,10 @@ class Seq2Seq(nn.Module):
         first_columns = pooling.spread(source.starts % source.ids.shape[1], target)
         y = self._embed_targets(target.ids, memory, first_columns, noise)
         hidden = self.body.decode(y, target, memory, source, noise)
-        logits = self._logits(hidden, self._keys(memory), source, pooling.same_sequence(target, source))
+        pointed, is_pointer = self._pointer(target.ids)
+        latest = jax.lax.cummax(jnp.where(is_pointer | (target.positions == 0), jnp.arange(y.shape[1]), 0), axis=1)
+        anchors = jnp.take_along_axis(jnp.where(is_pointer, pointed, -1), latest, axis=1)
+        logits = self._logits(hidden, self._keys(memory), source, pooling.same_sequence(target, source), anchors)
         real = target.segments >= 0
         return Outputs(
             logits=pooling.flat(logits),
@@ -86,19 +92,28 @@ class Seq2Seq(nn.Module):
     def start(self, source: Tokens, length: int) -> tuple[Tree, Tree]:
         memory = self._encode(source, Noise())
         constants, cache = self.body.start(memory, source, length)
-        return (constants, memory, self._keys(memory), source), cache
+        return (constants, memory, self._keys(memory), source), (cache, jnp.full(len(memory), -1, jnp.int32))
 
     def step(self, previous: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
         """The logits [row, class] after the tokens `previous` [row]."""
         constants, memory, keys, source = constants
         y = self._embed_targets(previous[:, None], memory, 0, Noise())
-        hidden, cache = self.body.step(y, position, constants, cache)
-        return self._logits(hidden, keys, source, source.segments[:, None] >= 0)[:, 0], cache
+        hidden, body_cache = self.body.step(y, position, constants, cache[0])
+        pointed, is_pointer = self._pointer(previous)
+        anchors = jnp.where(is_pointer, pointed, cache[1])
+        logits = self._logits(hidden, keys, source, source.segments[:, None] >= 0, anchors[:, None])
+        return logits[:, 0], (body_cache, anchors)
+
+    def _pointer(self, ids: Array) -> tuple[Array, Array]:
+        """The source position that each id points at, and whether it is a pointer at all."""
+        position, odd = jnp.divmod(ids - self.target_size, 2)
+        return position, (position >= 0) & (odd == 1)
 
     def _encode(self, source: Tokens, noise: Noise) -> Array:
         ids = source.ids
         if rate := self.body.settings.word_dropout:
-            ids = jnp.where((source.extras["translations"] >= 0) & noise.chance(rate, -1), UNKNOWN, ids)
+            content = (ids >= self.function_words) | (source.extras["translations"] >= 0)
+            ids = jnp.where(content & noise.chance(rate, -1), UNKNOWN, ids)
         return self.body.encode(self.source_words(ids), source, noise)
 
     def _embed_targets(self, ids: Array, memory: Array, first_columns: Array, noise: Noise) -> Array:
@@ -110,9 +125,9 @@ class Seq2Seq(nn.Module):
         if not settings.pointers:
             return y
         # A pointer is fed back as what it points at, so that positions unseen in training are nothing new.
-        position, is_pointer = jnp.divmod(ids - self.target_size, 2)
+        position, is_pointer = self._pointer(ids)
         columns = jax.nn.one_hot(first_columns + position, memory.shape[1], dtype=memory.dtype)
-        return jnp.where(((position >= 0) & (is_pointer == 1))[..., None], self.pointed_at(columns @ memory), y)
+        return jnp.where(is_pointer[..., None], self.pointed_at(columns @ memory), y)
 
     def _is_lexical(self) -> np.ndarray:
         return np.isin(np.arange(self.target_size), self.lexical_targets)
@@ -120,7 +135,8 @@ class Seq2Seq(nn.Module):
     def _keys(self, memory: Array) -> Array:
         return self.pointer_key(memory) if self.points else None
 
-    def _logits(self, hidden: Array, keys: Array, source: Tokens, visible: Array) -> Array:
+    def _logits(self, hidden: Array, keys: Array, source: Tokens, visible: Array, anchors: Array) -> Array:
+        """`anchors` is the position that the latest pointer named."""
         settings = self.body.settings
         if settings.tie_output:
             rows = jnp.where(
@@ -138,6 +154,10 @@ class Seq2Seq(nn.Module):
         classes = jnp.concatenate([source.extras["translations"], pointers], axis=1)
         halves = zip(jnp.split(queries, 2, axis=-1), jnp.split(keys, 2, axis=-1), strict=True)
         scores = jnp.concatenate([query @ key.swapaxes(1, 2) for query, key in halves], axis=-1)
+        if settings.pointers:
+            distances = jnp.clip(source.positions[:, None] - anchors[..., None], -_FARTHEST, _FARTHEST) + _FARTHEST
+            biases = self.by_distance(hidden).reshape(*anchors.shape, 2, -1)
+            scores += jnp.take_along_axis(biases, distances[:, :, None], axis=-1).reshape(scores.shape)
         scores = jnp.where(jnp.tile(visible, 2) & (classes >= 0)[:, None], scores, MASKED)
         joint = jax.nn.softmax(jnp.concatenate([jnp.where(self._is_lexical(), MASKED, written), scores], axis=-1))
         pointed = joint[..., self.target_size :] @ jax.nn.one_hot(classes, self.target_size + classes.shape[1])

@@ -27,7 +27,7 @@ class ModelSettings:
         choices=("softmax", "copy", "lexicon"),
     )
     pointers: bool = setting(False, "Produce the target tokens `@0`, `@1`, ... by pointing at source positions.")
-    word_dropout: float = setting(0.0, "How often a lexicon word is shown as unknown in training.", high=0.99)
+    word_dropout: float = setting(0.0, "How often a content word is shown as unknown in training.", high=0.99)
     min_count: int = setting(1, "Words seen less often in training are unknown to the model.", low=1)
     vocabulary_size: int = setting(30_000, "The most words that a classifier learns.", low=8, high=10**7)
     max_length: int = setting(

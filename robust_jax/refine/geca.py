@@ -60,7 +60,7 @@ def _interchangeable(pairs: list[Pair], longest: int) -> dict[Pair, list[Pair]]:
                 for span in _spans(target, longest):
                     by_target[_replace(target, span, _GAP)].add((source_span, span))
             classes |= {frozenset(fragments) for fragments in by_target.values() if len(fragments) > 1}
-    partners = collections.defaultdict(set)
+    partners: dict[Pair, set[Pair]] = collections.defaultdict(set)
     for fragments in classes:
         for fragment in fragments:
             partners[fragment] |= {other for other in fragments if other[0] != fragment[0] and other[1] != fragment[1]}

@@ -38,7 +38,7 @@ def _attested_swaps(pairs: set[Pair], lexicon: dict[str, str]) -> dict[str, list
     for source, target in pairs:
         for word in lexicon.keys() & set(source):
             fillers[_exchange(source, word, ""), _exchange(target, lexicon[word], "")].add(word)
-    partners = collections.defaultdict(set)
+    partners: dict[str, set[str]] = collections.defaultdict(set)
     for words in set(map(frozenset, fillers.values())):
         for word in words:
             partners[word] |= words - {word}

@@ -32,7 +32,7 @@ def shift(comparison: Comparison) -> str | None:
         for index, winner in enumerate(comparison.winners):
             marker = _MARKERS[index % len(_MARKERS)]
             axes.scatter(
-                winner.values(inside), winner.values(key), 36, f"C{index}", marker, alpha=0.7, label=winner.method
+                winner.values(inside), winner.values(key), c=f"C{index}", marker=marker, alpha=0.7, label=winner.method
             )
         low, high = axes.get_xlim()
         axes.plot([0, 1], [0, 1], ":", color="0.5", label="no gap")

@@ -53,8 +53,8 @@ def plan(values: Values, workshop: Workshop) -> list[Benchmark]:
     for key in ("sweep.seeds", "sweep.selection"):
         if not values[key]:
             raise UserError(f"{key} is empty.")
-    if values["seed"] != schema.Settings.seed or values["select"] != schema.Settings.select:
-        raise UserError("A sweep sets `seed` and `select` for each run. Use sweep.seeds and sweep.selection.")
+    if values["seed"] != schema.Settings.seed:
+        raise UserError("A sweep sets `seed` for each run. Use sweep.seeds.")
     on_top = {key: value for key, value in schema.changes(values).items() if key != "sweep.configs"}
     configs = {name: files.load_values(name, on_top) for name in values["sweep.configs"]} or {"": values}
     return [_plan_benchmark(name, config, workshop) for name, config in configs.items()]
@@ -66,6 +66,10 @@ def _plan_benchmark(name: str, values: Values, workshop: Workshop) -> Benchmark:
     candidates = search.candidates(values, list(dict.fromkeys(settings.sweep.methods or [settings.method])))
     metric, several = workshop.prepare(settings).task.metrics[0], any(len(found) > 1 for found in candidates.values())
     rules = [selection.rule_for(rule, dataset, metric, several) for rule in dict.fromkeys(settings.sweep.selection)]
+    if settings.select not in ("last", rules[0].checkpoint):
+        raise UserError(
+            f"select={settings.select} is not the checkpoint of sweep.selection's first rule. Set select=last."
+        )
     shared = {**values, "select": rules[0].checkpoint, "track_test": True}
     if any(rule.checkpoint != "last" for rule in rules) and not settings.eval_every:
         shared["eval_every"] = max(1, settings.steps // _EVALUATIONS)

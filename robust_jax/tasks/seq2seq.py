@@ -20,6 +20,7 @@ from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.tasks.base import Columns, Inference, Task
 
 _NO_TOKEN = "<unk>"
+_FUNCTION_WORD_SHARE = 0.01  # of the source tokens
 
 
 def score_strings(predictions: list[str], table: pd.DataFrame, valid: Iterable[bool]) -> pd.DataFrame:
@@ -69,7 +70,11 @@ class Transduction(Task):
             self._lexicon = {word: word for word in self._target_ids}
         lexical = {self._target_ids[token] for token in self._lexicon.values()} if model.output == "lexicon" else ()
         frequent = RESERVED + sum(count >= model.min_count for count in target_counts.values())
-        self.network = Seq2Seq(body, RESERVED + len(self._source_ids), self._size, frequent, tuple(sorted(lexical)))
+        common = _FUNCTION_WORD_SHARE * source_counts.total()
+        function_words = RESERVED + sum(count >= common for count in source_counts.values())
+        self.network = Seq2Seq(
+            body, RESERVED + len(self._source_ids), self._size, function_words, frequent, tuple(sorted(lexical))
+        )
 
     def encode(self, table: pd.DataFrame) -> Encoded:
         ids = [[self._target_id(token) for token in target.split()] for target in self._short_targets(table)]

@@ -34,8 +34,9 @@ def train(trainer: Trainer, evaluate: Callable[[Tree], dict[str, float]], folder
             learner, best = arrays["learner"], arrays["best"]
         with contextlib.closing(RunLog(folder, loop, title, step, progress["rows"])) as log:
             for stop in _stops(loop, step):
-                for learner, *chunk in trainer.advance(learner, step, stop):  # noqa: B007, B020
-                    log.add_chunk(*chunk)
+                for chunk in trainer.advance(learner, step, stop):
+                    learner = chunk.learner
+                    log.add_chunk(chunk.first, chunk.steps, chunk.logs)
                 step = stop
                 log.drain()
                 if not _all_finite(learner.params):

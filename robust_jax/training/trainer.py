@@ -1,6 +1,7 @@
 """Joins a task, an algorithm, examples and devices into something that can make steps."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -20,6 +21,13 @@ _LONGEST_CHUNK = 100
 _CHUNK_TOKENS = 2**19
 _CHUNK_FLOPS = {"cpu": 5e10}  # about a second; an accelerator gets _ACCELERATOR_CHUNK_FLOPS
 _ACCELERATOR_CHUNK_FLOPS = 1e14
+
+
+class Chunk(NamedTuple):
+    learner: Learner  # after these steps
+    first: int
+    steps: int
+    logs: Logs
 
 
 class Trainer:
@@ -45,17 +53,21 @@ class Trainer:
             Recipe(algorithm, optimizer, np.uint32(loop.seed), loop.steps, dropout or None, sizes)
         )
 
+    def check(self) -> None:
+        """Traces the network, so that settings that it refuses are refused before anything is written."""
+        devices.initial_params.eval_shape(self.task.network, np.uint32(0), self.batches.example_block())
+
     def initial_learner(self) -> Learner:
         params = devices.initial_params(self.task.network, np.uint32(self.loop.seed), self.batches.example_block())
         learner: Learner = self.devices.replicate(devices.initial_learner({"model": params}, self._recipe))
         return learner
 
-    def advance(self, learner: Learner, start: int, stop: int) -> Iterator[tuple[Learner, int, int, Logs]]:
-        """Queues the steps up to `stop`, and yields after each chunk: the learner, its first step, count and logs."""
+    def advance(self, learner: Learner, start: int, stop: int) -> Iterator[Chunk]:
+        """Queues the steps up to `stop`, a chunk at a time."""
         run = self.devices.train_function(self.task.network)
         for count, batches in self.batches.chunks(self.loop.seed, start, stop, self._chunk_size(learner.params)):
             learner, logs = run(learner, self.devices.shard(batches), self._recipe, np.int32(start), np.int32(count))
-            yield learner, start, count, logs
+            yield Chunk(learner, start, count, logs)
             start += count
 
     def flops_per_step(self, params: Tree) -> float:

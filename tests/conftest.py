@@ -1,0 +1,46 @@
+import functools
+import http.server
+import os
+import pathlib
+import tempfile
+import threading
+
+import hypothesis
+import pytest
+
+# Before JAX loads. Tests are short, so compiling takes longer than running, and unoptimised code is quicker.
+os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="robust_jax_tests_")
+    os.environ["ROBUST_JAX_CACHE"] = _cache.name
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_cache.name}/compiled"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["NO_PROXY"] = "127.0.0.1"
+os.environ["NO_GCE_CHECK"] = "true"
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Public data sets, which are not part of the repository."""
+    folder = pathlib.Path(os.environ.get("ROBUST_JAX_TEST_DATA") or pathlib.Path(__file__).parents[2] / "shared/data")
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no public data sets in {folder}")
+    return folder
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A folder, and the loopback URL that serves it."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
+        threading.Thread(target=running.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        yield folder, f"http://127.0.0.1:{running.server_port}"
+        running.shutdown()

@@ -1,0 +1,55 @@
+"""The two-layer network of the reference files, and the means to put it through the product's step."""
+
+import json
+import pathlib
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from robust_jax.data.sampling import deal_slots
+from robust_jax.optim import Optimizer
+from robust_jax.training import devices
+from robust_jax.training.settings import ParallelSettings
+from robust_jax.training.step import Recipe
+from robust_jax.types import Batch, Outputs
+
+
+def load(name):
+    return json.loads((pathlib.Path(__file__).parent / "reference" / f"{name}.json").read_text())
+
+
+class Network(nn.Module):
+    def __call__(self, batch, noise):
+        weights = self.variables["params"]
+        features = jnp.tanh(batch.columns["x"] @ weights["W1"] + weights["b1"])
+        count = len(features)
+        logits = features @ weights["W2"] + weights["b2"]
+        return Outputs(logits, batch.columns["label"], jnp.arange(count), jnp.ones(count), features)
+
+
+def columns_of(step):
+    labels = np.array(step["y"])
+    groups = np.array(step["group"]) if "group" in step else np.indices(labels.shape)[0] * (labels.ndim > 1)
+    return {"x": np.array(step["x"]).reshape(labels.size, -1), "label": labels.ravel(), "group": groups.ravel()}
+
+
+def arrays(tree):
+    return {name: np.array(value) for name, value in tree.items()}
+
+
+def updates(algorithm, params, batches, optimizer="sgd", rate=0.1, sizes=None, shards=1, backend="jit"):
+    """Yields the learner and the logs after each batch of columns."""
+    hardware = devices.Devices(ParallelSettings(backend, shards))
+    sizes = np.array(sizes or np.bincount(batches[0]["group"]), float)
+    recipe = Recipe(
+        algorithm, Optimizer({"adam": "adamw"}.get(optimizer, optimizer), rate), np.uint32(0), 3, None, sizes
+    )
+    learner = hardware.replicate(devices.initial_learner({"model": arrays(params)}, recipe))
+    for number, columns in enumerate(batches):
+        slots = deal_slots(columns["group"] * algorithm.separate_environments, shards)[:, None]
+        batch = Batch({}, {**{name: values[slots] for name, values in columns.items()}, "slot": slots})
+        run = hardware.train_function(Network())
+        learner, logs = run(learner, hardware.shard(batch), hardware.replicate(recipe), np.int32(number), np.int32(1))
+        yield jax.device_get(learner), dict(zip(logs.names, np.asarray(logs.values)[0], strict=False))

@@ -1,0 +1,33 @@
+import helpers
+import numpy as np
+import pytest
+
+from robust_jax.data import scan
+from robust_jax.data.lexicon import induce_lexicon
+from robust_jax.refine import geca
+from robust_jax.refine.augmentation import AugmentSettings, augment
+
+
+def test_the_lexicon_of_scan():
+    train = helpers.dataset("scan:addprim_jump").splits["train"]
+    expected = {verb: f"I_{verb.upper()}" for verb in ("jump", "look", "run", "walk")}
+    expected |= {"left": "I_TURN_LEFT", "right": "I_TURN_RIGHT"}
+    assert induce_lexicon(zip(train["source"], train["target"], strict=True)) == expected
+
+
+@pytest.mark.parametrize("name", ["geca", "lexicon_swap"])
+def test_added_rows_obey_a_grammar_that_they_were_not_told(name):
+    data = helpers.dataset("scan:addprim_jump")
+    augmented = augment(data, AugmentSettings(name, ratio=0.2), seed=0)
+    added, truth = augmented.train[len(data.splits["train"]) :], scan.commands().set_index("source")["target"]
+    assert added["target"].tolist() == truth[added["source"]].tolist()
+    recreated = set(added["source"]) & set(data.splits["test"]["source"])
+    assert augmented.counts["recreated_inputs"] == {"test": len(recreated)}
+    assert len(recreated) > 300
+
+
+def test_geca_fills_a_template_with_an_interchangeable_fragment():
+    rows = [("i sing", "canto"), ("i dax", "dajo"), ("i sing well", "canto bien")]
+    pairs = [(tuple(source.split()), tuple(target.split())) for source, target in rows]
+    added, _ = geca.recombine(pairs, 1, 10, np.random.default_rng(0))
+    assert added == [(2, (("i", "dax", "well"), ("dajo", "bien")))]

@@ -1,0 +1,75 @@
+"""Properties of sampling, packing and dropout."""
+
+import collections
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from robust_jax import rng
+from robust_jax.data import shapes
+from robust_jax.data.encoded import Encoded, Ragged
+from robust_jax.data.packing import Packer
+from robust_jax.data.sampling import Sampler, deal_slots
+
+seeds = st.integers(0, 2**32 - 1)
+sequences = st.lists(st.integers(1, 99), min_size=1, max_size=20)
+
+
+@given(st.integers(1, 3000), seeds)
+def test_permute_is_a_permutation(size, key):
+    assert sorted(rng.permute(np.arange(size), size, np.uint32(key))) == list(range(size))
+
+
+@given(st.integers(1, 60), st.integers(1, 20), seeds)
+def test_an_epoch_holds_each_example_once(size, batch, seed):
+    drawn = Sampler(np.zeros(size, int), batch, 1).draw(seed, np.arange(2 * size)).ravel()
+    assert sorted(drawn[:size]) == sorted(drawn[size : 2 * size]) == list(range(size))
+
+
+@given(st.lists(st.integers(1, 30), min_size=2, max_size=9), st.integers(9, 40), seeds, st.data())
+def test_balanced_batches_share_equally_and_depend_only_on_the_step(sizes, batch, seed, data):
+    groups, count = np.repeat(np.arange(len(sizes)), sizes), data.draw(st.integers(2, len(sizes)))
+    sampler = Sampler(groups, batch, count)
+    drawn = sampler.draw(seed, np.arange(6))
+    np.testing.assert_array_equal(sampler.draw(seed, np.array([4]))[0], drawn[4])
+    for examples in drawn:
+        shares = collections.Counter(groups[examples]).values()
+        assert len(shares) == count
+        assert max(shares) - min(shares) <= 1
+
+
+@given(st.integers(1, 50), st.integers(1, 8), st.integers(1, 4))
+def test_each_slot_is_dealt_once(batch, shards, microbatches):
+    slots = deal_slots(np.zeros(batch, int), shards, microbatches)
+    assert sorted(slots[slots >= 0]) == list(range(batch))
+
+
+@given(
+    st.lists(st.tuples(sequences, sequences), min_size=1, max_size=30), st.sampled_from(["packed", "padded", "flat"])
+)
+def test_packing_loses_nothing(pairs, layout):
+    streams = {name: Ragged.of(ids=[pair[i] for pair in pairs]) for i, name in enumerate(("source", "target"))}
+    packer = Packer(Encoded(streams, {}, np.arange(len(pairs))), layout)
+    examples = np.array([[*range(len(pairs)), -1]])
+    (shape,) = shapes.assign_shapes(packer, shapes.plan_shapes(packer, examples[:, :1]), examples[:, :-1])
+    batch = packer.pack(examples[0, :-1], np.arange(len(pairs)), shape)
+    for example, pair in enumerate(pairs):
+        rows = set()
+        for tokens, expected in zip(batch.streams.values(), pair, strict=True):
+            own = tokens.segments == example
+            assert tokens.ids[own].tolist() == expected
+            assert tokens.positions[own].tolist() == list(range(len(expected)))
+            rows |= set(own.nonzero()[0])
+        assert len(rows) == 1
+
+
+def test_dropout_has_its_rate_and_independent_masks():
+    noise = rng.Noise(rng.fold(7, np.arange(2000)), jnp.float32(0.3))
+    first, second = (np.asarray(noise.drop(jnp.ones((2000, 64)), site)) for site in (0, 1))
+    assert (first == 0).mean() == pytest.approx(0.3, abs=0.005)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    correlations = np.corrcoef(np.hstack([first, second]).T) - np.eye(128)
+    assert np.abs(correlations).max() < 5 / 2000**0.5

@@ -1,0 +1,56 @@
+"""The package works away from the checkout. Its dependencies are those of the running Python."""
+
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+ROOT = pathlib.Path(__file__).parents[1]
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+
+
+def install(route, folder):
+    source = folder / "source"
+    for name in ("robust_jax", "configs", "launch"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    if route == "wheel":
+        subprocess.run([*PIP, "wheel", *OFFLINE, "-w", folder, source], check=True)
+        (package,) = folder.glob("*.whl")
+    else:
+        for action in (["init"], ["add", "."], ["commit", "-m", "Test"]):
+            git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+            subprocess.run([*git, *action], cwd=source, check=True, capture_output=True)
+        package = f"git+{source.as_uri()}"
+    subprocess.run([*PIP, "install", *OFFLINE, "--target", folder / "site", package], check=True)
+    shutil.rmtree(source)
+    return folder / "site"
+
+
+@pytest.mark.parametrize(
+    ("route", "shorter"),
+    [
+        ("wheel", ["--config.sweep.seeds=0"]),
+        ("git", ["--config.sweep.seeds=1", "--config.sweep.methods=erm,group_dro,irm"]),
+    ],
+)
+def test_the_installed_quickstart_meets_its_targets(route, shorter, tmp_path):
+    site = install(route, tmp_path)
+    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "robust_jax"}
+    environment = {**os.environ, "PYTHONPATH": str(site), "JAX_NUM_CPU_DEVICES": "1", "XLA_FLAGS": ""}
+    options = {"cwd": tmp_path, "env": environment, "check": True, "text": True, "stdout": subprocess.PIPE}
+    where = "import robust_jax.configs as c; print(c.__file__)"
+    assert subprocess.run([sys.executable, "-c", where], **options).stdout.startswith(str(site))  # noqa: PLW1510
+    subprocess.run([site / "bin/robust-jax", "sweep", "--config=quickstart", "--workdir=out", *shorter], **options)  # noqa: PLW1510
+    summary = pd.read_csv(tmp_path / "out/summary.csv").query("split == 'test' and metric == 'accuracy'")
+    accuracy = summary.set_index("method")["mean"]
+    assert accuracy["erm"] <= 0.25
+    assert accuracy["group_dro"] >= 0.70
+    assert accuracy["irm"] >= 0.60
+    assert "<table>" in (tmp_path / "out/report.html").read_text()

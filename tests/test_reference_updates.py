@@ -1,0 +1,88 @@
+"""The product's step against float64 updates recorded from public implementations."""
+
+import jax
+import numpy as np
+import pytest
+import reference_model
+import scipy.special
+
+from robust_jax.methods.registry import METHODS
+
+ANNEALED = {"lambda": "penalty_weight", "anneal_iters": "anneal_steps"}
+DRO = {"eta": "step_size", "adjustment_C": "adjustment"}
+# A file's method, and our names for its settings.
+FILES = {
+    "erm": ("erm", {}),
+    "erm_adam": ("erm", {}),
+    "group_dro": ("group_dro", DRO),
+    "group_dro_adjusted": ("group_dro", DRO),
+    "group_dro_unequal": ("group_dro", DRO),
+    "irm": ("irm", ANNEALED),
+    "irm_adam": ("irm", ANNEALED),
+    "vrex": ("vrex", ANNEALED),
+    "vrex_adam": ("vrex", ANNEALED),
+    "fish": ("fish", {"meta_lr": "meta_rate"}),
+    "fish_adam": ("fish", {"meta_lr": "meta_rate"}),
+}
+
+
+@pytest.fixture(autouse=True)
+def float64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.mark.parametrize(("shards", "backend"), [(1, "jit"), (4, "pmap")])
+@pytest.mark.parametrize("name", FILES)
+def test_updates_match(name, shards, backend):
+    file, (method, names) = reference_model.load(name), FILES[name]
+    settings = dict(file["hparams"])
+    rate, sizes = settings.pop("lr"), settings.pop("train_group_counts", None)
+    algorithm = METHODS[method].algorithm(**{names[key]: value for key, value in settings.items()})
+    batches = [reference_model.columns_of(step) for step in file["steps"]]
+    found = reference_model.updates(
+        algorithm, file["init_params"], batches, file["optimizer"], rate, sizes, shards, backend
+    )
+    close = {"atol": file["suggested_atol"], "rtol": 0}
+    for step, (learner, logs) in zip(file["steps"], found, strict=True):
+        expected = step["expected"]
+        for key, value in expected["params"].items():
+            np.testing.assert_allclose(learner.params["model"][key], value, **close)
+        for key in {"loss", "penalty", "last_inner_loss"} & expected.keys():
+            np.testing.assert_allclose(logs[key], expected[key], **close)
+        if "q" in expected:
+            np.testing.assert_allclose(np.exp(learner.algorithm_state), expected["q"], **close)
+
+
+def risk_and_gradient(weights, x, y):
+    """By hand, in NumPy."""
+    hidden = np.tanh(x @ weights["W1"] + weights["b1"])
+    log_p = scipy.special.log_softmax(hidden @ weights["W2"] + weights["b2"], axis=1)
+    outer = (np.exp(log_p) - np.eye(3)[y]) / len(y)
+    inner = outer @ weights["W2"].T * (1 - hidden**2)
+    parts = (x.T @ inner, inner.sum(0), hidden.T @ outer, outer.sum(0))
+    return -log_p[np.arange(len(y)), y].mean(), np.concatenate([part.ravel() for part in parts])
+
+
+@pytest.mark.parametrize("cosine", [False, True])
+def test_idgm_agrees_with_finite_differences(cosine):
+    file = reference_model.load("erm")
+    step, start = file["steps"][0], reference_model.arrays(file["init_params"])
+
+    def loss(weights):
+        risks, g = zip(
+            *(risk_and_gradient(weights, np.array(x), y) for x, y in zip(step["x"], step["y"], strict=True)),
+            strict=True,
+        )
+        g = [one / np.linalg.norm(one) for one in g] if cosine else g
+        return np.mean(risks) - 0.7 * np.mean([g[0] @ g[1], g[0] @ g[2], g[1] @ g[2]])
+
+    algorithm = METHODS["idgm"].algorithm(weight=0.7, cosine=cosine)
+    ((learner, logs),) = reference_model.updates(algorithm, start, [reference_model.columns_of(step)], rate=1.0)
+    assert logs["loss"] == pytest.approx(loss(start), abs=1e-12)
+    for name, value in start.items():
+        for index in np.ndindex(value.shape):
+            nudge = np.zeros_like(value)
+            nudge[index] = 1e-6
+            slope = (loss({**start, name: value + nudge}) - loss({**start, name: value - nudge})) / 2e-6
+            assert (value - learner.params["model"][name])[index] == pytest.approx(slope, abs=1e-8)

@@ -1,0 +1,89 @@
+import signal
+import subprocess
+import time
+
+import helpers
+import pytest
+
+import robust_jax
+from robust_jax.methods.registry import METHODS
+from robust_jax.training.checkpoints import Checkpoints
+
+
+def outcome(folder):
+    kept = ("metrics.jsonl", "results.json", "predictions")
+    return {name: content for name, content in helpers.contents(folder).items() if name.startswith(kept)}
+
+
+def test_a_killed_run_ends_as_an_unbroken_one(tmp_path):
+    config = {
+        **helpers.TINY,
+        "data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv"),
+        **{"method": "group_dro", "steps": 4000, "checkpoint_every": 450, "eval_every": 300},
+        "select": "validation/accuracy",
+    }
+    arguments = ["train", "--config=custom", *helpers.flags(config)]
+    helpers.cli(*arguments, f"--workdir={tmp_path}/whole")
+    for checkpoint in ("450", "1800"):
+        with subprocess.Popen(helpers.command(*arguments, f"--workdir={tmp_path}/killed")) as process:
+            while process.poll() is None and not (tmp_path / "killed/checkpoints" / checkpoint).exists():
+                time.sleep(0.005)
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+        assert not (tmp_path / "killed/results.json").exists()
+    helpers.cli(*arguments, f"--workdir={tmp_path}/killed")
+    assert outcome(tmp_path / "killed") == outcome(tmp_path / "whole")
+    assert len(outcome(tmp_path / "whole")) == 4
+
+
+def interrupt_at(step, monkeypatch):
+    save = Checkpoints.save
+
+    def failing(self, at, *arguments):
+        if at == step:
+            monkeypatch.undo()
+            raise KeyboardInterrupt
+        save(self, at, *arguments)
+
+    monkeypatch.setattr(Checkpoints, "save", failing)
+
+
+def small_run(tmp_path, **changes):
+    rows = helpers.saved(helpers.reviews(), tmp_path / "rows.csv")
+    return robust_jax.default_config({**helpers.TINY, "data.train": rows, "steps": 6, "checkpoint_every": 2, **changes})
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].augment not in ("geca", "lexicon_swap")])
+def test_every_method_resumes(method, tmp_path, monkeypatch):
+    config = small_run(tmp_path, method=method, log_every=1)
+    robust_jax.train(config, tmp_path / "whole")
+    interrupt_at(4, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        robust_jax.train(config, tmp_path / "broken")
+    robust_jax.train(config, tmp_path / "broken")
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
+
+
+def test_a_damaged_checkpoint_and_log_cost_only_time(tmp_path, monkeypatch):
+    config = small_run(tmp_path)
+    robust_jax.train(config, tmp_path / "whole")
+    interrupt_at(6, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        robust_jax.train(config, tmp_path / "broken")
+    for path in [*(tmp_path / "broken/checkpoints/4").rglob("*"), tmp_path / "broken/metrics.jsonl"]:
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:10])
+    robust_jax.train(config, tmp_path / "broken")
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
+
+
+def test_a_run_resumes_on_more_devices(tmp_path, monkeypatch):
+    config = small_run(tmp_path, method="irm")
+    robust_jax.train(config, tmp_path / "whole")
+    interrupt_at(4, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        robust_jax.train(config, tmp_path / "moved")
+    config.parallel.update(devices=4, backend="pmap")
+    robust_jax.train(config, tmp_path / "moved")
+    whole, moved = (helpers.lines(tmp_path / name / "metrics.jsonl")[-1] for name in ("whole", "moved"))
+    assert moved == pytest.approx(whole, abs=1e-5)
