@@ -23,20 +23,6 @@ def laptop(data: str, steps: int) -> ConfigDict:
     return config
 
 
-def csordas(data: str, layers: int, width: int, hidden: int, heads: int, batch_size: int) -> ConfigDict:
-    """The Transformer of Csordas et al. (2021), "The Devil is in the Detail". It is meant for an accelerator."""
-    config = default_config()
-    config.data.name = data
-    config.steps = 50_000
-    config.batch_size = batch_size
-    config.log_every = 100
-    config.checkpoint_every = 2500
-    config.model.update(name="transformer", layers=layers, width=width, hidden=hidden, heads=heads)
-    config.model.update(norm="post", tie_output=True, embedding_scale="positions_down")
-    config.optimizer.clip_norm = 1.0
-    return config
-
-
 def relative_universal(config: ConfigDict) -> ConfigDict:
     config.model.update(positions="relative", shared_layers=True, embedding_scale="none")
     return config

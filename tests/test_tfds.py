@@ -14,12 +14,13 @@ def prepare(folder, name, config, features, splits):
 
     gcs_utils._is_gcs_disabled = True
 
-    class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    class Rows(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         VERSION = tfds.core.Version("1.0.0")
         BUILDER_CONFIGS = (tfds.core.BuilderConfig(name=config),) if config else ()
 
         def _info(self):
-            return tfds.core.DatasetInfo(builder=self, features=features(tfds.features), disable_shuffling=True)
+            kinds = tfds.features.FeaturesDict(features(tfds.features))
+            return tfds.core.DatasetInfo(builder=self, features=kinds, disable_shuffling=True)
 
         def _split_generators(self, dl_manager):
             return {split: self._generate_examples(rows) for split, rows in splits.items()}
@@ -27,8 +28,8 @@ def prepare(folder, name, config, features, splits):
         def _generate_examples(self, rows):
             yield from enumerate(rows)
 
-    Builder.name = name
-    builder = Builder(data_dir=folder, file_format="array_record")
+    Rows.name = name
+    builder = Rows(data_dir=folder, file_format="array_record")
     builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
 
 
