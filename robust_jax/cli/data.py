@@ -13,7 +13,7 @@ from robust_jax.config import schema, values
 from robust_jax.data import divergence
 from robust_jax.data.catalogue import CATALOGUE
 from robust_jax.data.dataset import Dataset
-from robust_jax.data.loading import load_dataset, load_given_splits
+from robust_jax.data.loading import is_named, load_dataset, load_given_splits
 from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError
 
@@ -22,14 +22,16 @@ def data_list(arguments: argparse.Namespace) -> None:
     rows = [(name, entry.task, entry.description) for name, entry in CATALOGUE.items()]
     print(
         tabulate.tabulate(
-            [*rows, ("tfds:NAME", "either", "Any text data set prepared with tensorflow-datasets.")],
+            [*rows, ("tfds:NAME", "any", "Any text data set prepared with tensorflow-datasets.")],
             ["name", "task", "what"],
         )
     )
 
 
 def data_export(arguments: argparse.Namespace) -> None:
-    dataset = load_dataset(_settings(arguments))
+    settings = _settings(arguments)
+    dataset = load_given_splits(settings)
+    dataset = load_dataset(settings) if "train" in dataset.splits else dataset
     _write(dataset.splits, arguments)
     print("\n".join(dataset.notes), file=sys.stderr)
 
@@ -49,9 +51,8 @@ def data_split(arguments: argparse.Namespace) -> None:
 
 def _settings(arguments: argparse.Namespace) -> DataSettings:
     name = arguments.name
-    is_named = name.startswith("tfds:") or name.partition(":")[0] in CATALOGUE or not pathlib.Path(name).suffix
     return schema.settings_of(
-        values.checked({"data.name" if is_named else "data.train": name, **arguments.overrides})
+        values.checked({"data.name" if is_named(name) else "data.train": name, **arguments.overrides})
     ).data
 
 

@@ -1,70 +1,42 @@
-"""The data sets that have a name. A data set is an entry here, and needs code only if it is generated."""
+"""The data sets that have a name. A data set is an entry here, and needs code only if it is generated or assembled."""
 
 import dataclasses
-import pathlib
-from collections.abc import Callable, Mapping
 
-import pandas as pd
-
-from robust_jax.data import cfq, layouts, phrases, scan, shortcut
-from robust_jax.data.dataset import Dataset
-from robust_jax.data.settings import DataSettings
-from robust_jax.data.sources import Download, Source
+from robust_jax.data import assembled, cfq, downloads, phrases, scan, shortcut
+from robust_jax.data.entries import Entry, File
 from robust_jax.registry import Registry
 
-
-def _read_any(path: pathlib.Path, settings: DataSettings) -> pd.DataFrame:
-    return layouts.read_file(path, settings)[1]
-
-
-@dataclasses.dataclass(frozen=True)
-class File:
-    name: str  # inside data.dir, with or without .gz
-    download: Download | None = None
-    read: Callable[[pathlib.Path, DataSettings], pd.DataFrame] = _read_any
+_SENTIMENT, _NLI = ("negative", "positive"), ("entailment", "neutral", "contradiction")
+_STRESS = ("Antonym", "Length_Mismatch", "Negation", "Numerical_Reasoning", "Spelling_Error", "Word_Overlap")
+_DEV_IS_TEST = ("`test` is the published dev set, since the test labels are not public.",)
 
 
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """The splits come from `files`, or from `build(source, argument)`. The other fields are `Dataset`'s."""
-
-    description: str
-    task: str
-    files: Mapping[str, File] = dataclasses.field(default_factory=dict)
-    build: Callable[[Source, str], dict[str, pd.DataFrame]] | None = None
-    argument: str = ""  # the default of `name:argument`; an entry without one takes none
-    folder: str = ""  # its subfolder of data.dir and of the cache, if that is not its name
-    label_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    prepare: Callable[[Dataset, int], Dataset] | None = None
-    markers: tuple[float, ...] = ()
-    groups: str = ""
-    environments: str = ""
-    breakdowns: tuple[str, ...] = ()
-    reported: str = "test"
-    in_distribution: str = "validation"
-    notes: tuple[str, ...] = ()
+def _glue(name: str, description: str, label_names: tuple[str, ...] = ()) -> Entry:
+    files = {"train": File("train.tsv", downloads.GLUE.get(name)), "test": File("dev.tsv", downloads.GLUE.get(name))}
+    summary = f"{description}, in GLUE's layout."
+    return Entry(summary, "classification", files, folder=name, label_names=label_names, notes=_DEV_IS_TEST)
 
 
-_SST2_ARCHIVE = Download(
-    "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip",
-    "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa",
-    "SST-2/",
+def _published(name: str, others: tuple[str, ...] = (), samples: str = "") -> File:
+    return File(name, downloads.FILES.get(name), others, samples)
+
+
+def _mnli(part: str, samples: str = "", *others: str) -> File:
+    name = f"multinli_1.0_{part}"
+    return File(f"{name}.jsonl", downloads.MNLI, (f"{name}.txt", f"{part}.tsv", *others), samples)
+
+
+def _snli(part: str, samples: str = "", *others: str) -> File:
+    return File(f"snli_1.0_{part}.jsonl", downloads.SNLI, (f"snli_1.0_{part}.txt", *others), samples)
+
+
+def _cogs(name: str) -> File:
+    return File(name, downloads.COGS[name])
+
+
+_SST2 = dataclasses.replace(
+    _glue("sst2", "SST-2 sentiment (Socher et al. 2013)", _SENTIMENT), prepare=phrases.hold_out_sentences
 )
-_SST2 = Entry(
-    "SST-2 sentiment (Socher et al. 2013), in GLUE's layout.",
-    "classification",
-    {"train": File("train.tsv", _SST2_ARCHIVE), "test": File("dev.tsv", _SST2_ARCHIVE)},
-    folder="sst2",
-    label_names={"0": "negative", "1": "positive"},
-    prepare=phrases.hold_out_sentences,
-    notes=("`test` is GLUE's dev set, since its test labels are not public.",),
-)
-
-
-def _cogs_file(name: str, sha256: str) -> File:
-    url = f"https://raw.githubusercontent.com/najoungkim/COGS/165a7b669eade971fa47bf568a2e51925360fed8/data/{name}"
-    return File(name, Download(url, sha256), layouts.read_cogs)
-
 
 CATALOGUE: Registry[Entry] = Registry(
     "data set",
@@ -83,6 +55,169 @@ CATALOGUE: Registry[Entry] = Registry(
         ),
         "sst2": _SST2,
         "sst2_shortcut": dataclasses.replace(_SST2, description="SST-2 with a planted marker.", markers=(0.99, 0.9)),
+        "cola": _glue("cola", "CoLA (Warstadt et al. 2019)", ("unacceptable", "acceptable")),
+        "mrpc": _glue("mrpc", "MRPC (Dolan and Brockett 2005)", ("not_equivalent", "equivalent")),
+        "qqp": _glue("qqp", "Quora question pairs", ("not_duplicate", "duplicate")),
+        "qnli": _glue("qnli", "QNLI (Wang et al. 2018)"),
+        "rte": _glue("rte", "The RTE challenges"),
+        "wnli": _glue("wnli", "WNLI (Wang et al. 2018)", ("not_entailment", "entailment")),
+        "snli": Entry(
+            "SNLI (Bowman et al. 2015).",
+            "classification",
+            {
+                "train": _snli("train", "train_snlisub*.jsonl"),
+                "validation": _snli("dev", "", "snli_clean_validation.jsonl"),
+                "test": _snli("test", "", "snli_clean_test.jsonl"),
+            },
+            label_names=_NLI,
+        ),
+        "mnli": Entry(
+            "MultiNLI (Williams et al. 2018), with its genres and the negation groups of Sagawa et al. (2020).",
+            "classification",
+            {
+                "train": _mnli("train", "derived/train_sample.jsonl"),
+                "test": _mnli("dev_matched", "", "derived/dev_matched.jsonl"),
+                "mismatched": _mnli("dev_mismatched", "derived/dev_mismatched_sample.jsonl"),
+            },
+            groups="label*contains(nobody|no|never|nothing, text_pair)",
+            environments="genre",
+            breakdowns=("genre",),
+            in_distribution="test",
+            notes=_DEV_IS_TEST,
+        ),
+        "hans": Entry(
+            "HANS (McCoy et al. 2019). Test only.",
+            "classification",
+            {"test": _published("heuristics_evaluation_set.txt", (), "heuristics_evaluation_set.regenerated.txt")},
+        ),
+        "nli_stress": Entry(
+            "An NLI stress test (Naik et al. 2018), as nli_stress:antonym_matched or nli_stress:quant_hard. Test only.",
+            "classification",
+            {"test": File("multinli_0.9_{}.txt", others=tuple(f"{kind}/multinli_0.9_{{}}.txt" for kind in _STRESS))},
+            argument="antonym_matched",
+        ),
+        "stsb": Entry(
+            "The STS Benchmark (Cer et al. 2017), grouped by source.",
+            "regression",
+            {"train": File("sts-train.csv"), "validation": File("sts-dev.csv"), "test": File("sts-test.csv")},
+        ),
+        "fdu_mtl": Entry(
+            "Sentiment in 16 domains (Liu et al. 2017).",
+            "classification",
+            build=assembled.sentiment_domains,
+            label_names=_SENTIMENT,
+            prepare=assembled.without_leaked_rows,
+        ),
+        "cad": Entry(
+            "IMDb reviews and their revisions (Kaushik et al. 2020). Trains on cad:original or cad:both.",
+            "classification",
+            build=assembled.counterfactual_sentiment,
+            argument="original",
+            in_distribution="test_id",
+            notes=("`test_id` is the original test reviews, `test` their revisions, and `pairs` both.",),
+        ),
+        "cad_nli": Entry(
+            "SNLI pairs and their revisions (Kaushik et al. 2020). Trains on cad_nli:original or cad_nli:both.",
+            "classification",
+            build=assembled.counterfactual_nli,
+            argument="original",
+            folder="cad",
+            in_distribution="test_id",
+        ),
+        "imdb": Entry(
+            "The 488 unrevised IMDb test reviews of Kaushik et al. (2020). Test only.",
+            "classification",
+            {"test": File("sentiment/orig/test.tsv")},
+            folder="cad",
+        ),
+        "imdb_contrast": Entry(
+            "The IMDb contrast set (Gardner et al. 2020). Test only.", "classification", build=assembled.contrast_set
+        ),
+        "civil_comments": Entry(
+            "CivilComments in the WILDS layout (Borkan et al. 2019; Koh et al. 2021).",
+            "classification",
+            build=assembled.civil_comments,
+            groups="label*black",
+            notes=("Scores are by label and identity, in 16 overlapping groups. Training's groups are `data.groups`.",),
+        ),
+        "amazon": Entry(
+            "Amazon reviews in the WILDS layout (Ni et al. 2019; Koh et al. 2021), as amazon:SPLIT_SCHEME.",
+            "classification",
+            build=assembled.amazon,
+            argument="user",
+            groups="reviewer",
+            in_distribution="test_id",
+        ),
+        "squad": Entry(
+            "SQuAD 1.1 (Rajpurkar et al. 2016).",
+            "span",
+            {"train": _published("train-v1.1.json", (), "train-v1.1.subset.json"), "test": _published("dev-v1.1.json")},
+            in_distribution="test",
+            notes=_DEV_IS_TEST,
+        ),
+        "squad2": Entry(
+            "SQuAD 2.0 (Rajpurkar et al. 2018).",
+            "span",
+            {"train": _published("train-v2.0.json"), "test": _published("dev-v2.0.json", (), "dev-v2.0.half.json")},
+            folder="squad",
+            in_distribution="test",
+            notes=_DEV_IS_TEST,
+        ),
+        "xquad": Entry(
+            "XQuAD's English questions (Artetxe et al. 2020). Test only.",
+            "span",
+            {"test": _published("xquad.en.json")},
+            folder="squad",
+        ),
+        "addsent": Entry(
+            "Adversarial SQuAD, AddSent (Jia and Liang 2017). Test only.",
+            "span",
+            {"test": _published("sample1k-HCVerifyAll.json")},
+            folder="squad_adversarial",
+        ),
+        "squadshifts": Entry(
+            "SQuADShifts (Miller et al. 2020), as squadshifts:new_wiki or squadshifts:amazon_reviews. Test only.",
+            "span",
+            {"test": File("{}_v1.0.json")},
+            argument="new_wiki",
+        ),
+        "mrqa": Entry(
+            "An MRQA 2019 dev set (Fisch et al. 2019), as mrqa:NAME. Test only.",
+            "span",
+            {"test": File("{}.jsonl", samples="{}.first*.jsonl")},
+            argument="SQuAD",
+        ),
+        "hotpotqa": Entry(
+            "HotpotQA with distractors (Yang et al. 2018), as extractive QA.",
+            "span",
+            {"train": _published("hotpot_train_v1.1.json"), "test": _published("hotpot_dev_distractor_v1.json")},
+            notes=_DEV_IS_TEST,
+        ),
+        "race": Entry(
+            "RACE (Lai et al. 2017), from its unpacked folder.",
+            "choice",
+            {"train": File("train"), "validation": File("dev"), "test": File("test")},
+        ),
+        "swag": Entry(
+            "SWAG (Zellers et al. 2018).",
+            "choice",
+            {"train": File("train.csv"), "test": File("val.csv")},
+            notes=_DEV_IS_TEST,
+        ),
+        "dream": Entry(
+            "DREAM (Sun et al. 2019). For non-commercial research only.",
+            "choice",
+            {
+                split: File(name, downloads.DREAM[name])
+                for split, name in zip(("train", "validation", "test"), downloads.DREAM, strict=True)
+            },
+        ),
+        "record": Entry(
+            "ReCoRD (Zhang et al. 2018), grouped by news source.",
+            "choice",
+            {"train": File("train.json", others=("train.jsonl",)), "test": File("dev.json", others=("val.jsonl",))},
+            notes=_DEV_IS_TEST,
+        ),
         "scan": Entry(
             "SCAN (Lake and Baroni 2018), as scan:SPLIT. All but the random and MCD splits are generated.",
             "seq2seq",
@@ -95,10 +230,10 @@ CATALOGUE: Registry[Entry] = Registry(
             "COGS (Kim and Linzen 2020), or files in its layout in data.dir.",
             "seq2seq",
             {
-                "train": _cogs_file("train.tsv", "220b3804b562c0156ee986eff1bdd15c27e52142549362a64f57baf86e304c78"),
-                "validation": _cogs_file("dev.tsv", "ab66388a309c7ac1ad210c781a6a0ce12281a9ef24619a12422a752cef61bc21"),
-                "test": _cogs_file("test.tsv", "68f8e51e9f6d9cd22d64efe68dd21d7ea5ba327e9a2359481030161aea757035"),
-                "gen": _cogs_file("gen.tsv", "d013d9eee0bafc153f8decc85f42814ac97260f84964d980e1e2b84577b82361"),
+                "train": _cogs("train.tsv"),
+                "validation": _cogs("dev.tsv"),
+                "test": _cogs("test.tsv"),
+                "gen": _cogs("gen.tsv"),
             },
             groups="case",
             environments="length(3, source)",

@@ -10,7 +10,7 @@ TEXT_COLUMNS = ("text", "text_pair", "source")
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Tables have `text`, maybe `text_pair`, and `label`; or `source` and `target`. Other columns are metadata."""
+    """Tables have `text`, maybe `text_pair`, and `label`; or `source` and `target`. See also `questions`."""
 
     name: str
     task: str
@@ -22,6 +22,7 @@ class Dataset:
     in_distribution: str = "validation"  # the split to compare the reported one with
     hashes: dict[str, str] = dataclasses.field(default_factory=dict)  # of the files that it was read from
     notes: tuple[str, ...] = ()  # what users must know about these rows
+    extra_tests: tuple[str, ...] = ()  # the splits that `data.tests` added
 
     def revised(self, note: str, **splits: pd.DataFrame) -> "Dataset":
         return dataclasses.replace(self, splits={**self.splits, **splits}, notes=(*self.notes, note))

@@ -30,6 +30,8 @@ def open_bytes(path: pathlib.Path) -> Iterator[IO[bytes]]:
 
 def content_hash(path: pathlib.Path) -> str:
     """The SHA-256 of the decompressed bytes. This first pass over a file also refuses one that is too large."""
+    if path.is_dir():
+        return hashlib.sha256("".join(map(content_hash, inside(path))).encode()).hexdigest()
     digest, size = hashlib.sha256(), 0
     with open_bytes(path) as stream:
         most = min(limits.FILE_BYTES, max(limits.SMALL_FILE_BYTES, path.stat().st_size * limits.COMPRESSION_RATIO))
@@ -39,6 +41,13 @@ def content_hash(path: pathlib.Path) -> str:
             if size > most:
                 raise UserError(f"{path} unpacks to more than the limit of {most:,} bytes. Use a part of it.")
     return digest.hexdigest()
+
+
+def inside(folder: pathlib.Path) -> list[pathlib.Path]:
+    """The files of a data set that has one for each passage, as RACE does."""
+    if not (found := sorted(folder.rglob("[!.]*.txt"))):
+        raise UserError(f"{folder} is a folder. Name a file in it.")
+    return found
 
 
 def read_lines(path: pathlib.Path, encoding: str = "utf-8") -> Iterator[str]:

@@ -7,6 +7,16 @@ import pandas as pd
 from robust_jax import limits
 from robust_jax.errors import UserError
 
+_NOT_ENTAILED = ("neutral", "contradiction")
+_POLARITIES = {
+    "0": "negative",
+    "neg": "negative",
+    "negative": "negative",
+    "1": "positive",
+    "pos": "positive",
+    "positive": "positive",
+}
+
 
 def spelling_key(name: str) -> str:
     """Equal for `Positive` and `positive`, and for `1.0` and `1`."""
@@ -34,12 +44,46 @@ def unify_labels(splits: dict[str, pd.DataFrame], origins: dict[str, str]) -> di
             f"{origins['train']} has {len(spellings):,} distinct labels; 2 to {limits.CLASSES:,} are allowed. "
             "Check data.columns.label."
         )
-    unified = {name: table.assign(label=respell(table["label"], spellings)) for name, table in splits.items()}
-    for name, table in unified.items():
-        unseen = table["label"][~table["label"].isin(spellings.values())]
-        if len(unseen):
-            raise UserError(
-                f"{origins[name]}, line {unseen.index[0]}: the label {unseen.iloc[0]!r} is not in training, which has "
-                f"{', '.join(sorted(spellings.values())):.200}. Correct it, or add training rows with it."
-            )
-    return unified
+    known = sorted(spellings.values())
+    return {name: match_labels(table, known, origins[name]) for name, table in splits.items()}
+
+
+def match_labels(table: pd.DataFrame, known: list[str], origin: str) -> pd.DataFrame:
+    """Spells a table's labels as a model does. `not entailment` may stay, and stands for any other NLI label."""
+    given = list(table["label"].unique())
+    matches = {label: name for name in known for label in given if _meaning(label) == _meaning(name)}
+    if len(known) == 2 and not matches:
+        matches = {label: name for name in known for label in given if _polarity(label) == _polarity(name)}
+    if "entailment" in map(_meaning, known):
+        two_way = next((name for name in known if is_not_entailment(name)), None)
+        others = [
+            label for label in given if is_not_entailment(label) or (two_way and _meaning(label) in _NOT_ENTAILED)
+        ]
+        matches |= {label: two_way or others[0] for label in others}
+    if len(unseen := table["label"][~table["label"].isin(matches)]):
+        mend = "Name the numbers with data.label_names" if unseen.iloc[0].isdecimal() else "Correct it"
+        raise UserError(
+            f"{origin}, line {unseen.index[0]}: the label {unseen.iloc[0]!r} is not in training, which has "
+            f"{', '.join(known):.200}. {mend}, or add training rows with it."
+        )
+    return table.assign(label=table["label"].map(matches))
+
+
+def is_not_entailment(label: str) -> bool:
+    return _meaning(label) == "not entailment"
+
+
+def as_scored(predictions: pd.Series, targets: pd.Series) -> pd.Series:
+    """On a two-way NLI set, a prediction of neutral or contradiction counts as `not entailment`."""
+    two_way = next(filter(is_not_entailment, targets.unique()), None)
+    return predictions.replace(
+        {name: two_way for name in predictions.unique() if two_way and _meaning(name) in _NOT_ENTAILED}
+    )
+
+
+def _meaning(label: str) -> str:
+    return re.sub(r"^no[nt][ _-]?entailment$", "not entailment", re.sub(r"^label_(\d+)$", r"\1", spelling_key(label)))
+
+
+def _polarity(label: str) -> str:
+    return _POLARITIES.get(_meaning(label), label)

@@ -3,50 +3,75 @@
 import functools
 import itertools
 import pathlib
-import re
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from robust_jax.data import columns, files, tables
+from robust_jax.data import columns, documents, files, line_layouts, questions, tables
 from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError
 
-_SCAN_LINE = re.compile(r"IN:\s*(.*?)\s+OUT:\s*(\S.*)")
-_COGS_LINE = re.compile(r"([^\t]+)\t([^\t]+)\t([^\t]+)")
+_STRUCTURED = (*tables.JSON_SUFFIXES, ".parquet", ".pq", ".xlsx")
+_FEWEST_SCORES = 12  # distinct numbers, some with fractions, that make labels a score; half stars are ten
 
 
-def read_file(path: pathlib.Path, settings: DataSettings, training: bool = True) -> tuple[str, pd.DataFrame]:
-    if files.suffix(path) in (".txt", ".tsv"):
+class Rows(NamedTuple):
+    task: str
+    table: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+
+def read_file(path: pathlib.Path, settings: DataSettings, training: bool = True, labelled: bool = True) -> Rows:
+    return interpret(_read_cells(path, settings, labelled), str(path), settings, training, labelled)
+
+
+def interpret(
+    cells: pd.DataFrame, origin: str, settings: DataSettings, training: bool = True, labelled: bool = True
+) -> Rows:
+    """From a table of strings to the columns of its task."""
+    task = columns.task_of(cells, settings.columns) if settings.task == "auto" else settings.task
+    table = columns.assign_roles(cells, origin, settings.columns, task, training, labelled)
+    if "id" not in table and "pairid" in table:
+        table = table.assign(id=table["pairid"])
+    if task in ("span", "choice"):
+        return Rows(task, (questions.with_spans if task == "span" else questions.with_options)(table, origin, labelled))
+    if task == "seq2seq" or not labelled:
+        return Rows(task, table)
+    distinct = pd.Series(table["label"].unique())
+    numbers = pd.to_numeric(distinct.str.replace(",", "."), errors="coerce").astype(float)
+    scored = len(numbers) >= _FEWEST_SCORES and numbers.notna().all() and (numbers % 1 != 0).any()
+    if task == "regression" or (scored and settings.task == "auto"):
+        scores = table["label"].map(dict(zip(distinct, numbers, strict=True))).astype(float)
+        if len(bad := table["label"][~np.isfinite(scores)]):
+            raise UserError(f"{origin}, line {bad.index[0]}: the score {bad.iloc[0]!r} is not a number. Mend it.")
+        return Rows("regression", table.assign(label=scores))
+    if settings.label_names:
+        table = table.assign(label=table["label"].replace({str(i): n for i, n in enumerate(settings.label_names)}))
+    undecided = table["label"].isin(["-", "-1"] if distinct.isin(["entailment"]).any() or settings.label_names else [])
+    if not undecided.any():
+        return Rows(task, table)
+    note = f"Left out {undecided.sum():,} rows of {pathlib.Path(origin).name} whose annotators agreed on no label."
+    return Rows(task, table[~undecided], (note,))
+
+
+def _read_cells(path: pathlib.Path, settings: DataSettings, labelled: bool) -> pd.DataFrame:
+    score = functools.partial(columns.header_score, settings.columns)
+    if path.is_dir():  # RACE has a file for each passage
+        records = itertools.chain.from_iterable(tables.read_document(f, settings.encoding) for f in files.inside(path))
+        return tables.from_records(str(path), documents.flattened(str(path), records))
+    if ".task." in path.name:
+        return line_layouts.FDU.read(path, settings.encoding)
+    if files.suffix(path) not in _STRUCTURED:
         first = next(filter(None, map(str.strip, itertools.islice(files.read_lines(path, settings.encoding), 30))), "")
-        if _SCAN_LINE.fullmatch(first):
-            return "seq2seq", read_scan(path, settings)
-        if (fields := _COGS_LINE.fullmatch(first)) and re.search(r" \( .+ \)", fields[2]):
-            return "seq2seq", read_cogs(path, settings)
-    table = tables.read_table(path, settings, functools.partial(columns.header_score, settings.columns))
-    task = columns.task_of(table, settings.columns)
-    return task, columns.assign_roles(table, str(path), settings.columns, task, training)
-
-
-def read_scan(path: pathlib.Path, settings: DataSettings) -> pd.DataFrame:
-    return _read_lines(path, settings, _SCAN_LINE, ["source", "target"], "IN: command OUT: actions")
-
-
-def read_cogs(path: pathlib.Path, settings: DataSettings) -> pd.DataFrame:
-    """Also the layout of ReCOGS and SLOG."""
-    expected = "a sentence, a logical form and a case, separated by tabs"
-    return _read_lines(path, settings, _COGS_LINE, ["source", "target", "case"], expected)
-
-
-def _read_lines(
-    path: pathlib.Path, settings: DataSettings, pattern: re.Pattern[str], names: list[str], expected: str
-) -> pd.DataFrame:
-    rows = {}
-    for number, line in enumerate(files.read_lines(path, settings.encoding), 1):
-        if line.strip():
-            match = pattern.fullmatch(line.strip())
-            if not match:
-                raise UserError(f"{path}, line {number}: expected {expected}. Check that the file is not cut off.")
-            rows[number] = [field.strip() for field in match.groups()]
-    if not rows:
-        raise UserError(f"{path} has no rows.")
-    return pd.DataFrame(list(rows.values()), list(rows), names, dtype="str")
+        if layout := next((known for known in line_layouts.RECOGNISED if known.fits(first)), None):
+            return layout.read(path, settings.encoding)
+        if "\tsentence1_binary_parse\t" in first:
+            return line_layouts.read_nli(path, settings.encoding)
+        if first.startswith('{"'):
+            found = tables.read_document(path, settings.encoding)
+            return tables.from_records(str(path), documents.flattened(str(path), found))
+        if not labelled and files.suffix(path) not in (".csv", ".tsv") and not score(first.split("\t")):
+            lines = line_layouts.PLAIN.read(path, settings.encoding)
+            return lines.rename(columns={"text": "source"}) if settings.task == "seq2seq" else lines
+    return tables.read_table(path, settings, score)

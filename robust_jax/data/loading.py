@@ -2,17 +2,25 @@
 
 import dataclasses
 import pathlib
+import re
 
 import pandas as pd
 
 from robust_jax.data import files, labels, layouts, markers, splitting, tfds
 from robust_jax.data.catalogue import CATALOGUE
-from robust_jax.data.dataset import Dataset
+from robust_jax.data.dataset import VALIDATION_SPLITS, Dataset
 from robust_jax.data.settings import DataSettings
-from robust_jax.data.sources import Source
 from robust_jax.errors import UserError
 
 _HELD_OUT = 0.1  # of a user's training file, for each split that they do not give
+
+
+def is_named(what: str) -> bool:
+    """Whether `what` means a catalogue entry or a TFDS data set, and not a file."""
+    path = pathlib.Path(what).expanduser()
+    if what.startswith("tfds:") or what.partition(":")[0] in CATALOGUE:
+        return not path.is_file()
+    return not (path.exists() or path.suffix or "/" in what)
 
 
 def load_given_splits(settings: DataSettings) -> Dataset:
@@ -23,24 +31,77 @@ def load_given_splits(settings: DataSettings) -> Dataset:
         raise UserError("No training data. Set data.train to your file, or data.name to an entry of `data list`.")
     if settings.name.startswith("tfds:"):
         return tfds.load(settings.name.removeprefix("tfds:"), settings)
-    return _from_catalogue(settings)
+    dataset = CATALOGUE[settings.name.partition(":")[0]].load(settings)
+    if dataset.task != "classification" or "train" not in dataset.splits:
+        return dataset
+    origins = {split: f"{dataset.name}, split {split}" for split in dataset.splits}
+    return dataclasses.replace(dataset, splits=labels.unify_labels(dataset.splits, origins))
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
-    dataset = _with_groupings(load_given_splits(settings), settings)
-    if settings.test_environment:
+    dataset = load_given_splits(settings)
+    if "train" not in dataset.splits:
+        raise UserError(f"{dataset.name} has no training rows. Score on it with data.tests, or with `eval`.")
+    dataset = _with_groupings(dataset, settings)
+    if settings.train_environments:
+        dataset = splitting.train_on_environments(dataset, settings.train_environments, settings.test_environment)
+    elif settings.test_environment:
         dataset = splitting.hold_out_environment(dataset, "test", settings.test_environment)
     if dataset.reported not in dataset.splits:
         dataset = splitting.hold_out_fraction(dataset, dataset.reported, _HELD_OUT, settings.seed)
     fraction = settings.validation_fraction or (_HELD_OUT if settings.train else 0)
     if fraction and "validation" not in dataset.splits:
         dataset = splitting.hold_out_fraction(dataset, "validation", fraction, settings.seed)
-    entry = None if settings.train else CATALOGUE.get(settings.name.partition(":")[0])
-    if agreements := settings.markers or (entry.markers if entry else ()):
+    if agreements := settings.markers or _own_markers(settings):
         dataset = _with_groupings(markers.plant_markers(dataset, agreements, settings.seed), settings)
     if settings.holdout:
         dataset = splitting.hold_out_environment(dataset, "holdout", settings.holdout)
+    if settings.shots:
+        dataset = splitting.few_shot(dataset, settings.shots, settings.seed)
+    for test in settings.tests:
+        dataset = _with_test(dataset, test, settings)
     return dataclasses.replace(dataset, splits={name: t.reset_index(drop=True) for name, t in dataset.splits.items()})
+
+
+def load_rows(what: str, settings: DataSettings, task: str, labelled: bool = True) -> Dataset:
+    """A file, or the reported split of a named data set, as a data set whose one split is `test`."""
+    if is_named(what):
+        named = DataSettings(what, settings.dir, seed=settings.seed)
+        if what.startswith("tfds:") or _own_markers(named):
+            found = load_dataset(named)
+        else:
+            found = CATALOGUE[what.partition(":")[0]].load(named, only_reported=True)
+        if labelled and found.task != task:
+            raise UserError(f"{what} is for {found.task}, and the model is for {task}.")
+        return dataclasses.replace(found, splits={"test": found.splits[found.reported]}, reported="test")
+    path = pathlib.Path(what).expanduser()
+    hashes = {path.name: files.content_hash(path)}
+    rows = layouts.read_file(path, dataclasses.replace(settings, task=task), training=False, labelled=labelled)
+    return Dataset(path.name, task, {"test": _numbered(rows.table)}, hashes=hashes, notes=rows.notes)
+
+
+def _own_markers(settings: DataSettings) -> tuple[float, ...]:
+    entry = None if settings.train else CATALOGUE.get(settings.name.partition(":")[0])
+    return entry.markers if entry else ()
+
+
+def _with_test(dataset: Dataset, test: str, settings: DataSettings) -> Dataset:
+    named = re.fullmatch(r"(\w+)=(.+)", test)
+    found = load_rows(named[2] if named else test, settings, dataset.task)
+    name = named[1] if named else re.sub(r"\W+", "_", found.name.partition(".")[0])
+    if name in (*dataset.splits, *VALIDATION_SPLITS):
+        raise UserError(f"data.tests: the name {name!r} is taken. Give another, as in NAME={test}.")
+    table, train = found.splits["test"], dataset.splits["train"]
+    _check_columns(table, train, found.name)
+    if dataset.task == "classification":
+        table = labels.match_labels(table, sorted(train["label"].unique()), found.name)
+    return dataclasses.replace(
+        dataset,
+        splits={**dataset.splits, name: table},
+        hashes=dataset.hashes | {f"{name}: {index}": digest for index, digest in enumerate(found.hashes.values())},
+        notes=(*dataset.notes, *(f"{name}: {note.replace('`test`', 'it')}" for note in found.notes)),
+        extra_tests=(*dataset.extra_tests, name),
+    )
 
 
 def _with_groupings(dataset: Dataset, settings: DataSettings) -> Dataset:
@@ -50,53 +111,28 @@ def _with_groupings(dataset: Dataset, settings: DataSettings) -> Dataset:
     return dataclasses.replace(dataset, groups=groups, environments=environments)
 
 
-def _from_catalogue(settings: DataSettings) -> Dataset:
-    name, _, argument = settings.name.partition(":")
-    entry = CATALOGUE[name]
-    if argument and not entry.argument:
-        raise UserError(f"The data set {name} takes no argument, and got {argument!r}.")
-    argument = argument or entry.argument
-    source = Source(entry.folder or name, settings)
-    splits = entry.build(source, argument) if entry.build else {}
-    for split, file in entry.files.items():
-        splits[split] = file.read(source.get(file.name, file.download), settings)
-    if entry.label_names:
-        splits = {split: t.assign(label=t["label"].replace(dict(entry.label_names))) for split, t in splits.items()}
-    if entry.task == "classification":
-        splits = labels.unify_labels(splits, {split: f"{name}, split {split}" for split in splits})
-    dataset = Dataset(
-        f"{name}:{argument}" if argument else name,
-        entry.task,
-        splits,
-        entry.groups,
-        entry.environments,
-        entry.breakdowns,
-        entry.reported,
-        entry.in_distribution,
-        source.hashes,
-        entry.notes,
-    )
-    return entry.prepare(dataset, settings.seed) if entry.prepare else dataset
-
-
 def _from_files(settings: DataSettings) -> Dataset:
     given = {"train": settings.train, "validation": settings.validation, "test": settings.test}
     paths = {split: pathlib.Path(path).expanduser() for split, path in given.items() if path}
     hashes = {split: files.content_hash(path) for split, path in paths.items()}
-    task, train = layouts.read_file(paths["train"], settings)
+    task, train, notes = layouts.read_file(paths["train"], settings)
     splits = {"train": _numbered(train)}
     if "split" in train and len(paths) == 1:
         splits = splitting.by_split_column(splits["train"], settings.train)
     for split, path in list(paths.items())[1:]:
-        found, table = layouts.read_file(path, settings, training=False)
-        if found != task or ("text_pair" in table) != ("text_pair" in train):
-            raise UserError(f"{path} does not have the columns of {settings.train}: it has {', '.join(table.columns)}.")
-        splits[split] = _numbered(table)
+        rows = layouts.read_file(path, dataclasses.replace(settings, task=task), training=False)
+        _check_columns(rows.table, train, str(path))
+        splits[split], notes = _numbered(rows.table), (*notes, *rows.notes)
     if task == "classification":
         splits = labels.unify_labels(splits, {split: given[split] or settings.train for split in splits})
     breakdowns = ("length(5, source)",) if task == "seq2seq" else ()
     groups = "case" if "case" in train and task == "seq2seq" else ""
-    return Dataset(paths["train"].name, task, splits, groups, breakdowns=breakdowns, hashes=hashes)
+    return Dataset(paths["train"].name, task, splits, groups, breakdowns=breakdowns, hashes=hashes, notes=notes)
+
+
+def _check_columns(table: pd.DataFrame, train: pd.DataFrame, origin: str) -> None:
+    if ("text_pair" in table) != ("text_pair" in train):
+        raise UserError(f"Of {origin} and the training rows, one has pairs of texts and the other single texts.")
 
 
 def _numbered(table: pd.DataFrame) -> pd.DataFrame:

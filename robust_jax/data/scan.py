@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from robust_jax.data import layouts
+from robust_jax.data import line_layouts
 from robust_jax.data.sources import Download, Source
 from robust_jax.errors import UserError, unknown
 
@@ -65,14 +65,14 @@ def load(source: Source, split: str) -> Splits:
 
 def _read(source: Source, folder: str, split: str) -> Splits:
     paths = {part: source.get(f"{folder}/tasks_{part}_{split}.txt", _ARCHIVE) for part in ("train", "test")}
-    return {part: layouts.read_scan(path, source.settings) for part, path in paths.items()}
+    return {part: line_layouts.SCAN.read(path, source.settings.encoding) for part, path in paths.items()}
 
 
 def _mcd(source: Source, split: str) -> Splits:
     if source.find(f"mcd_split/tasks_train_{split}.txt"):
         return _read(source, "mcd_split", split)
     # The indices follow the order of the published file, which the grammar does not give.
-    table = layouts.read_scan(source.get("tasks.txt", _ARCHIVE), source.settings)
+    table = line_layouts.SCAN.read(source.get("tasks.txt", _ARCHIVE), source.settings.encoding)
     indices = json.loads(source.get(f"{split}.json", _MCD_INDICES).read_bytes())
     return {part: table.iloc[indices[f"{part}Idxs"]] for part in ("train", "test")}
 

@@ -22,11 +22,20 @@ class DataSettings:
     train: str = setting("", "Your training file.")
     validation: str = setting("", "Your validation file.")
     test: str = setting("", "Your test file.")
+    tests: tuple[str, ...] = setting((), "More test sets: files or catalogue entries, each as X or NAME=X.")
+    task: str = setting(
+        "auto",
+        "What your files are for.",
+        choices=("auto", "classification", "regression", "span", "choice", "seq2seq"),
+    )
+    label_names: tuple[str, ...] = setting((), "The names of the labels 0, 1, ... in your files.")
     columns: Columns = section(Columns)
     encoding: str = setting("utf-8", "The text encoding of your files.")
     quoting: str = setting("auto", "Whether quotes enclose a table's fields.", choices=("auto", "on", "off"))
     groups: str = setting("", "Groups for scores and group methods, such as `label*genre`.")
     environments: str = setting("", "Environments for invariance methods. Unset, they are the groups.")
+    train_environments: tuple[str, ...] = setting((), "Train on these environments alone, and test on the others.")
+    shots: int = setting(0, "Train on this many rows of each class, or in all if there are no classes; 0 is all.")
     test_environment: str = setting("", "An environment to take out of training, as the split `test`.")
     holdout: str = setting("", "An environment to take out of training, as the split `holdout`, for selection.")
     validation_fraction: float = setting(

@@ -26,20 +26,32 @@ class Source:
     def __init__(self, folder_name: str, settings: DataSettings) -> None:
         self.settings = settings
         self.hashes: dict[str, str] = {}
+        self.notes: list[str] = []
         self._folder_name = folder_name
 
     def find(self, name: str) -> pathlib.Path | None:
         """The file in `data.dir` or in its subfolder for this data set, gzipped or not."""
+        for folder in self._folders():
+            for path in (folder / name, folder / pathlib.Path(name).name):  # users often drop a file's folders
+                for candidate in (path, path.with_name(path.name + ".gz")):
+                    if candidate.exists():
+                        return candidate
+        return None
+
+    def matching(self, pattern: str) -> list[str]:
+        """The names in `data.dir` that fit a glob pattern."""
+        folders = self._folders() if pattern else []
+        found = (path.relative_to(f) for f in folders for ending in ("", ".gz") for path in f.glob(pattern + ending))
+        return sorted({str(path).removesuffix(".gz") for path in found})
+
+    def _folders(self) -> list[pathlib.Path]:
         if not self.settings.dir:
-            return None
+            return []
         root = pathlib.Path(self.settings.dir).expanduser()
         if not root.is_dir():
             raise UserError(f"data.dir is {root}, which is not a folder.")
-        for path in (root / self._folder_name / name, root / name, root / pathlib.Path(name).name):
-            for candidate in (path, path.with_name(path.name + ".gz")):
-                if candidate.is_file():
-                    return candidate
-        return None
+        own = [child for child in root.iterdir() if child.name.casefold() == self._folder_name and child.is_dir()]
+        return own or [root]
 
     def get(self, name: str, download: Download | None) -> pathlib.Path:
         path = self.find(name)

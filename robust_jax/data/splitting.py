@@ -28,12 +28,17 @@ def by_split_column(table: pd.DataFrame, origin: str) -> dict[str, pd.DataFrame]
 
 
 def hold_out_fraction(dataset: Dataset, name: str, fraction: float, seed: int) -> Dataset:
-    """Moves random training rows to the split `name`. Rows with one input stay together, and train keeps each label."""
+    """Moves random training rows to the split `name`.
+
+    Rows with one input, passage or `pair_id` stay together, and training keeps each class.
+    """
     train = dataset.splits["train"]
-    inputs, distinct = pd.factorize(input_text(train))
+    passages = {"span": "text_pair", "choice": "text"}.get(dataset.task)
+    together = train[passages] if passages and train[passages].nunique() > 9 else input_text(train)
+    inputs, distinct = pd.factorize(train.get("pair_id", together))
     rank = rng.permute(inputs, len(distinct), rng.fold(seed, len(name)))
     held = rank < max(1, round(fraction * len(distinct)))
-    if "label" in train:
+    if dataset.task == "classification":
         lost = ~train["label"].isin(train["label"][~held].unique()).to_numpy()
         held &= ~np.isin(inputs, inputs[lost])
     if held.all() or not held.any():
@@ -68,3 +73,45 @@ def hold_out_environment(dataset: Dataset, name: str, environment: str) -> Datas
         splits[name] = dataset.splits["train"][inside["train"]]
     note = f"`{name}` is the environment {environment!r}, which training and validation leave out."
     return dataclasses.replace(dataset.revised(note), splits={k: v for k, v in splits.items() if len(v)})
+
+
+def train_on_environments(dataset: Dataset, seen: tuple[str, ...], tested: str) -> Dataset:
+    """Keeps only `seen` for training and validation. Test rows of those are `test_id`, and the others `test`."""
+    if not dataset.environments:
+        raise UserError("data.train_environments needs environments. Set data.environments or data.columns.group.")
+    grouping = Grouping(dataset.environments, dataset.splits["train"])
+    parts = {name: table for name, table in dataset.splits.items() if name in ("train", "validation")}
+    others = [table for name, table in dataset.splits.items() if name not in parts]
+
+    def inside(table: pd.DataFrame, wanted: tuple[str, ...]) -> np.ndarray:
+        names = grouping.names(table)
+        if names is None:
+            raise UserError(f"A split of {dataset.name} lacks the columns of {dataset.environments!r}.")
+        return names.map(labels.spelling_key).isin(map(labels.spelling_key, wanted)).to_numpy()
+
+    pool = pd.concat(others or [parts["train"][~inside(parts["train"], seen)]])
+    for table, wanted in ((parts["train"], seen), (pool, (tested,) * bool(tested))):
+        if absent := [name for name in wanted if not inside(table, (name,)).any()]:
+            raise unknown("environment", absent[0], set(pd.Series(grouping.names(table))))
+    splits = {name: table[inside(table, seen)] for name, table in parts.items()}
+    splits |= {
+        "test_id": pool[inside(pool, seen)],
+        "test": pool[inside(pool, (tested,)) if tested else ~inside(pool, seen)],
+    }
+    if splits["test"].empty:
+        raise UserError("data.train_environments leaves no environment to test on.")
+    return dataclasses.replace(
+        dataset.revised(f"Training sees only {', '.join(seen)}, and `test` is {tested or 'the other environments'}."),
+        splits={name: table for name, table in splits.items() if len(table)},
+        reported="test",
+        in_distribution="test_id" if len(splits["test_id"]) else "validation",
+    )
+
+
+def few_shot(dataset: Dataset, shots: int, seed: int) -> Dataset:
+    train = dataset.splits["train"].reset_index(drop=True)
+    classes = train["label"] if dataset.task == "classification" else pd.Series("rows", train.index)
+    if (sizes := classes.value_counts()).min() < shots:
+        raise UserError(f"data.shots is {shots}, and training has only {sizes.min()} of {sizes.idxmin()!r}.")
+    chosen = train.sample(frac=1, random_state=seed).groupby(classes).head(shots).sort_index()
+    return dataset.revised(f"Training uses {len(chosen):,} of its {len(train):,} rows.", train=chosen)

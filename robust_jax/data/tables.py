@@ -11,15 +11,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from robust_jax.data import delimited, files
+from robust_jax.data import delimited, documents, files
 from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError
+
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 def read_table(path: pathlib.Path, settings: DataSettings, score: delimited.HeaderScore) -> pd.DataFrame:
     kind = files.suffix(path)
-    if kind in (".jsonl", ".ndjson", ".json"):
-        return from_records(str(path), read_json(path, settings.encoding))
+    if kind in JSON_SUFFIXES:
+        records = (read_document if kind == ".json" else _read_json_lines)(path, settings.encoding)
+        return from_records(str(path), documents.flattened(str(path), records))
     if kind in (".parquet", ".pq"):
         return _read_parquet(path)
     if kind == ".xlsx":
@@ -54,11 +57,13 @@ def from_records(origin: str, records: Iterable[tuple[int, Any]]) -> pd.DataFram
         raise UserError(f"{origin} holds half of a surrogate pair, which is not text ({error}).") from error
 
 
-def read_json(path: pathlib.Path, encoding: str = "utf-8") -> Iterable[tuple[int, Any]]:
-    """Numbered values: a file's lines, the members of its one array, or its one document."""
-    if files.suffix(path) != ".json":
-        lines = enumerate(files.read_lines(path, encoding), 1)
-        return ((number, _parse(path, line, number)) for number, line in lines if line.strip())
+def _read_json_lines(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]]:
+    lines = enumerate(files.read_lines(path, encoding), 1)
+    return ((number, _parse(path, line, number)) for number, line in lines if line.strip())
+
+
+def read_document(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]]:
+    """Numbered JSON values: a file's lines, the members of its one array, or its one document."""
     with files.open_bytes(path) as stream:
         try:
             text = stream.read().decode(encoding).removeprefix("\ufeff")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax.data import cfq, columns, tables
+from robust_jax.data import cfq, layouts, tables
 from robust_jax.data.dataset import Dataset
 from robust_jax.data.settings import Columns, DataSettings
 from robust_jax.errors import UserError
@@ -32,12 +32,11 @@ def load(name: str, settings: DataSettings) -> Dataset:
     for split in builder.info.splits:
         origin = f"tfds:{name}, split {split}"
         table = tables.from_records(origin, enumerate(_records(builder, split), 1))
-        task = columns.task_of(table, roles)
         if "label" in table and (unlabelled := table["label"] == "").any():
             notes.append(f"Left out {unlabelled.sum():,} of the {len(table):,} rows of `{split}`: they have no label.")
             table = table[~unlabelled]
         if len(table):
-            table = columns.assign_roles(table, origin, roles, task)
+            task, table, _ = layouts.interpret(table, origin, dataclasses.replace(settings, columns=roles))
             hashes[split] = hashlib.sha256(pd.util.hash_pandas_object(table).to_numpy().tobytes()).hexdigest()
             splits[_SPLIT_NAMES.get(split, split)] = _preprocess_cfq(table) if is_cfq else table
     if "train" not in splits:
@@ -73,6 +72,11 @@ def _records(builder: Any, split: str) -> Iterator[dict[str, Any]]:
 
 
 def _plain(value: Any, class_names: list[str] | None) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item, None) for key, item in value.items()}
+    if isinstance(value, list) or np.ndim(value):
+        return [_plain(item, None) for item in value]
+    value = value.decode() if isinstance(value, bytes) else value
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if class_names and isinstance(value, int):
         return class_names[value] if value >= 0 else ""
