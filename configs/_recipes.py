@@ -4,6 +4,8 @@ from ml_collections import ConfigDict
 
 from robust_jax import default_config
 
+SMALL_BERT = "google/bert_uncased_L-2_H-128_A-2"
+
 
 def laptop(data: str, steps: int) -> ConfigDict:
     """A small GRU with attention, and an optimizer that suits a few thousand small batches."""
@@ -25,4 +27,16 @@ def laptop(data: str, steps: int) -> ConfigDict:
 
 def relative_universal(config: ConfigDict) -> ConfigDict:
     config.model.update(positions="relative", shared_layers=True, embedding_scale="none")
+    return config
+
+
+def classifier(data: str, model: str, steps: int) -> ConfigDict:
+    """Any task with an encoder. The rates suit small models: a base-size one wants about 2e-5."""
+    config = default_config({"data.name": data, "model.name": model, "steps": steps, "batch_size": 32})
+    config.optimizer.update(schedule="linear", warmup_steps=steps // 10, weight_decay=0.01, clip_norm=1.0)
+    if model in ("bag", "convnet", "lstm", "transformer"):
+        config.model.update(dropout=0.3, layers=1, min_count=2)
+        config.optimizer.learning_rate = 3e-3
+    else:
+        config.optimizer.learning_rate = 3e-4 if model == SMALL_BERT else 5e-5
     return config

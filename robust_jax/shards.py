@@ -13,6 +13,10 @@ class Shards:
 
     axis: str | None = None
 
+    @property
+    def count(self) -> int:
+        return 1 if self.axis is None else int(jax.lax.axis_size(self.axis))
+
     def sum(self, tree: Tree) -> Tree:
         return tree if self.axis is None else jax.lax.psum(tree, self.axis)
 

@@ -5,14 +5,18 @@ import json
 import os
 import pathlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import filelock
 import platformdirs
 
 from robust_jax.errors import UserError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 FORMAT = 1
+_ROWS_PER_WRITE = 50_000
 LOCK_NAME = ".lock"
 
 
@@ -60,6 +64,14 @@ def write_lines(path: pathlib.Path, rows: Iterable[Mapping[Any, Any]]) -> None:
     with atomic(path) as stream:
         for row in rows:
             stream.write(json.dumps(row, ensure_ascii=False).encode() + b"\n")
+
+
+def write_table(path: pathlib.Path, table: "pd.DataFrame") -> None:
+    """As JSON Lines."""
+    with atomic(path) as stream:
+        for start in range(0, len(table), _ROWS_PER_WRITE):
+            piece = table.iloc[start : start + _ROWS_PER_WRITE]
+            stream.write(piece.to_json(orient="records", lines=True, force_ascii=False).encode())
 
 
 def read_lines(path: pathlib.Path) -> Iterator[dict[str, Any]]:

@@ -2,11 +2,21 @@
 
 from typing import Any
 
-from flax import struct
+import jax
+from flax import struct, traverse_util
 
 Array = Any  # NumPy on the host, JAX on a device
 Tree = Any
 MASKED = -1e9  # the logit of an impossible class: finite, so that no gradient becomes NaN
+
+
+def flat(params: Tree) -> dict[str, Array]:
+    """Weights by path, such as `head/kernel`."""
+    return dict(traverse_util.flatten_dict(params, sep="/"))
+
+
+def nested(weights: dict[str, Array]) -> Tree:
+    return traverse_util.unflatten_dict(weights, sep="/")
 
 
 class Tokens(struct.PyTreeNode):
@@ -23,8 +33,8 @@ class Tokens(struct.PyTreeNode):
 class Batch(struct.PyTreeNode):
     """One block of examples, as a network sees it.
 
-    The sequences of one example share a row in every stream. `columns` has one entry per example, and always holds
-    `slot`: the example's place in the global batch, or -1 for a filler.
+    The first stream is the input. A source and its target share a row. `columns` has one entry per example, and always
+    holds `slot`: the example's place in the global batch, or -1 for a filler.
     """
 
     streams: dict[str, Tokens]
@@ -39,3 +49,8 @@ class Outputs(struct.PyTreeNode):
     owners: Array  # [unit], the example that it belongs to
     weights: Array  # [unit], its share of that example's loss; 0 for padding
     features: Array  # [example, feature]
+    penalty: Array = None  # [unit], which a criterion may add to the loss
+
+    def per_example(self, values: Array) -> Array:
+        """Sums a value over each example's units."""
+        return jax.ops.segment_sum(values, self.owners, len(self.features))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from robust_jax.algorithms.context import Step
+from robust_jax.algorithms.parts import Part, Start
 from robust_jax.settings import Range, setting
 from robust_jax.types import Array, Tree
 
@@ -25,18 +26,18 @@ class Learner(struct.PyTreeNode):
     algorithm_state: Tree
 
 
-class Algorithm(struct.PyTreeNode):
-    """An update rule. Its fields, declared with `setting`, become the config keys `<method>.<field>`.
+class Algorithm(Part):
+    """An update rule. Most define only `loss`. Those that do not descend on one loss override `update`."""
 
-    Most algorithms define only `loss`. Those that do not descend on one loss override `update`.
-    """
-
-    needs: ClassVar[str | None] = None  # "groups" or "environments": what fills the batch's `group` column
     separate_environments: ClassVar[bool] = False  # whether each environment gets a forward pass of its own
 
-    def init(self, group_sizes: Array) -> Tree:
+    def init(self, start: Start) -> Tree:
         """The state that `loss` gets at the first step."""
         return None
+
+    def init_params(self, start: Start) -> dict[str, Tree]:
+        """Weights to train beside the model's, by their names in `params`."""
+        return {}
 
     def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
         raise NotImplementedError
@@ -58,12 +59,15 @@ class AnnealedPenalty(Algorithm):
     """
 
     needs = "environments"
+    early_weight: ClassVar[float] = 1.0
 
     penalty_weight: float = setting(100.0, "The penalty's weight after annealing.", search=Range(0.1, 1e5))
-    anneal_steps: int = setting(500, "Steps with weight 1.", high=2**31 - 1, search=Range(10, 1000))
+    anneal_steps: int = setting(
+        500, "Steps before the penalty gets its weight.", high=2**31 - 1, search=Range(10, 1000)
+    )
 
     def weight(self, step: Step) -> Array:
-        return jnp.where(step.number < self.anneal_steps, 1.0, self.penalty_weight)
+        return jnp.where(step.number < self.anneal_steps, self.early_weight, self.penalty_weight)
 
     def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
         restart = step.number == self.anneal_steps

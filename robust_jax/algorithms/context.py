@@ -6,12 +6,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 
+from robust_jax.algorithms.criterion import Criterion
 from robust_jax.optim import Optimizer
 from robust_jax.rng import Noise
 from robust_jax.shards import Shards
-from robust_jax.types import Array, Batch, Outputs, Tree
+from robust_jax.types import Array, Batch, Outputs, Tokens, Tree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,9 +23,12 @@ class Step:
     """
 
     number: Array
+    progress: Array  # from 0 to 1 over the run
     group_sizes: Array  # in the training set
     batch: Batch
     network: Callable[[Tree, Batch, Noise], Outputs]
+    embedding_width: int
+    criterion: Criterion
     noise: Noise
     optimizer: Optimizer
     learning_rate: Array
@@ -35,6 +38,39 @@ class Step:
         """A value for each example, in the order of `forward`'s."""
         values = self.batch.columns[name]
         return values.reshape(-1, *values.shape[4:])
+
+    def unit_column(self, name: str) -> Array:
+        """A column [example, unit, class], in the shape of the logits."""
+        values = self.batch.columns[name]
+        return values.reshape(-1, values.shape[-1])
+
+    @property
+    def size(self) -> Array:
+        """The number of examples."""
+        return self.shards.sum((self.column("slot") >= 0).sum())
+
+    def gathered(self, values: Array) -> Array:
+        """Every shard's values, in the order of their slots, and then zeros."""
+        slots = self.column("slot")
+        return self.shards.sum(jax.ops.segment_sum(values, slots, len(slots) * self.shards.count))
+
+    @property
+    def tokens(self) -> Tokens:
+        """The input."""
+        return self.batch.streams[min(self.batch.streams)]
+
+    def with_tokens(self, **extras: Array) -> "Step":
+        """This step with more values for the input's tokens, such as the embeddings' `gate` or `delta`."""
+        changed = {min(self.batch.streams): self.tokens.replace(extras={**self.tokens.extras, **extras})}
+        return dataclasses.replace(self, batch=self.batch.replace(streams={**self.batch.streams, **changed}))
+
+    def sequence_sums(self, values: Array) -> Array:
+        """At each of the input's tokens, the sum of `values` over its sequence."""
+
+        def in_block(x: Array, segments: Array) -> Array:
+            return jax.ops.segment_sum(x.ravel(), segments.ravel(), self.tokens.starts.shape[-1])[segments]
+
+        return jnp.vectorize(in_block, signature="(r,c),(r,c)->(r,c)")(values, self.tokens.segments)
 
     def forward(self, params: Tree) -> Outputs:
         def run(block: Batch) -> Outputs:
@@ -50,15 +86,13 @@ class Step:
         slots = self.batch.columns["slot"]
         first_examples = jnp.arange(0, slots.size, slots.shape[-1]).reshape(*slots.shape[:-1], 1)
         outputs = outputs.replace(owners=outputs.owners + first_examples)
-        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[4:]), outputs)
+        return self.criterion.adjust(jax.tree.map(lambda x: x.reshape(-1, *x.shape[4:]), outputs), params, self)
 
     def losses(self, outputs: Outputs) -> Array:
-        """Each example's loss: cross-entropy, or squared error for regression, averaged over its units."""
-        if jnp.issubdtype(outputs.targets.dtype, jnp.floating):
-            per_unit = (outputs.logits[:, 0] - outputs.targets) ** 2
-        else:
-            per_unit = optax.softmax_cross_entropy_with_integer_labels(outputs.logits, outputs.targets)
-        return jax.ops.segment_sum(per_unit * outputs.weights, outputs.owners, len(outputs.features))
+        """Each example's loss under the criterion, averaged over its units."""
+        per_unit = self.criterion.unit_losses(outputs, self)
+        per_unit = per_unit if outputs.penalty is None else per_unit + outputs.penalty
+        return outputs.per_example(per_unit * outputs.weights)
 
     def mean(self, values: Array) -> Array:
         real = self.column("slot") >= 0
@@ -68,9 +102,12 @@ class Step:
     def group_means(self, values: Array, where: Array = True) -> tuple[Array, Array]:
         """Each group's mean of `values`, 0 for an absent group, and which groups are present."""
         counted = (self.column("slot") >= 0) & where
-        pairs = jnp.where(counted[:, None], jnp.stack([values, jnp.ones_like(values)], axis=1), 0)
-        totals, counts = self.shards.sum(jax.ops.segment_sum(pairs, self.column("group"), len(self.group_sizes))).T
-        return totals / jnp.maximum(counts, 1), counts > 0
+        rows = jnp.where(
+            counted[:, None], jnp.pad(values.reshape(len(values), -1), ((0, 0), (0, 1)), constant_values=1), 0
+        )
+        totals = self.shards.sum(jax.ops.segment_sum(rows, self.column("group"), len(self.group_sizes)))
+        means = totals[:, :-1] / jnp.maximum(totals[:, -1:], 1)
+        return means.reshape(-1, *values.shape[1:]), totals[:, -1] > 0
 
     def risk(self, params: Tree) -> Array:
         return self.mean(self.losses(self.forward(params)))
@@ -86,6 +123,12 @@ class Step:
     @property
     def environments(self) -> int:
         return int(self.batch.columns["slot"].shape[1])
+
+    @property
+    def environment_members(self) -> Array:
+        """One-hot [example, environment]."""
+        parts = jnp.indices(self.batch.columns["slot"].shape)[1]
+        return jax.nn.one_hot(parts.ravel(), self.environments)
 
     def environment(self, index: Array) -> "Step":
         """This step, seeing only one environment's part of the batch."""

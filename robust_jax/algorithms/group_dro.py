@@ -5,8 +5,9 @@ import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.context import Step
+from robust_jax.algorithms.parts import Start
 from robust_jax.settings import Range, setting
-from robust_jax.types import Array, Tree
+from robust_jax.types import Tree
 
 
 class GroupDro(Algorithm):
@@ -21,8 +22,8 @@ class GroupDro(Algorithm):
     step_size: float = setting(0.01, "How fast weight moves to the groups with high loss.", search=Range(1e-3, 1e-1))
     adjustment: float = setting(0.0, "C in the bonus C / sqrt(training size) that favours small groups.")
 
-    def init(self, group_sizes: Array) -> Tree:
-        return jax.nn.log_softmax(jnp.zeros(len(group_sizes)))
+    def init(self, start: Start) -> Tree:
+        return jax.nn.log_softmax(jnp.zeros(len(start.group_sizes)))
 
     def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
         risks, _ = step.group_means(step.losses(step.forward(params)))

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import pandas as pd
 import tabulate
 
-from robust_jax import storage
+from robust_jax.cli import outputs
 from robust_jax.config import schema, values
 from robust_jax.data import divergence
 from robust_jax.data.catalogue import CATALOGUE
@@ -18,7 +18,7 @@ from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError
 
 
-def data_list(arguments: argparse.Namespace) -> None:
+def list_catalogue(arguments: argparse.Namespace) -> None:
     rows = [(name, entry.task, entry.description) for name, entry in CATALOGUE.items()]
     print(
         tabulate.tabulate(
@@ -28,7 +28,7 @@ def data_list(arguments: argparse.Namespace) -> None:
     )
 
 
-def data_export(arguments: argparse.Namespace) -> None:
+def export(arguments: argparse.Namespace) -> None:
     settings = _settings(arguments)
     dataset = load_given_splits(settings)
     dataset = load_dataset(settings) if "train" in dataset.splits else dataset
@@ -36,11 +36,11 @@ def data_export(arguments: argparse.Namespace) -> None:
     print("\n".join(dataset.notes), file=sys.stderr)
 
 
-def data_divergence(arguments: argparse.Namespace) -> None:
+def measure(arguments: argparse.Namespace) -> None:
     _print_divergences(_sequences(load_dataset(_settings(arguments))).splits)
 
 
-def data_split(arguments: argparse.Namespace) -> None:
+def split(arguments: argparse.Namespace) -> None:
     settings = _settings(arguments)
     table = _sequences(load_given_splits(settings)).splits["train"]
     in_test = divergence.maximum_divergence_split(table, arguments.test_fraction, settings.seed)
@@ -63,12 +63,9 @@ def _sequences(dataset: Dataset) -> Dataset:
 
 
 def _write(splits: Mapping[str, pd.DataFrame], arguments: argparse.Namespace) -> None:
-    paths = {name: pathlib.Path(arguments.out).expanduser() / f"{name}.jsonl" for name in splits}
-    if taken := [path for path in paths.values() if path.exists()]:
-        raise UserError(f"{taken[0]} exists. Remove it, or use another --out.")
+    paths = {name: outputs.new_table(pathlib.Path(arguments.out) / f"{name}.jsonl") for name in splits}
     for name, table in splits.items():
-        storage.write_lines(paths[name], table.to_dict("records"))
-        print(f"{paths[name]}: {len(table):,} rows")
+        outputs.write(paths[name], table)
 
 
 def _print_divergences(splits: Mapping[str, pd.DataFrame]) -> None:

@@ -19,6 +19,8 @@ def set_up() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(storage.cache_folder() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it warns that it finds no PyTorch
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not sys.stderr.isatty())))
     if not flags.FLAGS["verbosity"].present:
         absl.logging.set_verbosity(absl.logging.ERROR)  # Orbax reports every step of a save
     ours = logging.getLogger("robust_jax")

@@ -1,13 +1,16 @@
 """Every config key, and the typed settings that a config's values make."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from robust_jax import limits
-from robust_jax.algorithms.base import Algorithm
 from robust_jax.data.settings import DataSettings
-from robust_jax.methods.registry import METHODS
+from robust_jax.methods.assembly import Assembly
+from robust_jax.methods.registry import METHODS, part_names
+from robust_jax.methods.stage import BiasSettings
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.optim import Optimizer
 from robust_jax.refine.augmentation import AugmentSettings
@@ -40,10 +43,11 @@ class SweepSettings:
 
 @dataclasses.dataclass(frozen=True)
 class Settings(LoopSettings):
-    method: str = setting("erm", "The training method.")
+    method: str = setting("erm", "The training method, or several joined by +, as in eiil+irm.")
     imports: tuple[str, ...] = setting((), "Your Python files to run first, such as one that registers a method.")
     data: DataSettings = section(DataSettings)
     augment: AugmentSettings = section(AugmentSettings)
+    bias: BiasSettings = section(BiasSettings)
     model: ModelSettings = section(ModelSettings)
     decode: DecodeSettings = section(DecodeSettings)
     optimizer: Optimizer = section(Optimizer)
@@ -51,11 +55,14 @@ class Settings(LoopSettings):
     sweep: SweepSettings = section(SweepSettings)
 
 
-def fields() -> dict[str, dataclasses.Field[Any]]:
-    found = dict(_walk(Settings, ""))
-    for name, method in METHODS.items():
-        found |= _walk(method.algorithm, f"{name}.")
-    return found
+def fields() -> Mapping[str, dataclasses.Field[Any]]:
+    parts: Any = tuple((name, method.part) for name, method in METHODS.items())
+    return _fields(parts)
+
+
+@functools.lru_cache(maxsize=1)
+def _fields(parts: tuple[tuple[str, Any], ...]) -> Mapping[str, dataclasses.Field[Any]]:
+    return dict(itertools.chain(_walk(Settings, ""), *(_walk(part, f"{name}.") for name, part in parts)))
 
 
 def defaults() -> Values:
@@ -71,7 +78,9 @@ def changes(values: Mapping[str, Any]) -> Values:
 
 def of_one_run(values: Mapping[str, Any]) -> Values:
     """Without the keys of sweeps and of other methods."""
-    foreign = ({*METHODS} - {values.get("method", Settings.method)}) | {"sweep"}
+    named = values.get("method", Settings.method).split("+")
+    known = [name for name in named if name in METHODS]  # a report may not have run the file that registers one
+    foreign = ({*METHODS} - {*part_names("+".join(known) or "erm")}) | {"sweep"}
     return {key: value for key, value in values.items() if key.partition(".")[0] not in foreign}
 
 
@@ -85,8 +94,8 @@ def settings_of(values: Values) -> Settings:
     return _build(Settings, "", values)
 
 
-def algorithm_of(values: Values) -> Algorithm:
-    return _build(METHODS[values["method"]].algorithm, f"{values['method']}.", values)
+def assembly_of(values: Values) -> Assembly:
+    return Assembly({name: _build(METHODS[name].part, f"{name}.", values) for name in part_names(values["method"])})
 
 
 def _walk(kind: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Field[Any]]]:

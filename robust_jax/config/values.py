@@ -10,7 +10,7 @@ from typing import Any
 from robust_jax.config import schema
 from robust_jax.config.schema import SPACE, Values
 from robust_jax.errors import UserError, unknown
-from robust_jax.methods.registry import METHODS
+from robust_jax.methods.registry import METHODS, part_names
 from robust_jax.settings import Range
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -29,8 +29,7 @@ def checked(given: Mapping[str, Any]) -> Values:
         else:
             values[key] = _scalar(key, value, fields[key], type(fields[key].default))
     for method in (values["method"], *values["sweep.methods"]):
-        if method not in METHODS:
-            raise unknown("method", method, METHODS)
+        part_names(method)
     return values
 
 
@@ -69,7 +68,8 @@ def _unknown_key(key: str, fields: Mapping[str, Any]) -> UserError:
 
 def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
-        return [item.strip(" '\"") for item in value.strip(" ()[]").split(",") if item.strip()]
+        bare = value.strip()[1:-1] if value.strip().startswith(("(", "[")) else value
+        return [item.strip(" '\"") for item in bare.split(",") if item.strip()]
     return list(value) if isinstance(value, tuple | list | range) else [value]
 
 

@@ -50,7 +50,12 @@ def counterfactual_sentiment(source: Source, variant: str) -> Splits:
         return pairs(part) if variant == "both" else _read(source, f"sentiment/orig/{part}.tsv")
 
     tests = {"test_id": _read(source, "sentiment/orig/test.tsv"), "test": _read(source, "sentiment/new/test.tsv")}
-    return {"train": seen("train"), "validation": seen("dev"), **tests, "pairs": pairs("test")}
+    splits = {"train": seen("train"), "validation": seen("dev"), **tests, "pairs": pairs("test")}
+    if variant == "both":
+        return splits
+    train, paired = splits["train"], pairs("train")
+    ids = train["text"].map(paired.drop_duplicates("text").set_index("text")["pair_id"])
+    return {**splits, "train": train.assign(pair_id=ids), "revisions": paired[~paired["text"].isin(train["text"])]}
 
 
 def counterfactual_nli(source: Source, variant: str) -> Splits:
@@ -66,6 +71,7 @@ def counterfactual_nli(source: Source, variant: str) -> Splits:
     kept, test = 2 if variant == "both" else 1, sides("test")
     seen = {"train": pd.concat(sides("train")[:kept]), "validation": pd.concat(sides("dev")[:kept])}
     unpaired = [side.drop(columns="pair_id") for side in test]
+    seen |= {"revisions": sides("train")[1]} if variant == "original" else {}
     return {**seen, "test_id": unpaired[0], "test": unpaired[1], "pairs": pd.concat(test)}
 
 

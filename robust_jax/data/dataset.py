@@ -23,6 +23,7 @@ class Dataset:
     hashes: dict[str, str] = dataclasses.field(default_factory=dict)  # of the files that it was read from
     notes: tuple[str, ...] = ()  # what users must know about these rows
     extra_tests: tuple[str, ...] = ()  # the splits that `data.tests` added
+    revisions: pd.DataFrame | None = None  # edited training rows, by `pair_id`, for the methods that ask for them
 
     def revised(self, note: str, **splits: pd.DataFrame) -> "Dataset":
         return dataclasses.replace(self, splits={**self.splits, **splits}, notes=(*self.notes, note))

@@ -43,6 +43,7 @@ class Encoded:
     columns: dict[str, np.ndarray]  # one entry per example
     rows: np.ndarray  # the table row that each example came from
     truncated: int = 0  # rows longer than the model's limit
+    characters: Ragged = Ragged.of(ids=[])  # for spans: where each token's text begins and ends
 
     def __len__(self) -> int:
         return len(self.rows)

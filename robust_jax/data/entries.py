@@ -63,6 +63,7 @@ class Entry:
                 source.notes += [note for part in parts for note in part.notes]
                 joined = pd.concat(part.table for part in parts)
                 splits[split] = joined.drop_duplicates() if len(parts) > 1 else joined
+        revisions = splits.pop("revisions", None)
         dataset = Dataset(
             f"{name}:{argument}" if argument else name,
             self.task,
@@ -74,5 +75,6 @@ class Entry:
             self.in_distribution,
             source.hashes,
             (*self.notes, *source.notes),
+            revisions=revisions,
         )
         return self.prepare(dataset, settings.seed) if self.prepare and not only_reported else dataset

@@ -59,14 +59,23 @@ def match_labels(table: pd.DataFrame, known: list[str], origin: str) -> pd.DataF
         others = [
             label for label in given if is_not_entailment(label) or (two_way and _meaning(label) in _NOT_ENTAILED)
         ]
-        matches |= {label: two_way or others[0] for label in others}
+        matches |= dict.fromkeys(others, two_way or next(iter(others), ""))
     if len(unseen := table["label"][~table["label"].isin(matches)]):
         mend = "Name the numbers with data.label_names" if unseen.iloc[0].isdecimal() else "Correct it"
         raise UserError(
-            f"{origin}, line {unseen.index[0]}: the label {unseen.iloc[0]!r} is not in training, which has "
+            f"{origin}, line {unseen.index[0]}: the label {unseen.iloc[0]!r} is not among the model's, which are "
             f"{', '.join(known):.200}. {mend}, or add training rows with it."
         )
     return table.assign(label=table["label"].map(matches))
+
+
+def in_order_of(published: list[str], names: list[str]) -> list[str] | None:
+    """`names`, each at the place of the published label that means the same, if that accounts for all."""
+    for key in (_meaning, _polarity):
+        ours = {key(name): name for name in names}
+        if sorted(map(key, published)) == sorted(map(key, names)) == sorted(ours):
+            return [ours[key(label)] for label in published]
+    return None
 
 
 def is_not_entailment(label: str) -> bool:

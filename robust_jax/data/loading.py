@@ -66,11 +66,11 @@ def load_dataset(settings: DataSettings) -> Dataset:
 def load_rows(what: str, settings: DataSettings, task: str, labelled: bool = True) -> Dataset:
     """A file, or the reported split of a named data set, as a data set whose one split is `test`."""
     if is_named(what):
-        named = DataSettings(what, settings.dir, seed=settings.seed)
-        if what.startswith("tfds:") or _own_markers(named):
-            found = load_dataset(named)
+        chosen = DataSettings(what, settings.dir, seed=settings.seed)
+        if what.startswith("tfds:") or _own_markers(chosen):
+            found = load_dataset(chosen)
         else:
-            found = CATALOGUE[what.partition(":")[0]].load(named, only_reported=True)
+            found = CATALOGUE[what.partition(":")[0]].load(chosen, only_reported=True)
         if labelled and found.task != task:
             raise UserError(f"{what} is for {found.task}, and the model is for {task}.")
         return dataclasses.replace(found, splits={"test": found.splits[found.reported]}, reported="test")
@@ -80,19 +80,25 @@ def load_rows(what: str, settings: DataSettings, task: str, labelled: bool = Tru
     return Dataset(path.name, task, {"test": _numbered(rows.table)}, hashes=hashes, notes=rows.notes)
 
 
+def named(test: str) -> tuple[str, str]:
+    """A test set's name and what it is, from NAME=X or X."""
+    if given := re.fullmatch(r"(\w+)=(.+)", test):
+        return given[1], given[2]
+    return re.sub(r"\W+", "_", pathlib.Path(test).name.partition(".")[0]), test
+
+
 def _own_markers(settings: DataSettings) -> tuple[float, ...]:
     entry = None if settings.train else CATALOGUE.get(settings.name.partition(":")[0])
     return entry.markers if entry else ()
 
 
 def _with_test(dataset: Dataset, test: str, settings: DataSettings) -> Dataset:
-    named = re.fullmatch(r"(\w+)=(.+)", test)
-    found = load_rows(named[2] if named else test, settings, dataset.task)
-    name = named[1] if named else re.sub(r"\W+", "_", found.name.partition(".")[0])
+    name, what = named(test)
+    found = load_rows(what, settings, dataset.task)
     if name in (*dataset.splits, *VALIDATION_SPLITS):
         raise UserError(f"data.tests: the name {name!r} is taken. Give another, as in NAME={test}.")
     table, train = found.splits["test"], dataset.splits["train"]
-    _check_columns(table, train, found.name)
+    check_columns(table, train, found.name)
     if dataset.task == "classification":
         table = labels.match_labels(table, sorted(train["label"].unique()), found.name)
     return dataclasses.replace(
@@ -121,7 +127,7 @@ def _from_files(settings: DataSettings) -> Dataset:
         splits = splitting.by_split_column(splits["train"], settings.train)
     for split, path in list(paths.items())[1:]:
         rows = layouts.read_file(path, dataclasses.replace(settings, task=task), training=False)
-        _check_columns(rows.table, train, str(path))
+        check_columns(rows.table, train, str(path))
         splits[split], notes = _numbered(rows.table), (*notes, *rows.notes)
     if task == "classification":
         splits = labels.unify_labels(splits, {split: given[split] or settings.train for split in splits})
@@ -130,7 +136,7 @@ def _from_files(settings: DataSettings) -> Dataset:
     return Dataset(paths["train"].name, task, splits, groups, breakdowns=breakdowns, hashes=hashes, notes=notes)
 
 
-def _check_columns(table: pd.DataFrame, train: pd.DataFrame, origin: str) -> None:
+def check_columns(table: pd.DataFrame, train: pd.DataFrame, origin: str) -> None:
     if ("text_pair" in table) != ("text_pair" in train):
         raise UserError(f"Of {origin} and the training rows, one has pairs of texts and the other single texts.")
 

@@ -1,6 +1,7 @@
 """Gives rows of extractive and multiple-choice questions their agreed columns.
 
 Extractive: `text` is the question, `text_pair` the passage, `label` the answer to train on, at `answer_start`.
+`answer_sentence` says whether that lies in the `first` sentence or a `later` one.
 Choice: `text` is the passage, `text_pair` the question, `options` a JSON list, and `label` the right option.
 In both, `answers` is a JSON list of every right answer.
 """
@@ -10,6 +11,7 @@ import re
 import string
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robust_jax.data.columns import OPTION_COLUMN, OPTION_LISTS
@@ -17,16 +19,22 @@ from robust_jax.errors import UserError
 
 _ADDED_SENTENCE = re.compile(r"-high-conf(-turk\d+)?$")  # how adversarial SQuAD names a question's variants
 
+_SENTENCE_END = re.compile(r"(?:(?<!\b[A-Z])(?<!\b[DMS][rt])[.!?][\"')\]]?\s|\n)\s*(?=[A-Z\"])")
+
+
+def sentence_starts(passage: str) -> np.ndarray:
+    return np.array([0, *(match.end() for match in _SENTENCE_END.finditer(passage))])
+
 
 def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame:
     if labelled and "label" not in table and "answers" not in table:
         raise UserError(f"{origin} has no answer column. Set data.columns.label, or add `answer` or `answers`.")
     rows = []
     cells = table.reindex(columns=["text_pair", "label", "answers", "answer_start"], fill_value="")
-    for line, passage, answer, listed, offset in cells.itertuples():
+    for line, passage, label, listed, stated in cells.itertuples():
         texts, offsets = _answers(listed, f"{origin}, line {line}")
-        if not answer and texts:
-            answer, offset = texts[0], str(offsets[0]) if offsets else offset
+        answer = label or next(iter(texts), "")
+        offset = str(offsets[0]) if offsets and not label else stated
         given = re.fullmatch(r"(\d+)(\.0)?", offset)
         start = -1 if not answer else int(given[1]) if given else _first_mention(answer, passage)
         start += len(passage[start:]) - len(passage[start:].lstrip()) if start >= 0 else 0
@@ -38,8 +46,9 @@ def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame
             raise UserError(
                 f"{origin}, line {line}{name}: the answer {answer!r} is not {where or 'in the passage'}. Mend it."
             )
-        rows.append((answer.strip(), start, json.dumps(texts or [answer] * bool(answer), ensure_ascii=False)))
-    table = table.assign(**pd.DataFrame(rows, table.index, ["label", "answer_start", "answers"]))
+        sentence = "none" if start < 0 else "later" if _SENTENCE_END.search(passage, 0, start + 1) else "first"
+        rows.append((answer.strip(), start, json.dumps(texts or [answer] * bool(answer), ensure_ascii=False), sentence))
+    table = table.assign(**pd.DataFrame(rows, table.index, ["label", "answer_start", "answers", "answer_sentence"]))
     if "id" in table and (originals := table["id"].str.replace(_ADDED_SENTENCE, "", regex=True)).ne(table["id"]).any():
         return table.assign(variant_of=originals)
     return table

@@ -17,14 +17,17 @@ class Sampler:
     With all examples in one group this is plain shuffling, epoch after epoch.
     """
 
-    groups: np.ndarray  # each example's group, numbered from 0 with no gaps
+    groups: np.ndarray  # each entry's group, numbered from 0 with no gaps
     batch_size: int
     groups_per_batch: int
+    entries: np.ndarray | None = None  # the example that each entry is, if some are left out or repeated
+    partners: np.ndarray | None = None  # if set, each odd slot holds the partner of the example before it
 
     @functools.cached_property
     def _members(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         sizes = np.bincount(self.groups)
-        return np.argsort(self.groups, kind="stable"), np.cumsum(sizes) - sizes, sizes
+        order = np.argsort(self.groups, kind="stable")
+        return order if self.entries is None else self.entries[order], np.cumsum(sizes) - sizes, sizes
 
     @functools.cached_property
     def shares(self) -> np.ndarray:
@@ -43,7 +46,10 @@ class Sampler:
         within_share = np.arange(self.batch_size) - np.searchsorted(self.shares, self.shares)
         largest_share = -(-self.batch_size // self.groups_per_batch)
         epoch, place = np.divmod(rounds * largest_share + within_share, sizes[group])
-        return members[firsts[group] + rng.permute(place, sizes[group], rng.fold(seed, _EXAMPLE_ORDER, group, epoch))]
+        drawn = members[firsts[group] + rng.permute(place, sizes[group], rng.fold(seed, _EXAMPLE_ORDER, group, epoch))]
+        if self.partners is not None:
+            drawn[:, 1::2] = self.partners[drawn[:, :-1:2]]
+        return drawn
 
 
 def deal_slots(parts: np.ndarray, shards: int, microbatches: int = 1) -> np.ndarray:

@@ -18,7 +18,13 @@ NAME = "config.json"
 _PACKAGES = ("robust_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pandas", "tokenizers")
 
 
-def write(folder: pathlib.Path, values: schema.Values, dataset: Dataset, device_count: int) -> None:
+def write_or_check(folder: pathlib.Path, values: schema.Values, dataset: Dataset, model_hash: str) -> None:
+    if (folder / NAME).exists():
+        check(folder, values, dataset)  # another command may have got here first
+        if storage.read_record(folder / NAME)["model_hash"] != model_hash:
+            raise UserError(f"The weights of {values['model.name']} have changed since {folder} was started.")
+        return
+    device_count = values["parallel.devices"] or jax.device_count()
     record = {
         "config": schema.of_one_run(values),
         "data": {
@@ -26,10 +32,12 @@ def write(folder: pathlib.Path, values: schema.Values, dataset: Dataset, device_
             "task": dataset.task,
             "reported": dataset.reported,
             "in_distribution": dataset.in_distribution,
+            "extra_tests": dataset.extra_tests,
             "rows": {name: len(table) for name, table in dataset.splits.items()},
             "hashes": dataset.hashes,
             "notes": dataset.notes,
         },
+        "model_hash": model_hash,
         "versions": {
             "python": platform.python_version(),
             **{name: importlib.metadata.version(name) for name in _PACKAGES},

@@ -1,4 +1,4 @@
-"""Starts or resumes a run, and writes its predictions and results."""
+"""Starts or resumes a run, and writes its model, predictions and results."""
 
 import logging
 import pathlib
@@ -11,19 +11,32 @@ from robust_jax.config import schema
 from robust_jax.data.dataset import VALIDATION_SPLITS
 from robust_jax.errors import DivergedError
 from robust_jax.experiment import record
+from robust_jax.experiment.lab import StageRunner
 from robust_jax.experiment.setup import Prepared, Workshop
+from robust_jax.tasks import saving, scoring
 from robust_jax.training import loop
-from robust_jax.training.trainer import Trainer
 from robust_jax.types import Tree
 
-RESULTS, FAILURE = "results.json", "failure.json"
+RESULTS, FAILURE, MODEL, STAGES = "results.json", "failure.json", "model", "stages"
+
 _log = logging.getLogger(__name__)
 
 
+def check(values: schema.Values, workshop: Workshop) -> None:
+    """Refuses what cannot work, and writes nothing."""
+    trainer = workshop.trainer(values)
+    StageRunner(values, workshop.prepare(values), pathlib.Path()).check()
+    trainer.check()
+
+
 def run(
-    values: schema.Values, folder: pathlib.Path, workshop: Workshop | None = None, title: str = ""
+    values: schema.Values,
+    folder: pathlib.Path,
+    workshop: Workshop | None = None,
+    title: str = "",
+    stages: pathlib.Path | None = None,
 ) -> dict[str, Any]:
-    """Returns what `results.json` holds."""
+    """Returns what `results.json` holds. A sweep's runs share their folder of `stages`."""
     workshop = workshop or Workshop()
     settings = schema.settings_of(values)
     dataset = workshop.dataset(settings.data)
@@ -31,22 +44,36 @@ def run(
         record.check(folder, values, dataset)
         if (folder / RESULTS).exists():
             return storage.read_record(folder / RESULTS)
-    trainer, prepared = workshop.trainer(values), workshop.prepare(settings)
-    trainer.check()
+    check(values, workshop)
+    prepared = workshop.prepare(values)
     with storage.claim(folder, record.NAME):
-        if (folder / record.NAME).exists():
-            record.check(folder, values, dataset)  # another command may have got here first
-        else:
-            record.write(folder, values, dataset, trainer.devices.count)
+        record.write_or_check(folder, values, dataset, prepared.task.fingerprint)
         _write_learned(folder, prepared)
+        lab = StageRunner(values, prepared, stages or folder / STAGES)
         try:
-            results = _train_and_score(trainer, prepared, folder, title or settings.method)
+            results = _train_and_score(values, workshop, lab, folder, title or settings.method)
         except DivergedError as error:
             storage.write_record(folder / FAILURE, {"message": str(error)})
             raise
         (folder / FAILURE).unlink(missing_ok=True)
         storage.write_record(folder / RESULTS, {"method": settings.method, "seed": settings.seed, **results})
     return storage.read_record(folder / RESULTS)
+
+
+def refined_rows(values: schema.Values, folder: pathlib.Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The rows that the method would train on, each as often as it would, and what its stages found."""
+    workshop = Workshop()
+    check(values, workshop)
+    prepared = workshop.prepare(values)
+    with storage.claim(folder, record.NAME):
+        record.write_or_check(folder, values, prepared.dataset, prepared.task.fingerprint)
+        lab = StageRunner(values, prepared, folder / STAGES)
+        plan = lab.before(workshop.plan(values))
+    by_row = pd.DataFrame({"count": plan.counts, "group": plan.groups}).groupby(plan.examples.rows).max()
+    rows = prepared.train.iloc[by_row.index]
+    if schema.assembly_of(values).infers_groups:
+        rows = rows.assign(inferred_group=by_row["group"].to_numpy())
+    return rows.loc[rows.index.repeat(by_row["count"])], lab.findings
 
 
 def _write_learned(folder: pathlib.Path, prepared: Prepared) -> None:
@@ -59,12 +86,15 @@ def _write_learned(folder: pathlib.Path, prepared: Prepared) -> None:
         _log.warning("Rows longer than the model's limit are cut to it: %s. See model.max_length.", counts)
 
 
-def _train_and_score(trainer: Trainer, prepared: Prepared, folder: pathlib.Path, title: str) -> dict[str, Any]:
-    evaluators = prepared.evaluators
-    watched = [name for name in evaluators if trainer.loop.track_test or name in VALIDATION_SPLITS]
+def _train_and_score(
+    values: schema.Values, workshop: Workshop, lab: StageRunner, folder: pathlib.Path, title: str
+) -> dict[str, Any]:
+    prepared, plan = workshop.prepare(values), lab.before(workshop.plan(values))
+    evaluators, dataset = prepared.evaluators, prepared.dataset
+    watched = [name for name in evaluators if values["track_test"] or name in VALIDATION_SPLITS]
     latest: dict[str, pd.DataFrame] = {}
 
-    def evaluate(params: Tree) -> dict[str, float]:
+    def evaluate(step: int, params: Tree) -> dict[str, float]:
         latest.update({name: evaluators[name].predict(params) for name in watched})
         return {
             f"{name}/{metric}": score
@@ -72,12 +102,25 @@ def _train_and_score(trainer: Trainer, prepared: Prepared, folder: pathlib.Path,
             for metric, score in evaluators[name].headline(latest[name]).items()
         }
 
-    selected = loop.train(trainer, evaluate, folder, title)
-    splits = {}
+    selected = loop.train(workshop.trainer(values, plan), evaluate, folder, title)
+    params = lab.after(selected.params, plan)
+    retrained, splits = params is not selected.params, {}
     for name, evaluator in evaluators.items():
-        known = name in latest and selected.step == trainer.loop.steps
-        predictions = latest[name] if known else evaluator.predict(selected.params)
-        storage.write_lines(folder / "predictions" / f"{name}.jsonl", evaluator.rows(predictions).to_dict("records"))
-        splits[name] = evaluator.scores(predictions)
-    results = {"step": selected.step, "select": trainer.loop.select, "metrics": prepared.task.metrics, "splits": splits}
-    return {**results, "augmentation": prepared.augmented.counts} if prepared.augmented else results
+        known = name in latest and selected.step == values["steps"] and not retrained
+        predictions = latest[name] if known else evaluator.predict(params)
+        storage.write_table(folder / "predictions" / f"{name}.jsonl", evaluator.rows(predictions))
+        splits[name] = evaluator.scores(predictions, evaluator.truncated)
+    if inside := splits.get(dataset.in_distribution):
+        for name in splits.keys() - {dataset.in_distribution, *VALIDATION_SPLITS}:
+            splits[name]["gap"] = scoring.gap(dataset.in_distribution, inside, splits[name])
+    samples = {name: table for name, table in dataset.splits.items() if name in ("train", "validation")}
+    saving.save(folder / MODEL, prepared.task, params, samples)
+    results = {"step": selected.step, "select": values["select"], "metrics": prepared.task.metrics, "splits": splits}
+    extras = {
+        "uses": schema.assembly_of(values).uses,
+        "stages": lab.findings,
+        "retrained": retrained,
+        "truncated_in_training": prepared.examples.truncated,
+        "augmentation": prepared.augmented and prepared.augmented.counts,
+    }
+    return results | {name: value for name, value in extras.items() if value}

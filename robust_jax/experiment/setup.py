@@ -14,13 +14,13 @@ from robust_jax.data.grouping import Grouping, number_groups
 from robust_jax.data.loading import load_dataset
 from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError, unknown
-from robust_jax.methods.registry import METHODS
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.refine.augmentation import Augmented, AugmentSettings, augment
 from robust_jax.tasks.base import Task
 from robust_jax.tasks.registry import fit_task
 from robust_jax.training.devices import Devices
 from robust_jax.training.evaluation import SplitEvaluator, make_evaluators
+from robust_jax.training.plan import Plan
 from robust_jax.training.settings import ParallelSettings
 from robust_jax.training.trainer import Trainer
 
@@ -29,6 +29,7 @@ from robust_jax.training.trainer import Trainer
 class Prepared:
     """What trials with the same data and model share."""
 
+    dataset: Dataset
     train: pd.DataFrame
     augmented: Augmented | None
     task: Task
@@ -44,23 +45,32 @@ class Workshop:
         self.dataset = functools.lru_cache(maxsize=2)(load_dataset)
         self._prepare = functools.lru_cache(maxsize=2)(self._prepare_afresh)
 
-    def prepare(self, settings: schema.Settings) -> Prepared:
-        augmentation = dataclasses.replace(
-            settings.augment, name=METHODS[settings.method].augment or settings.augment.name
-        )
-        seed = 0 if augmentation.name == "none" else settings.seed
+    def prepare(self, values: schema.Values) -> Prepared:
+        settings, assembly = schema.settings_of(values), schema.assembly_of(values)
+        dataset = self.dataset(settings.data)
+        assembly.check_task(dataset.task, dataset.name)
+        augmentation = dataclasses.replace(settings.augment, name=assembly.augment or settings.augment.name)
+        seed = 0 if augmentation.name in ("none", "revisions") else settings.seed
         model = dataclasses.replace(settings.model, dropout=0.0)  # the rate is traced, and no part of the network
         return self._prepare(settings.data, augmentation, seed, model, settings.decode, settings.parallel)
 
-    def trainer(self, values: schema.Values) -> Trainer:
-        settings, algorithm = schema.settings_of(values), schema.algorithm_of(values)
-        prepared = self.prepare(settings)
-        _check_select(settings.select, prepared.evaluators)
-        needs = algorithm.needs or ("groups" if settings.sampling == "balanced" else None)
-        groups = _training_groups(self.dataset(settings.data), prepared, needs, settings.method)
+    def plan(self, values: schema.Values) -> Plan:
+        """Before any stage."""
+        prepared, assembly = self.prepare(values), schema.assembly_of(values)
+        balanced = "groups" if values["sampling"] == "balanced" else None
+        if assembly.infers_groups:  # stand-ins, which let settings be checked before the real ones are known
+            groups = np.arange(len(prepared.train), dtype=np.int32) % 2
+        else:
+            groups = _training_groups(prepared, assembly.needs or balanced, values["method"])
         examples = prepared.examples.with_columns(group=groups[prepared.examples.rows])
+        return Plan(examples, np.ones(len(examples), np.int32))
+
+    def trainer(self, values: schema.Values, plan: Plan | None = None) -> Trainer:
+        settings, assembly, prepared = schema.settings_of(values), schema.assembly_of(values), self.prepare(values)
+        _check_select(settings.select, prepared.evaluators)
+        parts = assembly.algorithm, assembly.criterion, settings.optimizer
         return Trainer(
-            prepared.task, examples, algorithm, settings.optimizer, settings.model.dropout, settings, settings.parallel
+            prepared.task, plan or self.plan(values), *parts, settings.model.dropout, settings, settings.parallel
         )
 
     def _prepare_afresh(
@@ -74,12 +84,15 @@ class Workshop:
     ) -> Prepared:
         dataset = self.dataset(data)
         augmented = None if augmentation.name == "none" else augment(dataset, augmentation, seed)
-        task = fit_task(dataset.task, dataset.splits["train"], model, decode)
         train = augmented.train if augmented else dataset.splits["train"]
-        return Prepared(train, augmented, task, task.encode(train), make_evaluators(task, dataset, Devices(parallel)))
+        # A word's count decides whether a decoder learns it, and recombination adds no words.
+        task = fit_task(dataset.task, dataset.splits["train"] if dataset.task == "seq2seq" else train, model, decode)
+        evaluators = make_evaluators(task, dataset, Devices(parallel))
+        return Prepared(dataset, train, augmented, task, task.encode(train), evaluators)
 
 
-def _training_groups(dataset: Dataset, prepared: Prepared, needs: str | None, method: str) -> np.ndarray:
+def _training_groups(prepared: Prepared, needs: str | None, method: str) -> np.ndarray:
+    dataset = prepared.dataset
     if needs is None:
         return np.zeros(len(prepared.train), np.int32)
     rule = dataset.environments if needs == "environments" else dataset.groups or dataset.environments

@@ -1,6 +1,5 @@
 """Multi-head attention over packed rows, with a cache for decoding."""
 
-import dataclasses
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -8,29 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.models import positions
+from robust_jax.models.blocks import Blocks
 from robust_jax.rng import Noise
 from robust_jax.types import MASKED, Array
-
-
-@dataclasses.dataclass(frozen=True)
-class Blocks:
-    """The form of a Transformer's layers."""
-
-    width: int
-    hidden: int
-    heads: int
-    layers: int
-    positions: str = "absolute"  # or "relative" or "rotary", which act in self-attention
-    shared: bool = False
-    norm_first: bool = True
-    dtype: str = "float32"
-    remat: bool = False
-
-    def dense(self, features: int) -> nn.Module:
-        return nn.Dense(features, dtype=self.dtype, kernel_init=nn.initializers.xavier_uniform())
-
-    def norm(self) -> nn.Module:
-        return nn.LayerNorm(epsilon=1e-5)
 
 
 class View(NamedTuple):
@@ -40,6 +19,7 @@ class View(NamedTuple):
     key_positions: Array  # [row, key]
     query_positions: Array = None  # [row, query], in self-attention
     first_query: Array = 0  # the column of the first query, which is not 0 when decoding
+    bias: Array = None  # [head, query, key], added to the scores
 
 
 class KeyValues(NamedTuple):
@@ -53,7 +33,9 @@ class Attention(nn.Module):
 
     def setup(self) -> None:
         blocks = self.blocks
-        self.query, self.key, self.value, self.output = (blocks.dense(blocks.width) for _ in range(4))
+        inner = blocks.heads * blocks.head_size or blocks.width
+        self.query, self.value = blocks.dense(inner, blocks.lora_rank), blocks.dense(inner, blocks.lora_rank)
+        self.key, self.output = blocks.dense(inner), blocks.dense(blocks.width)
         if self.positions == "relative":
             self.distance = nn.Dense(blocks.width, use_bias=False, dtype=blocks.dtype)
             self.query_biases = self.param("query_biases", nn.initializers.zeros, (2, blocks.width))
@@ -68,7 +50,9 @@ class Attention(nn.Module):
             scores = self._relative_scores(queries, seen.keys, view)
         else:
             scores = jnp.einsum("rhqc,rhkc->rhqk", self._heads(queries, view.query_positions), seen.keys)
-        scores = scores.astype(jnp.result_type(scores, jnp.float32)) * seen.keys.shape[-1] ** -0.5
+        scores = scores.astype(jnp.result_type(scores, jnp.float32))
+        scores = scores if self.blocks.t5 else scores * seen.keys.shape[-1] ** -0.5
+        scores = scores if view.bias is None else scores + view.bias
         weights = jax.nn.softmax(jnp.where(view.mask[:, None], scores, MASKED))
         weights = noise.drop_attention(weights.astype(seen.values.dtype), view.key_positions, 0)
         return jnp.einsum("rhqk,rhkc->rqhc", weights, seen.values).reshape(*x.shape[:2], -1)

@@ -13,20 +13,33 @@ from robust_jax.types import Array, Tokens
 
 
 class Encoder(nn.Module):
-    """Called with packed tokens, it returns features [sequence, feature].
+    """Called with packed tokens, it returns features [sequence, feature], or [row, column, feature] if `per_token`.
 
     The second text of a pair has `tokens.extras["types"] == 1`.
     """
 
     settings: ModelSettings
     vocabulary_size: int
+    per_token: bool = False
 
     layout: ClassVar[Layout] = "packed"
     special_tokens: ClassVar[bool] = False  # whether inputs are written [CLS] text [SEP] pair [SEP]
+    reads_tokens: ClassVar[bool] = False  # whether it supports `per_token`
     max_length: ClassVar[int] = 512
+
+    @property
+    def embedding_width(self) -> int:
+        return self.settings.width
 
     def __call__(self, tokens: Tokens, noise: Noise) -> Array:
         raise NotImplementedError
+
+
+def perturbed(embedded: Array, tokens: Tokens) -> Array:
+    """The one hook for attributions and adversaries: `gate` scales each word's embedding, and `delta` shifts it."""
+    if "gate" in tokens.extras:
+        embedded = embedded * tokens.extras["gate"][..., None]
+    return embedded + tokens.extras["delta"] if "delta" in tokens.extras else embedded
 
 
 def by_text(tokens: Tokens) -> Tokens:

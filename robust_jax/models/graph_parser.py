@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from robust_jax.models import cells, pooling
+from robust_jax.models.encoder import perturbed
 from robust_jax.models.settings import ModelSettings
 from robust_jax.rng import Noise
 from robust_jax.types import MASKED, Array, Batch, Outputs, Tokens
@@ -51,11 +52,15 @@ class GraphParser(nn.Module):
         self.skeleton = cells.Bidirectional("gru", width // 2)
         self.modifiers, self.arguments = _Pointers(self.noun_roles), _Pointers(self.verb_roles)
 
+    @property
+    def embedding_width(self) -> int:
+        return self.settings.width
+
     def __call__(self, batch: Batch, noise: Noise) -> Outputs:
         tokens = batch.streams["source"]
         extras, noise = tokens.extras, noise.per_token(tokens)
         hidden = noise.chance(self.settings.word_dropout, -1) & (extras["kinds"] != OTHER)
-        x, local, tags = self._tag(jnp.where(hidden, extras["shapes"], tokens.ids), noise)
+        x, local, tags = self._tag(tokens.replace(ids=jnp.where(hidden, extras["shapes"], tokens.ids)), noise)
         edges = self._edges(x, local, extras["kinds"], extras["absorbed"] == 1, tokens, noise)
         classes = max(_KINDS, edges.shape[-1])
         parts = (tags[..., None, :_KINDS], tags[..., None, _KINDS:], edges)
@@ -73,15 +78,15 @@ class GraphParser(nn.Module):
 
     def parse(self, tokens: Tokens) -> dict[str, Array]:
         """`kinds` [row, word], and `dependents` [row, word, role] with -1 for none."""
-        x, local, tags = self._tag(tokens.ids, Noise())
+        x, local, tags = self._tag(tokens, Noise())
         kinds, absorbed = tags[..., :_KINDS].argmax(axis=-1), tags[..., _KINDS:].argmax(axis=-1) == 1
         return {
             "kinds": kinds,
             "dependents": self._edges(x, local, kinds, absorbed, tokens, Noise()).argmax(axis=-1) - 1,
         }
 
-    def _tag(self, ids: Array, noise: Noise) -> tuple[Array, Array, Array]:
-        x = noise.drop(self.words(ids), 0)
+    def _tag(self, tokens: Tokens, noise: Noise) -> tuple[Array, Array, Array]:
+        x = noise.drop(perturbed(self.words(tokens.ids), tokens), 0)
         local = noise.drop(nn.relu(self.window(x)), 1)
         return x, local, self.tagger(local)
 

@@ -25,6 +25,11 @@ def mean(x: Array, tokens: Tokens) -> Array:
     return totals / jnp.maximum(tokens.lengths, 1)[:, None]
 
 
+def maximum(x: Array, tokens: Tokens) -> Array:
+    largest = jax.ops.segment_max(flat(x), flat(tokens.segments), len(tokens.starts))
+    return jnp.where(tokens.lengths[:, None] > 0, largest, 0)
+
+
 def spread(values: Array, tokens: Tokens) -> Array:
     """Each sequence's value at each of its tokens."""
     return values[jnp.maximum(tokens.segments, 0)]

@@ -1,5 +1,7 @@
 """Ways to tell attention where tokens are. All are computed, so no input is too long for them."""
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -16,3 +18,14 @@ def rotate(x: Array, positions: Array) -> Array:
     sin, cos = jnp.split(sinusoids(positions, x.shape[-1])[..., None, :].astype(x.dtype), 2, axis=-1)
     a, b = jnp.split(x, 2, axis=-1)
     return jnp.concatenate([a * cos - b * sin, a * sin + b * cos], axis=-1)
+
+
+def buckets(offsets: Array, count: int, farthest: int, causal: bool) -> Array:
+    """T5's classes of a key's offset from its query: one for each short distance, then logarithmic ones."""
+    count = count if causal else count // 2
+    exact, distances = count // 2, np.arange(farthest + 1, dtype=np.float32)
+    far = exact + (np.log(np.maximum(distances, 1) / exact) / math.log(farthest / exact) * (count - exact)).astype(int)
+    table = jnp.asarray(np.where(distances < exact, distances, np.minimum(far, count - 1)), jnp.int32)
+    if causal:
+        return table[jnp.clip(-offsets, 0, farthest)]
+    return table[jnp.minimum(jnp.abs(offsets), farthest)] + count * (offsets > 0)

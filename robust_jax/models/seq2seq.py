@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from robust_jax.models import pooling
+from robust_jax.models.encoder import perturbed
 from robust_jax.models.settings import ModelSettings
 from robust_jax.rng import Noise
 from robust_jax.types import MASKED, Array, Batch, Outputs, Tokens, Tree
@@ -17,6 +18,17 @@ from robust_jax.types import MASKED, Array, Batch, Outputs, Tokens, Tree
 UNKNOWN, START, END = 0, 1, 2
 RESERVED = 3
 _FARTHEST = 6  # from the latest pointer; longer distances look alike
+
+
+def token_outputs(logits: Array, target: Tokens, features: Array) -> Outputs:
+    """One unit for each target token, weighted so that an example's loss is the mean over its tokens."""
+    return Outputs(
+        logits=pooling.flat(logits),
+        targets=pooling.flat(target.extras["next"]),
+        owners=pooling.flat(jnp.maximum(target.segments, 0)),
+        weights=pooling.flat((target.segments >= 0) / jnp.maximum(pooling.spread(target.lengths, target), 1)),
+        features=features,
+    )
 
 
 class Body(nn.Module):
@@ -66,6 +78,10 @@ class Seq2Seq(nn.Module):
             self.by_distance = nn.Dense(2 * (2 * _FARTHEST + 1), dtype=settings.dtype)
 
     @property
+    def embedding_width(self) -> int:
+        return self.body.settings.width
+
+    @property
     def points(self) -> bool:
         return self.body.settings.pointers or self.body.settings.output != "softmax"
 
@@ -80,14 +96,7 @@ class Seq2Seq(nn.Module):
         latest = jax.lax.cummax(jnp.where(is_pointer | (target.positions == 0), jnp.arange(y.shape[1]), 0), axis=1)
         anchors = jnp.take_along_axis(jnp.where(is_pointer, pointed, -1), latest, axis=1)
         logits = self._logits(hidden, self._keys(memory), source, pooling.same_sequence(target, source), anchors)
-        real = target.segments >= 0
-        return Outputs(
-            logits=pooling.flat(logits),
-            targets=pooling.flat(target.extras["next"]),
-            owners=pooling.flat(jnp.maximum(target.segments, 0)),
-            weights=pooling.flat(real / jnp.maximum(pooling.spread(target.lengths, target), 1)),
-            features=pooling.mean(memory, source),
-        )
+        return token_outputs(logits, target, pooling.mean(memory, source))
 
     def start(self, source: Tokens, length: int) -> tuple[Tree, Tree]:
         memory = self._encode(source, Noise())
@@ -114,7 +123,7 @@ class Seq2Seq(nn.Module):
         if rate := self.body.settings.word_dropout:
             content = (ids >= self.function_words) | (source.extras["translations"] >= 0)
             ids = jnp.where(content & noise.chance(rate, -1), UNKNOWN, ids)
-        return self.body.encode(self.source_words(ids), source, noise)
+        return self.body.encode(perturbed(self.source_words(ids), source), source, noise)
 
     def _embed_targets(self, ids: Array, memory: Array, first_columns: Array, noise: Noise) -> Array:
         settings = self.body.settings

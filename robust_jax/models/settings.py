@@ -8,7 +8,18 @@ from robust_jax.settings import setting
 
 @dataclasses.dataclass(frozen=True)
 class ModelSettings:
-    name: str = setting("auto", "The architecture. `auto` is `bag` for labels and `transformer` for sequences.")
+    name: str = setting(
+        "auto",
+        "An architecture, a Hugging Face id or a folder. `auto` is `transformer` for spans and sequences, else `bag`.",
+    )
+    tuning: str = setting(
+        "full",
+        "Which weights of a pretrained model to train. `lp_ft` trains the head, and then everything.",
+        choices=("full", "linear_probe", "lp_ft", "adapters", "lora", "prompt"),
+    )
+    tuning_size: int = setting(16, "LoRA's rank, the adapters' width, or the soft prompt's tokens.", low=1, high=1024)
+    probe_steps: int = setting(500, "`lp_ft`: steps that train the head alone.", low=1, high=limits.STEPS)
+    probe_rate: float = setting(1e-2, "`lp_ft`: their learning rate.", low=1e-12)
     width: int = setting(64, "The size of embeddings and hidden states.", low=2, high=65536)
     hidden: int = setting(0, "The size of feed-forward layers; 0 is twice the width.", high=2**20)
     layers: int = setting(2, "Layers in the encoder, and in a Transformer's decoder.", low=1, high=256)
@@ -32,7 +43,7 @@ class ModelSettings:
     vocabulary_size: int = setting(30_000, "The most words that a classifier learns.", low=8, high=10**7)
     max_length: int = setting(
         0,
-        "Tokens of a classifier's input; longer ones are cut and counted. 0 is the model's own limit.",
+        "Tokens of an input; longer ones are cut and counted. 0 is the model's limit, or a window of 384 for spans.",
         high=limits.SEQUENCE_TOKENS,
     )
     dtype: str = setting(
@@ -53,4 +64,6 @@ class DecodeSettings:
     max_length: int = setting(
         0, "The most tokens to generate. 0 leaves room for the split's longest target.", high=limits.SEQUENCE_TOKENS
     )
+    window_overlap: int = setting(128, "Spans: tokens that neighbouring windows share, up to half a window.")
+    answer_tokens: int = setting(30, "Spans: the longest answer.", low=1, high=limits.SEQUENCE_TOKENS)
     short_form: str = setting("none", "Train on reversibly shortened targets.", choices=("none", "cogs", "cfq"))

@@ -6,8 +6,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from robust_jax.models import pooling
-from robust_jax.models.attention import Attention, Blocks, KeyValues, View
+from robust_jax.models import pooling, positions
+from robust_jax.models.attention import Attention, KeyValues, View
+from robust_jax.models.blocks import ACTIVATIONS, Adapter, Blocks
 from robust_jax.rng import Noise
 from robust_jax.types import Array, Tokens
 
@@ -29,6 +30,9 @@ class Layer(nn.Module):
         if self.decoder:
             self.cross, self.cross_norm = Attention(blocks), blocks.norm()
         self.up, self.down, self.feed_norm = blocks.dense(blocks.hidden), blocks.dense(blocks.width), blocks.norm()
+        if blocks.gated:
+            self.gate = blocks.dense(blocks.hidden)
+        self.adapters = [Adapter(blocks) for _ in range(2)] if blocks.adapter_size else []
 
     def __call__(
         self,
@@ -50,12 +54,18 @@ class Layer(nn.Module):
         if keep is not None:
             x, mixed = pooling.flat(x)[keep], pooling.flat(mixed)[keep]
             noise = noise if noise.key is None else noise.replace(key=pooling.flat(noise.key)[keep])
-        x = self._after(self.attention_norm, x, noise.drop(self.attention.output(mixed), 1))
+        x = self._after(self.attention_norm, x, self._adapted(0, noise.drop(self.attention.output(mixed), 1)))
         if source is not None:
             mixed = self.cross.attend(self._before(self.cross_norm, x), *source, noise.fold(0))
             x = self._after(self.cross_norm, x, noise.drop(self.cross.output(mixed), 2))
-        hidden = noise.drop(nn.relu(self.up(self._before(self.feed_norm, x))), 3)
-        return self._after(self.feed_norm, x, noise.drop(self.down(hidden), 4)), seen
+        inputs = self._before(self.feed_norm, x)
+        hidden = ACTIVATIONS[self.blocks.activation](self.up(inputs))
+        hidden = hidden * self.gate(inputs) if self.blocks.gated else hidden
+        hidden = noise.drop(hidden, 3) if self.blocks.inner_dropout else hidden
+        return self._after(self.feed_norm, x, self._adapted(1, noise.drop(self.down(hidden), 4))), seen
+
+    def _adapted(self, place: int, x: Array) -> Array:
+        return self.adapters[place](x) if self.adapters else x
 
     def _before(self, norm: nn.Module, x: Array) -> Array:
         return norm(x) if self.blocks.norm_first else x
@@ -74,6 +84,8 @@ class Stack(nn.Module):
         self.layers = [layer(blocks, self.decoder) for _ in range(1 if blocks.shared else blocks.layers)]
         if blocks.norm_first:
             self.final_norm = blocks.norm()
+        if blocks.t5:
+            self.distance_bias = self.param("distance_bias", nn.initializers.zeros, (blocks.buckets, blocks.heads))
 
     def __call__(
         self, x: Array, tokens: Tokens, noise: Noise, source: Source | None = None, keep: Array = None
@@ -82,22 +94,28 @@ class Stack(nn.Module):
         if self.decoder:
             mask &= jnp.tri(x.shape[1], dtype=bool)
         view = View(mask, tokens.positions, tokens.positions)
-        return self._run(x, view, noise, source, [None] * self.blocks.layers, keep)[0]
+        return self._run(x, view, noise, source, [None] * self.blocks.layers, keep, tokens)[0]
 
     def step(self, x: Array, position: Array, source: Source, cache: list[KeyValues]) -> tuple[Array, list[KeyValues]]:
         """Decodes the one token x[row, 1, channel]."""
         columns = jnp.arange(cache[0].keys.shape[2])[None]
         view = View((columns <= position)[None], columns, position[None, None], position)
-        return self._run(x, view, Noise(), source, cache, None)
+        return self._run(x, view, Noise(), source, cache, None, None)
 
     def read(self, memory: Array, view: View) -> Source:
         return Source([layer.cross.key_values(memory) for layer in self.layers], view)
 
     def _run(
-        self, x: Array, view: View, noise: Noise, source: Source | None, cache: list[Any], keep: Array
+        self, x: Array, view: View, noise: Noise, source: Source | None, cache: list[Any], keep: Array, tokens: Any
     ) -> tuple[Array, list[KeyValues]]:
         caches = []
+        if self.blocks.t5:
+            offsets = jnp.arange(view.mask.shape[2]) - jnp.arange(x.shape[1])[:, None] - view.first_query
+            buckets = positions.buckets(offsets, self.blocks.buckets, self.blocks.farthest, self.decoder)
+            view = view._replace(bias=self.distance_bias.T[:, buckets])
         for depth in range(self.blocks.layers):
+            if self.is_mutable_collection("intermediates"):
+                self.sow("intermediates", "token_means", pooling.mean(x, tokens))
             index = depth % len(self.layers)
             attended = (source.layers[index], source.view) if source else None
             kept = keep if depth == self.blocks.layers - 1 else None

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 
 from robust_jax.errors import UserError
 from robust_jax.models import pooling, positions
-from robust_jax.models.attention import Blocks, KeyValues, View
-from robust_jax.models.encoder import Encoder
+from robust_jax.models.attention import KeyValues, View
+from robust_jax.models.blocks import Blocks
+from robust_jax.models.encoder import Encoder, perturbed
 from robust_jax.models.seq2seq import Body
 from robust_jax.models.settings import ModelSettings
 from robust_jax.models.stack import Stack
@@ -52,16 +53,18 @@ def with_positions(settings: ModelSettings, x: Array, at: Array) -> Array:
 
 class TransformerEncoder(Encoder):
     special_tokens = True
+    reads_tokens = True
 
     @nn.compact
     def __call__(self, tokens: Tokens, noise: Noise) -> Array:
         settings = self.settings
         x = embedding_table(settings, self.vocabulary_size, "words")(tokens.ids)
-        x = with_positions(settings, x, tokens.positions)
+        x = with_positions(settings, perturbed(x, tokens), tokens.positions)
         if "types" in tokens.extras:
             x += nn.Embed(2, settings.width, name="types")(tokens.extras["types"])
         noise = noise.per_token(tokens)
-        return Stack(blocks_of(settings), name="stack")(noise.drop(x, 0), tokens, noise, keep=tokens.starts)
+        keep = None if self.per_token else tokens.starts
+        return Stack(blocks_of(settings), name="stack")(noise.drop(x, 0), tokens, noise, keep=keep)
 
 
 class TransformerBody(Body):

@@ -10,6 +10,7 @@ from typing import Any
 
 from robust_jax import metrics, storage
 from robust_jax.config import schema, values
+from robust_jax.data.dataset import VALIDATION_SPLITS
 from robust_jax.errors import UserError
 from robust_jax.experiment import record, run
 from robust_jax.sweeps.planning import Benchmark, Trial
@@ -32,7 +33,8 @@ class Run:
 
     def scores(self, rule: Rule) -> dict[str, float]:
         """By `split/metric`, at the checkpoint that the rule picks."""
-        if rule.checkpoint == self.results["select"]:
+        # A last stage, such as DFR's, ran on the headline rule's checkpoint alone.
+        if rule.checkpoint == self.results["select"] or self.results.get("retrained"):
             splits = self.results["splits"]
             return {
                 f"{name}/{key}": value
@@ -54,6 +56,11 @@ class Winner:
     scores: list[dict[str, float]]
     settings_tried: int
     command: str
+
+    @property
+    def uses(self) -> str:
+        """What it was told beyond the labels."""
+        return ", ".join(self.runs[0].results.get("uses", ()))
 
     def values(self, key: str) -> list[float]:
         return [scores[key] for scores in self.scores if key in scores]
@@ -78,12 +85,15 @@ class Comparison:
 
     @property
     def columns(self) -> list[str]:
-        """The scores to show side by side: in distribution, reported, and the worst reported group."""
+        """The scores to show side by side: in distribution, reported, its worst group, and further test sets."""
         reported = self.data["reported"]
         keys = (
             f"{self.data['in_distribution']}/{self.metric}",
             f"{reported}/{self.metric}",
             f"{reported}/worst_group_{self.metric}",
+            f"{reported}/percentile_10_{self.metric}",
+            *(f"{name}/{self.metric}" for name in self.data["extra_tests"]),
+            *(f"{name}/consistency" for name in self.data["rows"] if name not in VALIDATION_SPLITS),
         )
         return [key for key in dict.fromkeys(keys) if all(winner.values(key) for winner in self.winners)]
 

@@ -1,6 +1,7 @@
 """The comparison as text, as CSV and as LaTeX."""
 
 import pathlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +9,11 @@ import pandas as pd
 import tabulate
 
 from robust_jax import metrics
+from robust_jax.reports import splits
 from robust_jax.reports.collect import Comparison, Findings, Winner, collect
 from robust_jax.sweeps.selection import DESCRIPTIONS
 
+_FORMULA = re.compile(r"\s*[=+\-@](?![\d.]+$)")
 _COLUMNS = ["dataset", "method", "split", "metric", "mean", "stderr", "seeds", "selection"]
 
 
@@ -31,10 +34,13 @@ def summary(findings: Findings) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def as_csv(table: pd.DataFrame) -> str:
-    # A data set is named after the user's file, and a spreadsheet would run a name that looks like a formula.
-    names = table["dataset"].astype("str").str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
-    return table.assign(dataset=names).to_csv(index=False, float_format="%.6g")
+def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
+    """A text that a spreadsheet would run as a formula gets a quote before it."""
+
+    def harmless(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    return table.map(harmless).rename(columns=harmless).to_csv(sep=separator, index=False)
 
 
 def as_text(findings: Findings) -> str:
@@ -54,13 +60,13 @@ def as_latex(findings: Findings) -> str:
 def one_run(folder: pathlib.Path) -> str:
     comparison = collect(folder).comparisons[0]
     results = comparison.winners[0].runs[0].results
-    rows = [
-        {"split": name, **{k: v for k, v in scores.items() if isinstance(v, int | float)}}
-        for name, scores in results["splits"].items()
-    ]
     title = f"{comparison.name}, {results['method']}, seed {results['seed']}, step {results['step']}"
     notes = [*comparison.data["notes"], *filter(None, [augmentation_note(comparison.winners[0])])]
-    return "\n".join([title, tabulate.tabulate(rows, "keys", floatfmt=".4f"), *notes])
+    return "\n".join([title, splits.as_text(results), *notes, *stage_notes(results.get("stages", {}))])
+
+
+def stage_notes(stages: dict[str, dict[str, Any]]) -> list[str]:
+    return [f"{name}: {key.replace('_', ' ')}: {value}" for name in stages for key, value in stages[name].items()]
 
 
 def caption(comparison: Comparison) -> str:

@@ -64,7 +64,7 @@ def _plan_benchmark(name: str, values: Values, workshop: Workshop) -> Benchmark:
     settings = schema.settings_of(values)
     dataset = workshop.dataset(settings.data)
     candidates = search.candidates(values, list(dict.fromkeys(settings.sweep.methods or [settings.method])))
-    metric, several = workshop.prepare(settings).task.metrics[0], any(len(found) > 1 for found in candidates.values())
+    metric, several = workshop.prepare(values).task.metrics[0], any(len(found) > 1 for found in candidates.values())
     rules = [selection.rule_for(rule, dataset, metric, several) for rule in dict.fromkeys(settings.sweep.selection)]
     if settings.select not in ("last", rules[0].checkpoint):
         raise UserError(

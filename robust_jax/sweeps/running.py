@@ -21,7 +21,7 @@ def run_sweep(config: schema.Values, folder: pathlib.Path) -> int:
     for benchmark in benchmarks:  # a method that does not suit the data is refused now, not after hours of the others
         for trial in {(trial.holdout, trial.method): trial for trial in benchmark.trials}.values():
             if not (folder / trial.folder / run.RESULTS).exists():
-                workshop.trainer(values.checked(benchmark.changes(trial)))
+                run.check(values.checked(benchmark.changes(trial)), workshop)
     trials = {trial.folder: (benchmark, trial) for benchmark in benchmarks for trial in benchmark.trials}
     failures = 0
     with storage.claim(folder, MANIFEST):
@@ -33,7 +33,13 @@ def run_sweep(config: schema.Values, folder: pathlib.Path) -> int:
                 continue
             title = f"[{number}/{len(trials)}] {trial.folder}"
             try:
-                run.run(values.checked(benchmark.changes(trial)), folder / trial.folder, workshop, title)
+                run.run(
+                    values.checked(benchmark.changes(trial)),
+                    folder / trial.folder,
+                    workshop,
+                    title,
+                    folder / run.STAGES,
+                )
                 _log.info("%s is done.", title)
             except DivergedError as error:
                 failures += 1

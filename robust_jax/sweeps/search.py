@@ -11,6 +11,7 @@ from robust_jax.config import schema
 from robust_jax.config.schema import SPACE, Values
 from robust_jax.config.values import split_space_key
 from robust_jax.errors import UserError
+from robust_jax.methods.registry import part_names
 from robust_jax.settings import Range
 
 Space = dict[str, Range | tuple[Any, ...]]
@@ -47,12 +48,15 @@ def candidates(values: Values, methods: list[str]) -> dict[str, list[Values]]:
 
 def _declared_space(values: Values, method: str) -> Space:
     entries = [(*split_space_key(key), choices) for key, choices in values.items() if key.startswith(SPACE)]
-    return {key: choices for owner in ("", method) for name, key, choices in entries if name == owner}
+    return {key: choices for owner in ("", *part_names(method)) for name, key, choices in entries if name == owner}
 
 
 def _draws(values: Values, method: str, declared: Space, grid: list[Values]) -> Iterator[Values]:
     """Draw n of a key is the same for every method and every budget, so that a larger sweep extends a smaller one."""
-    own = {key: field.metadata.get("search") for key, field in schema.fields().items() if key.startswith(f"{method}.")}
+    names = part_names(method)
+    own = {
+        key: field.metadata.get("search") for key, field in schema.fields().items() if key.partition(".")[0] in names
+    }
     space: Space = {key: search for key, search in own.items() if search}
     space |= declared
     if grid or _RATE not in space:  # so that there is always something new to draw

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import logging
+from typing import Any
 
 import flax.linen as nn
 import numpy as np
@@ -12,9 +13,8 @@ from robust_jax.data import cogs_graph
 from robust_jax.data.encoded import Encoded, Ragged
 from robust_jax.errors import UserError
 from robust_jax.models.graph_parser import DEFINITE, INDEFINITE, NAME, OTHER, VERB, GraphParser
-from robust_jax.models.settings import ModelSettings
 from robust_jax.tasks import seq2seq
-from robust_jax.tasks.base import Columns, Inference, Task
+from robust_jax.tasks.base import Columns, Inference, Spec, Task
 from robust_jax.types import Array, Batch, Tree
 
 _LONGEST = 512  # words; every pair of them is scored
@@ -32,7 +32,17 @@ class CogsParsing(Task):
     metrics = seq2seq.Transduction.metrics
     layout = "padded"
 
-    def __init__(self, train: pd.DataFrame, model: ModelSettings) -> None:
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self._lemmas: dict[str, str] = spec.learned["lemmas"]
+        self._ids: dict[str, int] = spec.learned["ids"]
+        self._roles = [(of_verb, role) for of_verb, role in spec.learned["roles"]]
+        self.artifacts = {"lexicon": self._lemmas}
+        of_verbs, size = sum(of_verb for of_verb, _ in self._roles), max(self._ids.values(), default=1) + 1
+        self.network = GraphParser(spec.model, size, len(self._roles) - of_verbs, of_verbs)
+
+    @classmethod
+    def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
         parsed = _graphs(train)
         if len(parsed) < len(train) / 2:
             raise UserError(
@@ -44,14 +54,12 @@ class CogsParsing(Task):
         lemmas = collections.Counter(
             (words[i], lemma) for words, graph in parsed.values() for i, lemma in graph.lemmas.items()
         )
-        self._lemmas = dict(pair for pair, _ in reversed(lemmas.most_common()))
-        self.artifacts = {"lexicon": self._lemmas}
-        self._roles = sorted(
-            {(head not in graph.nouns, role) for _, graph in parsed.values() for head, role, _ in graph.edges}
-        )
-        self._ids = seq2seq.vocabulary(seq2seq.count_words(train["source"].str.lower()), model.min_count)
-        of_verbs = sum(is_verb for is_verb, _ in self._roles)
-        self.network = GraphParser(model, max(self._ids.values(), default=1) + 1, len(self._roles) - of_verbs, of_verbs)
+        roles = {(head not in graph.nouns, role) for _, graph in parsed.values() for head, role, _ in graph.edges}
+        return {
+            "lemmas": dict(pair for pair, _ in reversed(lemmas.most_common())),
+            "roles": sorted(roles),
+            "ids": seq2seq.vocabulary(seq2seq.count_words(train["source"].str.lower()), spec.model.min_count),
+        }
 
     def encode(self, table: pd.DataFrame) -> Encoded:
         parsed = _graphs(table)

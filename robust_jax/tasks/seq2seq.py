@@ -3,6 +3,7 @@
 import collections
 import itertools
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,10 @@ from robust_jax.errors import UserError
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.registry import BODIES
 from robust_jax.models.seq2seq import END, RESERVED, START, UNKNOWN, Seq2Seq
-from robust_jax.models.settings import DecodeSettings, ModelSettings
-from robust_jax.tasks.base import Columns, Inference, Task
+from robust_jax.tasks.base import Columns, Inference, Spec, Task
 
 _NO_TOKEN = "<unk>"
+_UNLABELLED_LENGTH = 511
 _FUNCTION_WORD_SHARE = 0.01  # of the source tokens
 
 
@@ -51,11 +52,12 @@ def count_words(texts: Iterable[str]) -> collections.Counter[str]:
 class Transduction(Task):
     metrics = ("exact_match", "order_free_match")
 
-    def __init__(self, train: pd.DataFrame, model: ModelSettings, decode: DecodeSettings) -> None:
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        model = self._model = spec.model
         body = BODIES["transformer" if model.name == "auto" else model.name](model)
-        self._model, self._decode, self._form = model, decode, SHORT_FORMS[decode.short_form]
-        sources, targets = train["source"].tolist(), self._short_targets(train)
-        source_counts, target_counts = count_words(sources), count_words(targets)
+        self._form = SHORT_FORMS[spec.decode.short_form]
+        source_counts, target_counts = (collections.Counter(spec.learned[side]) for side in ("source", "target"))
         if model.pointers:
             target_counts = collections.Counter({t: n for t, n in target_counts.items() if not POINTER.fullmatch(t)})
         self._seen = set(source_counts)
@@ -63,7 +65,7 @@ class Transduction(Task):
         self._size = RESERVED + len(self._target_ids)
         self._lexicon = {}
         if model.output == "lexicon":
-            induced = induce_lexicon(zip(sources, targets, strict=True))
+            induced = spec.learned["lexicon"]
             self._lexicon = {word: token for word, token in induced.items() if token in self._target_ids}
             self.artifacts = {"lexicon": self._lexicon}
         elif model.output == "copy":
@@ -76,21 +78,24 @@ class Transduction(Task):
             body, RESERVED + len(self._source_ids), self._size, function_words, frequent, tuple(sorted(lexical))
         )
 
+    @classmethod
+    def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
+        sources = train["source"].tolist()
+        targets = list(map(SHORT_FORMS[spec.decode.short_form].shorten, train["target"].tolist(), sources))
+        lexicon = induce_lexicon(zip(sources, targets, strict=True)) if spec.model.output == "lexicon" else {}
+        return {"source": count_words(sources), "target": count_words(targets), "lexicon": lexicon}
+
     def encode(self, table: pd.DataFrame) -> Encoded:
         ids = [[self._target_id(token) for token in target.split()] for target in self._short_targets(table)]
-        target = _within_limit(
+        target = within_limit(
             "target", Ragged.of(ids=[[START, *row] for row in ids], next=[[*row, END] for row in ids])
         )
         return Encoded({"source": self._sources(table), "target": target}, {}, np.arange(len(table)))
 
     def inference(self, table: pd.DataFrame) -> Inference:
-        # The limit tells the decoder nothing about a row: an output must still end by itself to match.
-        longest = self._decode.max_length or max(len(target.split()) for target in self._short_targets(table))
-        length = longest + 1 if self._decode.max_length else round_up(longest + 1, 16)
-        if length > limits.SEQUENCE_TOKENS + 16:
-            raise _too_long("target", longest)
+        length = output_length(self.spec, max(len(target.split()) for target in self._short_targets(table)))
         inputs = Encoded({"source": self._sources(table)}, {}, np.arange(len(table)))
-        return Inference(Decoder(self.network, length, self._decode.beam), inputs, "padded")
+        return Inference(Decoder(self.network, length, self.spec.decode.beam), inputs, "padded")
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
         names = [_NO_TOKEN] * RESERVED + list(self._target_ids)
@@ -101,7 +106,9 @@ class Transduction(Task):
             tokens = [names[i] if i < self._size else self._source_token(i, words) for i in ids]
             predictions.append(self._form.expand(" ".join(tokens), source))
             valid.append(END in row and min(ids, default=RESERVED) >= RESERVED)
-        return score_strings(predictions, table, valid)
+        return score_strings(predictions, table, valid).assign(
+            confidence=np.exp(results["log_probability"].astype(float))
+        )
 
     def _short_targets(self, table: pd.DataFrame) -> list[str]:
         return list(map(self._form.shorten, table["target"].tolist(), table["source"].tolist()))
@@ -110,7 +117,7 @@ class Transduction(Task):
         rows = [source.split() for source in table["source"].tolist()]
         ids = [[*(self._source_ids.get(word, UNKNOWN) for word in row), END] for row in rows]
         translations = [[*itertools.starmap(self._translation, enumerate(row)), -1] for row in rows]
-        return _within_limit("source", Ragged.of(ids=ids, translations=translations))
+        return within_limit("source", Ragged.of(ids=ids, translations=translations))
 
     def _translation(self, position: int, word: str) -> int:
         if word in self._lexicon:
@@ -128,7 +135,16 @@ class Transduction(Task):
         return f"@{position}" if is_pointer or position >= len(words) else words[position]
 
 
-def _within_limit(side: str, sequences: Ragged) -> Ragged:
+def output_length(spec: Spec, longest: int) -> int:
+    """The steps to decode for. They tell the decoder nothing about a row: an output must still end by itself."""
+    if spec.decode.max_length:
+        return spec.decode.max_length + 1
+    if longest > limits.SEQUENCE_TOKENS:
+        raise _too_long("target", longest)
+    return round_up((longest or _UNLABELLED_LENGTH) + 1, 16)
+
+
+def within_limit(side: str, sequences: Ragged) -> Ragged:
     if sequences.lengths.max() - 1 > limits.SEQUENCE_TOKENS:
         raise _too_long(side, sequences.lengths.max() - 1)
     return sequences

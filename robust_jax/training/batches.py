@@ -11,6 +11,7 @@ from robust_jax.data import shapes
 from robust_jax.data.packing import Packer, Shape
 from robust_jax.data.sampling import Sampler, deal_slots
 from robust_jax.errors import UserError
+from robust_jax.training.plan import Plan
 from robust_jax.training.settings import LoopSettings, ParallelSettings
 from robust_jax.types import Batch
 
@@ -18,11 +19,12 @@ _MOST_ENVIRONMENTS = 16
 _PLANNING_EXAMPLES = 2**16  # drawn with a fixed seed, so that all trials of a sweep get the same shapes
 
 
-def make_sampler(groups: np.ndarray, algorithm: Algorithm, loop: LoopSettings) -> Sampler:
+def make_sampler(plan: Plan, algorithm: Algorithm, loop: LoopSettings) -> Sampler:
+    groups = plan.groups[plan.members]
     if loop.sampling == "uniform" or (loop.sampling == "auto" and not algorithm.needs):
         if algorithm.separate_environments:
             raise UserError("This method takes a batch from each environment, so sampling cannot be uniform.")
-        return Sampler(np.zeros_like(groups), loop.batch_size, 1)
+        return Sampler(np.zeros_like(groups), loop.batch_size, 1, plan.members, plan.partners)
     available = int(groups.max()) + 1
     by_environment = algorithm.needs == "environments"
     fitting = loop.batch_size // 2 if by_environment else loop.batch_size
@@ -32,7 +34,7 @@ def make_sampler(groups: np.ndarray, algorithm: Algorithm, loop: LoopSettings) -
             f"batch_size {loop.batch_size} does not suit {count} groups per batch. Invariance methods need at least "
             "two environments of two examples each. Change batch_size or groups_per_batch."
         )
-    return Sampler(groups, loop.batch_size, count)
+    return Sampler(groups, loop.batch_size, count, plan.members, plan.partners)
 
 
 class Batches:

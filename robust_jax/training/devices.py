@@ -10,12 +10,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from robust_jax.algorithms.base import Learner
+from robust_jax.algorithms.parts import Start
 from robust_jax.errors import UserError
 from robust_jax.rng import Noise
 from robust_jax.shards import Shards
 from robust_jax.training.settings import ParallelSettings
 from robust_jax.training.step import Logs, Recipe, TrainChunk
-from robust_jax.types import Array, Batch, Tree
+from robust_jax.types import Array, Batch, Tree, flat
 
 _AXIS = "data"
 
@@ -56,10 +57,21 @@ def _compile(network: nn.Module, backend: str, mesh: Mesh) -> Callable[..., tupl
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def initial_params(network: nn.Module, seed: Array, block: Batch) -> Tree:
-    return network.init(jax.random.key(seed), block, Noise())["params"]
+def initial_weights(network: nn.Module, seed: Array, block: Batch, given: dict[str, Array]) -> dict[str, Array]:
+    """By path. Those that are `given` cost no random numbers."""
+    weights = flat(network.init(jax.random.key(seed), block, Noise())["params"])
+    for path in weights.keys() & given.keys():
+        if given[path].shape != weights[path].shape:
+            raise UserError(
+                f"The model's {path} has the shape {given[path].shape}, not its config's {weights[path].shape}."
+            )
+    return {path: given.get(path, weight) for path, weight in weights.items()}
 
 
-@jax.jit
-def initial_learner(params: Tree, recipe: Recipe) -> Learner:
-    return Learner(params, recipe.optimizer.init(params), recipe.algorithm.init(recipe.group_sizes))
+@functools.partial(jax.jit, static_argnums=0)
+def initial_learner(network: nn.Module, model: Tree, recipe: Recipe, block: Batch) -> Learner:
+    outputs: Any = jax.eval_shape(network.apply, {"params": recipe.whole(model)}, block, Noise())
+    key = jax.random.fold_in(jax.random.key(recipe.seed), 1)
+    start = Start(model, recipe.group_sizes, outputs.features.shape[1], outputs.logits.shape[1], recipe.optimizer, key)
+    params = {"model": model, **recipe.algorithm.init_params(start), **recipe.criterion.init_params(start)}
+    return Learner(params, recipe.optimizer.init(params), recipe.algorithm.init(start))

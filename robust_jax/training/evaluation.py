@@ -7,65 +7,74 @@ import pandas as pd
 
 from robust_jax.data.dataset import Dataset
 from robust_jax.data.grouping import Grouping
-from robust_jax.tasks.base import Task
-from robust_jax.tasks.scoring import score_split
+from robust_jax.tasks import scoring
+from robust_jax.tasks.base import Scoring, Task
 from robust_jax.training.devices import Devices
 from robust_jax.training.predict import Predictor
 from robust_jax.types import Tree
 
 
-class SplitEvaluator:
-    def __init__(
-        self,
-        task: Task,
-        table: pd.DataFrame,
-        grouping: Grouping | None,
-        breakdowns: dict[str, Grouping],
-        devices: Devices,
-    ) -> None:
-        self._task, self.table, self._breakdowns = task, table, breakdowns
-        self._inference = task.inference(table)
-        self._predictor = Predictor(self._inference, devices)
-        self.groups = grouping.names(table) if grouping else None
-        self.truncated = self._inference.inputs.truncated
+class SplitScorer:
+    """`groupings` are by rule; the one called `group` gives the worst group."""
+
+    def __init__(self, task: Scoring, table: pd.DataFrame, groupings: dict[str, Grouping]) -> None:
+        self._task, self.table, self._rules = task, table, groupings
+        self._own = scoring.own_groupings(table)
+        self._groups = groupings["group"].names(table) if "group" in groupings and not self._own else None
 
     @property
     def metrics(self) -> list[str]:
-        worst = [] if self.groups is None else [f"worst_group_{self._task.metrics[0]}"]
+        worst = [f"worst_group_{self._task.metrics[0]}"] if self._main else []
         return [*self._task.metrics, *worst]
 
-    def predict(self, params: Tree) -> pd.DataFrame:
-        return self._task.read(self.table, self._inference.inputs, self._predictor(params))
-
     def headline(self, predictions: pd.DataFrame) -> dict[str, float]:
-        scores = score_split(self._task, predictions, self.groups, {})
-        return {metric: scores[metric] for metric in self.metrics}
+        scores = scoring.score_split(self._task, self.table, predictions, {"group": self._main})
+        return {name: score for name, score in scores.items() if isinstance(score, float)}
 
-    def scores(self, predictions: pd.DataFrame) -> dict[str, Any]:
-        scores = score_split(self._task, predictions, self.groups, self._breakdown_names)
-        return {**scores, "truncated": self.truncated} if self.truncated else scores
+    def scores(self, predictions: pd.DataFrame, truncated: int = 0) -> dict[str, Any]:
+        scores = scoring.score_split(self._task, self.table, predictions, self._groupings)
+        scores["bootstrap"] = scoring.bootstrap(self._task, self.table, predictions)
+        return {**scores, "truncated": truncated} if truncated else scores
 
     def rows(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """The lines of `predictions/<split>.jsonl`."""
-        rows = predictions.drop(columns=list(self._task.metrics), errors="ignore")
+        rows = predictions.drop(columns=list(self._task.metrics), errors="ignore").round(6)
         rows.insert(0, "id", self.table.get("id", self.table.index))
-        rows["group"] = self.groups
-        if "source" in self.table:
+        rows["group"] = self._groups
+        for name, members in self._own.get("group", {}).items():
+            rows.loc[members, "group"] = [f"{other}; {name}" if other else name for other in rows["group"][members]]
+        if "source" in self.table and "text" not in self.table:
             rows["source"] = self.table["source"]
         return rows
 
     @functools.cached_property
-    def _breakdown_names(self) -> dict[str, pd.Series]:
-        names = {rule: grouping.names(self.table) for rule, grouping in self._breakdowns.items()}
-        return {rule: found for rule, found in names.items() if found is not None}
+    def _main(self) -> scoring.Members:
+        return self._own.get("group", {}) if self._groups is None else scoring.members(self._groups)
+
+    @functools.cached_property
+    def _groupings(self) -> dict[str, scoring.Members]:
+        names = {rule: grouping.names(self.table) for rule, grouping in self._rules.items() if rule != "group"}
+        found = {rule: scoring.members(groups) for rule, groups in names.items() if groups is not None}
+        return {**found, **self._own, "group": self._main}
+
+
+class SplitEvaluator(SplitScorer):
+    def __init__(self, task: Task, table: pd.DataFrame, groupings: dict[str, Grouping], devices: Devices) -> None:
+        super().__init__(task, table, groupings)
+        self._read, self._inference = task.read, task.inference(table)
+        self._predictor = Predictor(self._inference, devices)
+        self.truncated = self._inference.inputs.truncated
+
+    def predict(self, params: Tree) -> pd.DataFrame:
+        return self._read(self.table, self._inference.inputs, self._predictor(params))
+
+
+def groupings_of(dataset: Dataset, fitted_on: pd.DataFrame) -> dict[str, Grouping]:
+    rules = {"group": dataset.groups, **{rule: rule for rule in dataset.breakdowns}}
+    return {name: Grouping(rule, fitted_on) for name, rule in rules.items() if rule}
 
 
 def make_evaluators(task: Task, dataset: Dataset, devices: Devices) -> dict[str, SplitEvaluator]:
-    train = dataset.splits["train"]
-    grouping = Grouping(dataset.groups, train) if dataset.groups else None
-    breakdowns = {rule: Grouping(rule, train) for rule in dataset.breakdowns}
-    return {
-        name: SplitEvaluator(task, table, grouping, breakdowns, devices)
-        for name, table in dataset.splits.items()
-        if name != "train"
-    }
+    groupings = groupings_of(dataset, dataset.splits["train"])
+    splits = {name: table for name, table in dataset.splits.items() if name != "train"}
+    return {name: SplitEvaluator(task, table, groupings, devices) for name, table in splits.items()}

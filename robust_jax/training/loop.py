@@ -21,7 +21,9 @@ class Selected(NamedTuple):
     params: Tree
 
 
-def train(trainer: Trainer, evaluate: Callable[[Tree], dict[str, float]], folder: pathlib.Path, title: str) -> Selected:
+def train(
+    trainer: Trainer, evaluate: Callable[[int, Tree], dict[str, float]], folder: pathlib.Path, title: str
+) -> Selected:
     """`evaluate` returns scores named `split/metric`, among them the one that `select` names."""
     loop = trainer.loop
     learner = trainer.initial_learner()
@@ -42,7 +44,7 @@ def train(trainer: Trainer, evaluate: Callable[[Tree], dict[str, float]], folder
                 if not _all_finite(learner.params):
                     raise DivergedError(f"The weights are not finite at step {step}. Lower optimizer.learning_rate.")
                 if _due(step, loop.eval_every, loop):
-                    scores = evaluate(learner.params["model"])
+                    scores = evaluate(step, trainer.network_params(learner.params))
                     log.add_scores(scores)
                     if best is not None and (
                         progress["best_score"] is None or scores[loop.select] > progress["best_score"]
@@ -51,7 +53,7 @@ def train(trainer: Trainer, evaluate: Callable[[Tree], dict[str, float]], folder
                         progress |= {"best_step": step, "best_score": scores[loop.select]}
                 if _due(step, loop.checkpoint_every, loop):
                     checkpoints.save(step, {"learner": learner, "best": best}, {**progress, "rows": list(log.rows)})
-    return Selected(progress["best_step"], (learner.params if best is None else best)["model"])
+    return Selected(progress["best_step"], trainer.network_params(learner.params if best is None else best))
 
 
 def _stops(loop: LoopSettings, step: int) -> Iterator[int]:

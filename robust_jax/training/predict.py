@@ -36,11 +36,13 @@ class Predictor:
         rows = int(packer.needed_rows(order, widths).max())
         self._shape = Shape(_coarse(rows) if packer.layout == "packed" else rows, widths)
 
-    def __call__(self, params: Tree) -> dict[str, np.ndarray]:
+    def __call__(self, params: Tree, names: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+        """With `names`, only those results are kept."""
         results: list[Tree] = []
         for index, examples in enumerate(self._examples):
             batch = self._packer.pack(examples, np.arange(examples.shape[-1]), self._shape)
-            results.append(_run(self._inference.function, params, self._devices.shard(batch)))
+            found = _run(self._inference.function, params, self._devices.shard(batch))
+            results.append({name: found[name] for name in names or found})
             if index >= _BLOCKS_IN_FLIGHT:
                 results[index - _BLOCKS_IN_FLIGHT] = jax.device_get(results[index - _BLOCKS_IN_FLIGHT])
         order = self._examples.ravel()

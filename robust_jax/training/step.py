@@ -10,9 +10,10 @@ from flax import struct
 from robust_jax import rng
 from robust_jax.algorithms.base import Algorithm, Learner
 from robust_jax.algorithms.context import Step
+from robust_jax.algorithms.criterion import Criterion
 from robust_jax.optim import Optimizer
 from robust_jax.shards import Shards
-from robust_jax.types import Array, Batch, Outputs, Tree
+from robust_jax.types import Array, Batch, Outputs, Tree, flat, nested
 
 _MOST_LOGS = 16
 _DROPOUT_STREAM = 2  # 0 and 1 are the sampler's
@@ -22,11 +23,16 @@ class Recipe(struct.PyTreeNode):
     """What a step needs besides its batch. The numbers are traced, so trials that differ in them share a program."""
 
     algorithm: Algorithm
+    criterion: Criterion
     optimizer: Optimizer
     seed: Array
     steps: Array
     dropout: Array  # None if there is none
     group_sizes: Array
+    frozen: dict[str, Array]  # weights by path; they get no gradient and no optimizer state
+
+    def whole(self, trained: Tree) -> Tree:
+        return nested({**flat(trained), **self.frozen}) if self.frozen else trained
 
 
 class Logs(struct.PyTreeNode):
@@ -38,11 +44,23 @@ def train_step(
     network: nn.Module, shards: Shards, recipe: Recipe, learner: Learner, batch: Batch, number: Array
 ) -> tuple[Learner, dict[str, Array]]:
     def forward(params: Tree, block: Batch, noise: rng.Noise) -> Outputs:
-        return network.apply({"params": params}, block, noise)  # type: ignore[return-value]
+        return network.apply({"params": recipe.whole(params)}, block, noise)  # type: ignore[return-value]
 
     rate = recipe.optimizer.rate(number, recipe.steps)
     noise = rng.Noise(rng.fold(recipe.seed, _DROPOUT_STREAM, number), recipe.dropout)
-    step = Step(number, recipe.group_sizes, batch, forward, noise, recipe.optimizer, rate, shards)
+    step = Step(
+        number=number,
+        progress=number / recipe.steps,
+        group_sizes=recipe.group_sizes,
+        batch=batch,
+        network=forward,
+        embedding_width=getattr(network, "embedding_width", 0),
+        criterion=recipe.criterion,
+        noise=noise,
+        optimizer=recipe.optimizer,
+        learning_rate=rate,
+        shards=shards,
+    )
     learner, logs = recipe.algorithm.update(learner, step)
     return learner, {**logs, "learning_rate": rate}
 

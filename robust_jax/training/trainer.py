@@ -7,15 +7,17 @@ import jax
 import numpy as np
 
 from robust_jax.algorithms.base import Algorithm, Learner
-from robust_jax.data.encoded import Encoded
+from robust_jax.algorithms.criterion import Criterion
 from robust_jax.data.packing import Packer
+from robust_jax.models.pretrained import tuning
 from robust_jax.optim import Optimizer
 from robust_jax.tasks.base import Task
 from robust_jax.training import devices
 from robust_jax.training.batches import Batches, make_sampler
+from robust_jax.training.plan import Plan
 from robust_jax.training.settings import LoopSettings, ParallelSettings
 from robust_jax.training.step import Logs, Recipe
-from robust_jax.types import Tree
+from robust_jax.types import Tree, flat, nested
 
 _LONGEST_CHUNK = 100
 _CHUNK_TOKENS = 2**19
@@ -31,36 +33,50 @@ class Chunk(NamedTuple):
 
 
 class Trainer:
-    """`examples` must have a `group` column, numbered from 0 with no gaps."""
-
     def __init__(
         self,
         task: Task,
-        examples: Encoded,
+        plan: Plan,
         algorithm: Algorithm,
+        criterion: Criterion,
         optimizer: Optimizer,
         dropout: float,
         loop: LoopSettings,
         parallel: ParallelSettings,
     ) -> None:
-        self.task, self.loop, self.devices = task, loop, devices.Devices(parallel)
-        groups = examples.columns["group"]
-        packer = Packer(examples, task.layout if parallel.packing else "padded")
-        sampler = make_sampler(groups, algorithm, loop)
+        self.task, self.loop, self.devices, self._plan = task, loop, devices.Devices(parallel), plan
+        plan = plan.without_empty_groups()
+        packer = Packer(plan.examples, task.layout if parallel.packing else "padded")
+        sampler = make_sampler(plan, algorithm, loop)
         self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices.count, parallel)
-        sizes = np.bincount(groups).astype(np.float32)
-        self._recipe = self.devices.replicate(
-            Recipe(algorithm, optimizer, np.uint32(loop.seed), loop.steps, dropout or None, sizes)
+        sizes = np.bincount(plan.groups[plan.members]).astype(np.float32)
+        self._recipe = Recipe(
+            algorithm, criterion, optimizer, np.uint32(loop.seed), loop.steps, dropout or None, sizes, {}
         )
 
     def check(self) -> None:
         """Traces the network, so that settings that it refuses are refused before anything is written."""
-        devices.initial_params.eval_shape(self.task.network, np.uint32(0), self.batches.example_block())
+        block = self.batches.example_block()
+        devices.initial_weights.eval_shape(self.task.network, np.uint32(0), block, self.task.start_weights)
 
     def initial_learner(self) -> Learner:
-        params = devices.initial_params(self.task.network, np.uint32(self.loop.seed), self.batches.example_block())
-        learner: Learner = self.devices.replicate(devices.initial_learner({"model": params}, self._recipe))
+        """Comes first, since it also sets the frozen weights aside."""
+        network, block, given = (
+            self.task.network,
+            self.batches.example_block(),
+            self._plan.start or self.task.start_weights,
+        )
+        weights = devices.initial_weights(network, np.uint32(self.loop.seed), block, given)
+        chosen = self._plan.tuning or self.task.spec.model.tuning
+        frozen = {path: weights.pop(path) for path in list(weights) if not tuning.is_trained(chosen, path)}
+        recipe = self._recipe.replace(frozen=frozen)
+        learner: Learner = self.devices.replicate(devices.initial_learner(network, nested(weights), recipe, block))
+        self._recipe = self.devices.replicate(recipe)
         return learner
+
+    def network_params(self, params: Tree) -> Tree:
+        """From a learner's."""
+        return self._recipe.whole(params["model"])
 
     def advance(self, learner: Learner, start: int, stop: int) -> Iterator[Chunk]:
         """Queues the steps up to `stop`, a chunk at a time."""
@@ -72,7 +88,7 @@ class Trainer:
 
     def flops_per_step(self, params: Tree) -> float:
         """The usual estimate: six operations for each token and each weight that is not an embedding."""
-        weights = sum(x.size for path, x in jax.tree.leaves_with_path(params) if "embedding" not in str(path[-1]))
+        weights = sum(x.size for path, x in flat(self.network_params(params)).items() if "embedding" not in path)
         return 6.0 * weights * self.batches.tokens_per_step
 
     def _chunk_size(self, params: Tree) -> int:

@@ -1,0 +1,29 @@
+"""An adversary on the biased part of the input (Belinkov et al. 2019)."""
+
+import jax
+import optax
+
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.algorithms.parts import Start, apply_layers
+from robust_jax.settings import Range, setting
+from robust_jax.types import Tree
+
+
+class Adversary(Algorithm):
+    """The encoder reads the biased tokens alone. A second head learns the label from that; its gradient is reversed."""
+
+    tasks = ("classification",)
+
+    weight: float = setting(0.3, "Scales the reversed gradient.", search=Range(0.03, 3.0))
+
+    def init_params(self, start: Start) -> dict[str, Tree]:
+        return {"adversary": start.layers(start.features, start.classes)}
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        partial = step.with_tokens(gate=step.tokens.extras["biased"]).forward(params)
+        features = (1 + self.weight) * jax.lax.stop_gradient(partial.features) - self.weight * partial.features
+        guesses = apply_layers(params["adversary"], features)
+        missed = step.mean(optax.softmax_cross_entropy_with_integer_labels(guesses, partial.targets))
+        risk = step.risk(params)
+        return Objective(risk + missed, {"risk": risk, "adversary_loss": missed})

@@ -1,0 +1,36 @@
+"""AND-mask (Parascandolo et al. 2021)."""
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import Algorithm, Learner
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Array
+
+_ROUNDING = 1e-6  # of the largest entry of a gradient
+
+
+class AndMask(Algorithm):
+    """Moves only the weights whose gradients agree in sign, scaled up by the share of each tensor that is kept.
+
+    A word missing from one environment's batch has sign 0 there, so at a threshold of 1 its embedding stays.
+    """
+
+    needs = "environments"
+    separate_environments = True
+
+    threshold: float = setting(1.0, "The least |mean sign| to move a weight.", high=1, search=Range(0.5, 1, log=False))
+
+    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
+        risks, gradients = step.environment_gradients(learner.params)
+        # A gradient that is 0 in exact arithmetic would get a sign that depends on the device count.
+        noise = _ROUNDING * jnp.stack([jnp.abs(leaf).max() for leaf in jax.tree.leaves(gradients)]).max()
+
+        def masked(stacked: Array) -> Array:
+            signs = jnp.where(jnp.abs(stacked) > noise, jnp.sign(stacked), 0)
+            keep = (jnp.abs(signs.sum(axis=0)) >= self.threshold * len(stacked) - 1e-4).astype(stacked.dtype)
+            return keep * stacked.mean(axis=0) / (1e-10 + keep.mean())
+
+        params, optimizer_state = step.descend(learner.params, learner.optimizer_state, jax.tree.map(masked, gradients))
+        return Learner(params, optimizer_state, None), {"loss": risks.mean()}

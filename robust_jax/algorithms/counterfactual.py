@@ -1,0 +1,35 @@
+"""Training on pairs of an example and its revision (Kaushik et al. 2020)."""
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.algorithms.criterion import plain_losses
+from robust_jax.settings import Range, setting
+from robust_jax.types import Tree
+
+
+class Counterfactual(Algorithm):
+    """Both of a pair share a batch, and the difference of their logits, which only the edit explains, is trained too.
+
+    Where the label changes, that difference must predict it. Where it stays, the difference must be small, as in
+    counterfactual logit pairing (Garg et al. 2019).
+    """
+
+    tasks = ("classification",)
+
+    weight: float = setting(1.0, "The weight of the loss on differences.", search=Range(0.1, 10.0))
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        outputs, partners = step.forward(params), step.column("slot") ^ 1
+        logits, targets, pairs = (
+            step.gathered(x)[partners] for x in (outputs.logits, outputs.targets, step.column("pair"))
+        )
+        difference = jax.nn.log_softmax(outputs.logits) - jax.nn.log_softmax(logits)
+        losses = jnp.where(
+            targets == outputs.targets, difference.var(axis=1), plain_losses(outputs.replace(logits=difference))
+        )
+        paired = (pairs == step.column("pair")) & (pairs > 0)
+        risk, penalty = step.mean(step.losses(outputs)), step.mean(jnp.where(paired, losses, 0))
+        return Objective(risk + self.weight * penalty, {"risk": risk, "penalty": penalty})

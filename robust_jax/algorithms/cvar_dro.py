@@ -1,0 +1,30 @@
+"""Conditional value at risk, over examples (Levy et al. 2020) or over groups, as in topic CVaR (Oren et al. 2019)."""
+
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Tree
+
+
+class CvarDro(Algorithm):
+    """The mean loss of the worst share `alpha`. A group has its share of training, and its loss in the batch."""
+
+    alpha: float = setting(0.1, "The share to train on.", low=1e-6, high=1, search=Range(0.05, 0.9))
+    over: str = setting("examples", "What is ranked by loss.", choices=("examples", "groups"))
+
+    @property
+    def needs(self) -> str | None:
+        return "groups" if self.over == "groups" else None
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        each = step.losses(step.forward(params))
+        if self.over == "groups":
+            losses, present = step.group_means(each)
+            sizes = step.group_sizes * present
+        else:
+            losses, sizes = step.gathered(each), step.gathered(jnp.ones_like(each))
+        order = jnp.argsort(-losses)
+        weights = jnp.diff(jnp.minimum(jnp.cumsum(sizes[order]) / (self.alpha * sizes.sum()), 1), prepend=0)
+        return Objective(weights @ losses[order], {"risk": step.mean(each)})

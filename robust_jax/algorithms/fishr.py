@@ -1,0 +1,38 @@
+"""Fishr: matching the variance of gradients (Rame et al. 2022)."""
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import AnnealedPenalty, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.algorithms.criterion import plain_losses
+from robust_jax.algorithms.parts import Start
+from robust_jax.settings import Range, setting
+from robust_jax.types import Tree
+
+
+class Fishr(AnnealedPenalty):
+    """R + w x the variance, across environments, of the variance of the head's per-example gradients.
+
+    As in DomainBed, w is 0 before `anneal_steps`, and the moving average is divided by 1 - decay, not debiased.
+    """
+
+    tasks = ("classification", "regression")
+    early_weight = 0.0
+
+    penalty_weight: float = setting(1000.0, "The penalty's weight after annealing.", search=Range(10, 1e4))
+    decay: float = setting(0.95, "Of the variances' moving average.", high=0.999)
+
+    def init(self, start: Start) -> Tree:
+        return jnp.zeros((len(start.group_sizes), start.features + 1, start.classes))
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        outputs = step.forward(params)
+        residuals = jax.grad(lambda logits: plain_losses(outputs.replace(logits=logits)).sum())(outputs.logits)
+        gradients = jnp.pad(outputs.features, ((0, 0), (0, 1)), constant_values=1)[:, :, None] * residuals[:, None]
+        means, present = step.group_means(gradients)
+        variances, _ = step.group_means((gradients - means[step.column("group")]) ** 2)
+        present = present[:, None, None]
+        averages = jnp.where(present, self.decay * state + (1 - self.decay) * variances, state)
+        risk, penalty = step.mean(step.losses(outputs)), (averages / (1 - self.decay)).var(axis=0, where=present).mean()
+        return Objective(risk + self.weight(step) * penalty, {"risk": risk, "penalty": penalty}, averages)

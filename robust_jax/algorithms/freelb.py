@@ -1,0 +1,35 @@
+"""FreeLB: adversarial training on word embeddings (Zhu et al. 2020)."""
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from robust_jax.algorithms.base import Algorithm, Learner
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Array, Tree
+
+
+class FreeLb(Algorithm):
+    """Averages the gradient along a few steps of ascent on the embeddings. They start at 0, under one dropout."""
+
+    ascent_steps: int = setting(3, "Forward and backward passes for each update.", low=2, high=32, static=True)
+    step_size: float = setting(0.1, "The norm of an ascent step, over a sequence.", search=Range(0.01, 1.0))
+    radius: float = setting(0.3, "The largest norm of a sequence's perturbation.", low=1e-9, search=Range(0.03, 3.0))
+
+    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
+        def norms(x: Array) -> Array:
+            return jnp.sqrt(step.sequence_sums((x**2).sum(axis=-1)))[..., None]
+
+        def ascend(carry: tuple[Array, Tree], _: None) -> tuple[tuple[Array, Tree], Array]:
+            delta, total = carry
+            at = jax.value_and_grad(lambda params, delta: step.with_tokens(delta=delta).risk(params), (0, 1))
+            risk, (gradient, slope) = at(learner.params, delta)
+            delta += self.step_size * slope / jnp.maximum(norms(slope), 1e-20)
+            return (delta * self.radius / jnp.maximum(norms(delta), self.radius), optax.tree.add(total, gradient)), risk
+
+        zeros = jnp.zeros((*step.tokens.ids.shape, step.embedding_width)), optax.tree.zeros_like(learner.params)
+        (_, total), risks = jax.lax.scan(ascend, zeros, length=self.ascent_steps)
+        gradient = step.shards.mean(optax.tree.scale(1 / self.ascent_steps, total))
+        params, optimizer_state = step.descend(learner.params, learner.optimizer_state, gradient)
+        return Learner(params, optimizer_state, None), {"loss": risks.mean(), "risk": risks[0]}

@@ -1,0 +1,22 @@
+"""Inter-environment gradient alignment (Koyama and Yamaguchi 2020)."""
+
+import jax
+
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Tree
+
+
+class Iga(Algorithm):
+    """mean_e R_e + weight x sum_e |g_e - mean g|^2, differentiated through g. DomainBed's weight is 1000."""
+
+    needs = "environments"
+    separate_environments = True
+
+    weight: float = setting(1.0, "The weight of the gradients' spread.", search=Range(0.1, 1e4))
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        risks, gradients = step.environment_gradients(params)
+        penalty = sum(((leaf - leaf.mean(axis=0)) ** 2).sum() for leaf in jax.tree.leaves(gradients))
+        return Objective(risks.mean() + self.weight * penalty, {"risk": risks.mean(), "penalty": penalty})

@@ -1,0 +1,27 @@
+"""Mixup (Zhang et al. 2018), on sentence features (Guo et al. 2019)."""
+
+import jax
+
+from robust_jax import rng
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Tree
+
+
+class Mixup(Algorithm):
+    """Mixes each example with the next one of the batch. The head is linear, so mixing logits is mixing features."""
+
+    tasks = ("classification", "regression")
+
+    alpha: float = setting(0.2, "A step's proportion is drawn from Beta(alpha, alpha).", low=1e-3, search=Range(0.1, 4))
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        outputs = step.forward(params)
+        share = jax.random.beta(jax.random.key(rng.fold(step.noise.key, -2)), self.alpha, self.alpha)
+        partners = (step.column("slot") + 1) % step.size
+        logits, targets = (step.gathered(values)[partners] for values in (outputs.logits, outputs.targets))
+        mixed = outputs.replace(logits=share * outputs.logits + (1 - share) * logits)
+        return Objective(
+            step.mean(share * step.losses(mixed) + (1 - share) * step.losses(mixed.replace(targets=targets)))
+        )

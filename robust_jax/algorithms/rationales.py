@@ -1,0 +1,27 @@
+"""Explanation regularization: right for the right reasons (Ross et al. 2017)."""
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.types import Array, Tree
+
+
+class Rationales(Algorithm):
+    """R + weight x the squared attribution, gradient times embedding, of the tokens outside a row's rationale."""
+
+    tasks = ("classification", "regression")
+
+    weight: float = setting(10.0, "The weight of the attributions.", search=Range(1.0, 1e3))
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        def total(gate: Array) -> tuple[Array, Array]:
+            losses = step.losses(step.with_tokens(gate=gate).forward(params))
+            return losses.sum(), losses
+
+        attributions, losses = jax.grad(total, has_aux=True)(jnp.ones(step.tokens.ids.shape))
+        outside = (step.tokens.extras["rationale"] == 0) & (step.tokens.segments >= 0)
+        risk, penalty = step.mean(losses), step.shards.sum((attributions**2).sum(where=outside)) / step.size
+        return Objective(risk + self.weight * penalty, {"risk": risk, "penalty": penalty})

@@ -1,0 +1,24 @@
+"""Spectral decoupling (Pezeshki et al. 2021)."""
+
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.settings import Range, setting
+from robust_jax.tasks.base import CATEGORICAL
+from robust_jax.types import MASKED, Tree
+
+
+class SpectralDecoupling(Algorithm):
+    """R + weight x the mean squared logit, over the classes that are possible."""
+
+    tasks = CATEGORICAL
+
+    weight: float = setting(0.1, "The weight of the squared logits.", search=Range(1e-3, 1.0))
+
+    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+        outputs = step.forward(params)
+        possible = outputs.logits > MASKED / 2
+        squares = (jnp.where(possible, outputs.logits, 0) ** 2).sum(axis=-1) / jnp.maximum(possible.sum(axis=-1), 1)
+        risk, penalty = step.mean(step.losses(outputs)), step.mean(outputs.per_example(squares * outputs.weights))
+        return Objective(risk + self.weight * penalty, {"risk": risk, "penalty": penalty})

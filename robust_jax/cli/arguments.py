@@ -1,0 +1,126 @@
+"""The commands and their flags. Each names its `handler`, as module.function in this package."""
+
+import argparse
+import dataclasses
+from typing import Any, NoReturn
+
+from absl.flags import argparse_flags
+
+_OVERRIDE = "--config."
+_OVERRIDES = "Any config key can be set with --config.KEY=VALUE. `robust-jax config` lists the keys."
+_DATA = "a file, a catalogue entry or tfds:NAME"
+_MODEL = "a run's or a sweep's folder, a Hugging Face id, or a Hugging Face folder"
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"Error: {message}. See `{self.prog} --help`.\n")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Commands:
+    parsers: Any
+
+    def add(self, name: str, handler: str, summary: str, keys: bool = True, **required: str) -> argparse.ArgumentParser:
+        epilog = _OVERRIDES if keys else None
+        found: argparse.ArgumentParser = self.parsers.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False, inherited_absl_flags=None
+        )
+        found.set_defaults(takes_keys=keys, handler=handler)
+        for flag, meaning in required.items():
+            found.add_argument(f"--{flag}", required=True, help=meaning)
+        return found
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 100_000):
+        raise argparse.ArgumentTypeError(f"expected a whole number up to 100,000, not {text!r}")
+    return int(text)
+
+
+def _add_training(commands: _Commands) -> None:
+    flags: Any = {
+        "config": "a shipped config or a file, with an optional :argument",
+        "workdir": "the folder for everything that the command writes",
+    }
+    commands.add("train", "runs.train", "Make one run. The same command again resumes it.", **flags)
+    commands.add("sweep", "runs.sweep", "Run methods x settings x seeds, then report. It resumes as well.", **flags)
+    commands.add(
+        "report",
+        "runs.report",
+        "Write tables and plots from whatever has finished.",
+        False,
+        workdir="a sweep's or a run's folder",
+    )
+    commands.add(
+        "refine",
+        "runs.refine",
+        "Write the rows that a method would train on.",
+        **flags,
+        out="a .jsonl, .csv or .tsv file",
+    )
+    config = commands.add(
+        "config", "runs.config", "List the shipped configs, and every key with its value and meaning."
+    )
+    config.add_argument("--config", default="custom", help="the config whose values to show")
+
+
+def _add_models(commands: _Commands) -> None:
+    score = commands.add("eval", "models.evaluate", "Score a model on any data.", workdir="the folder for the results")
+    score.add_argument("--data", required=True, action="append", help=f"{_DATA}; give several as NAME=X")
+    score.add_argument("--model", default="", help=_MODEL)
+    score.add_argument("--predictions", default="", help="in place of --model: a file with `id` and `prediction`")
+    score.add_argument("--anomalies", default="", help="rows that detectors should tell from the first --data")
+    score.add_argument("--reference", default="", help="rows like the model's training set, for feature distances")
+    score.add_argument("--dropout_samples", type=_count, default=0, help="passes for the MC dropout detector")
+    predict = commands.add(
+        "predict", "models.predict", "Label new rows.", model=_MODEL, data=_DATA, out="a .jsonl, .csv or .tsv file"
+    )
+    predict.add_argument("--risk", type=float, help="abstain so that at most this share of answers is wrong")
+    predict.add_argument("--coverage", type=float, help="abstain so that this share of rows is answered")
+    export = commands.add(
+        "export", "models.export", "Write a folder that transformers loads.", False, model=_MODEL, out="a new folder"
+    )
+    for command in (score, predict):
+        command.add_argument("--validation", default="", help="labelled rows to calibrate on, in place of a run's own")
+    for command in (score, predict, export):
+        command.add_argument("--method", default="", help="which of a sweep's methods to use")
+
+
+def _add_data(commands: _Commands) -> None:
+    data = commands.add("data", "", "List, export, measure and split data sets.", False)
+    actions = _Commands(data.add_subparsers(required=True, metavar="ACTION"))
+    actions.add("list", "data.list_catalogue", "List the catalogue.", False)
+    export = actions.add("export", "data.export", "Write a data set's splits as <split>.jsonl.", out="a folder")
+    measure = actions.add("divergence", "data.measure", "Measure atom and compound divergence from the training split.")
+    split = actions.add("split", "data.split", "Split a training set for maximum compound divergence.", out="a folder")
+    split.add_argument("--test_fraction", type=float, default=0.2, help="the share of rows for the test split")
+    for action in (export, measure, split):
+        action.add_argument("name", metavar="NAME", help=_DATA)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    summary = "Train and compare NLP models under distribution shift."
+    parser = _Parser(prog="robust-jax", description=summary, allow_abbrev=False)
+    commands = _Commands(parser.add_subparsers(dest="command", required=True, metavar="COMMAND"))
+    for add in (_add_training, _add_models, _add_data):
+        add(commands)
+    return parser
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    rest, overrides = [], {}
+    words = argv[1:]
+    while words:
+        word = words.pop(0)
+        if not word.startswith(_OVERRIDE):
+            rest.append(word)
+            continue
+        key, equals, value = word.removeprefix(_OVERRIDE).partition("=")
+        overrides[key] = value if equals else words.pop(0) if words and not words[0].startswith("--") else None
+    parser = make_parser()
+    arguments = parser.parse_args(rest)
+    if overrides and not arguments.takes_keys:
+        parser.error(f"{arguments.command} takes no --config.KEY flags")
+    arguments.overrides = overrides
+    return arguments

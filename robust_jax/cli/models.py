@@ -1,0 +1,33 @@
+"""The commands that use a finished model."""
+
+import argparse
+import dataclasses
+import pathlib
+
+from robust_jax.cli import outputs
+from robust_jax.evaluation import evaluate as evaluation
+from robust_jax.evaluation import export as exporting
+from robust_jax.evaluation import predict as predicting
+from robust_jax.evaluation.model import open_model
+from robust_jax.reports import splits
+
+
+def evaluate(arguments: argparse.Namespace) -> None:
+    folder = outputs.workdir(arguments)
+    request = evaluation.Request(**{f.name: getattr(arguments, f.name) for f in dataclasses.fields(evaluation.Request)})
+    results = evaluation.evaluate(request, folder, arguments.overrides)
+    print(f"{splits.as_text(results)}\n\nThe report is {folder / 'report.html'}")
+
+
+def predict(arguments: argparse.Namespace) -> None:
+    path = outputs.new_table(arguments.out)
+    model = open_model(arguments.model, arguments.overrides, arguments.method)
+    outputs.write(
+        path, predicting.predict(model, arguments.data, arguments.risk, arguments.coverage, arguments.validation)
+    )
+
+
+def export(arguments: argparse.Namespace) -> None:
+    folder = pathlib.Path(arguments.out).expanduser()
+    exporting.export(open_model(arguments.model, {}, arguments.method), folder)
+    print(f"{folder} is ready for transformers' `from_pretrained`.")

@@ -1,0 +1,1 @@
+"""Telling when not to trust a prediction: anomaly scores, calibration and abstention."""

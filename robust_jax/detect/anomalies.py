@@ -1,0 +1,88 @@
+"""Anomaly scores, which are higher for stranger input, and how well they tell anomalies from usual rows."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import scipy.special
+
+Detector = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # of reference features, their classes, features
+
+_ROWS_AT_ONCE = 2048
+_FOLDS = 5
+
+
+def from_logits(logits: np.ndarray) -> dict[str, np.ndarray]:
+    """From logits [row, unit, class]. Units, such as a span's two ends, are averaged."""
+    logits = logits.astype(float)
+    probabilities = scipy.special.softmax(logits, axis=-1)
+    return {
+        "max_softmax": -probabilities.max(axis=-1).mean(axis=1),
+        "entropy": _entropy(probabilities),
+        "energy": -scipy.special.logsumexp(logits, axis=-1).mean(axis=1),
+    }
+
+
+def from_samples(logits: np.ndarray) -> np.ndarray:
+    """From logits [sample, row, unit, class]: the entropy of the mean prediction, or a regressor's variance."""
+    if logits.shape[-1] == 1:
+        return np.asarray(logits.var(axis=0)[:, 0, 0])
+    return _entropy(scipy.special.softmax(logits.astype(float), axis=-1).mean(axis=0))
+
+
+def _entropy(probabilities: np.ndarray) -> np.ndarray:
+    return np.asarray(scipy.special.entr(probabilities).sum(axis=-1).mean(axis=1))
+
+
+def mahalanobis(reference: np.ndarray, classes: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """To the nearest class mean, under one Ledoit-Wolf covariance (Lee et al. 2018)."""
+    from sklearn.covariance import ledoit_wolf
+
+    names, classes = np.unique(classes, return_inverse=True)
+    means = np.stack([reference[classes == index].mean(axis=0, dtype=float) for index in range(len(names))])
+    variances, directions = np.linalg.eigh(ledoit_wolf(reference - means[classes], assume_centered=True)[0])
+    whiten = directions / np.sqrt(np.maximum(variances, 1e-12))
+    return _nearest(means @ whiten, features @ whiten, 1)
+
+
+def nearest_neighbours(reference: np.ndarray, classes: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Between unit vectors, to the k-th nearest, with k a thousandth of the reference rows (Sun et al. 2022)."""
+    reference, features = (x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-12) for x in (reference, features))
+    return _nearest(reference.astype(float), features.astype(float), math.ceil(len(reference) / 1000))
+
+
+def _nearest(reference: np.ndarray, points: np.ndarray, rank: int) -> np.ndarray:
+    """Squared distances."""
+    pieces = np.array_split(points, math.ceil(len(points) / _ROWS_AT_ONCE))
+    squares = ((x**2).sum(axis=1, keepdims=True) - 2 * x @ reference.T + (reference**2).sum(axis=1) for x in pieces)
+    return np.concatenate([np.partition(found, rank - 1, axis=1)[:, rank - 1] for found in squares])
+
+
+def cross_fitted(detector: Detector, usual: np.ndarray, classes: np.ndarray, anomalous: np.ndarray) -> np.ndarray:
+    """Without reference rows, each fifth of both sets is scored against the other usual rows."""
+    features = np.concatenate([usual, anomalous])
+    folds, scores = np.random.default_rng(0).permutation(len(features)) % _FOLDS, np.zeros(len(features))
+    for fold in range(_FOLDS):
+        others = folds[: len(usual)] != fold
+        scores[folds == fold] = detector(usual[others], classes[others], features[folds == fold])
+    return scores
+
+
+def rates(scores: np.ndarray, anomalous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of usual rows and of anomalies that are flagged, at each threshold."""
+    from sklearn.metrics import roc_curve
+
+    return tuple(roc_curve(anomalous, scores, drop_intermediate=False)[:2])
+
+
+def separation(scores: np.ndarray, anomalous: np.ndarray) -> dict[str, float]:
+    """Anomalies are the positive class. FAR95 is the share of usual rows flagged when 95% of anomalies are caught."""
+    from sklearn.metrics import average_precision_score
+
+    false_alarms, caught = rates(scores, anomalous)
+    return {
+        "auroc": float(np.trapezoid(caught, false_alarms)),
+        "aupr": float(average_precision_score(anomalous, scores)),
+        "far95": float(false_alarms[caught >= 0.95][0]),
+        "ks": float(np.abs(caught - false_alarms).max()),
+    }

@@ -1,0 +1,1 @@
+"""Using a finished model: scoring it, predicting with it and exporting it."""

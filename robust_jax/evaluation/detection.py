@@ -1,0 +1,50 @@
+"""Every anomaly score that a model supports, on usual rows followed by anomalous ones."""
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.detect import anomalies
+from robust_jax.evaluation.model import Model, Reading
+
+_FEWEST_ROWS = 20  # to estimate where usual features lie
+_ON_FEATURES = {
+    "mahalanobis": (anomalies.mahalanobis, "features"),
+    "nearest_neighbours": (anomalies.nearest_neighbours, "features"),
+    # Fine-tuning squeezes the head's features onto the labels; the mean over tokens and layers keeps the topic.
+    "mahalanobis_tokens": (anomalies.mahalanobis, "token_means"),
+}
+
+
+def anomaly_scores(
+    model: Model, usual: Reading, strange: Reading, reference: pd.DataFrame | None, dropout_samples: int
+) -> dict[str, np.ndarray]:
+    """The first is the headline. With an ensemble, all but `ensemble` are its first member's."""
+    each = [_from_outputs(model, reading, dropout_samples) for reading in (usual, strange)]
+    scores = {name: np.concatenate([found[name] for found in each]) for name in each[0]}
+    if "features" not in usual.results:
+        return scores
+    known = usual if reference is None else model.read(reference, features=True)
+    labelled = model.task.spec.kind == "classification"
+    classes = known.results["logits"][:, 0].argmax(axis=1) if labelled else np.zeros(len(known.deciding))
+    for name, (detector, kind) in _ON_FEATURES.items():
+        if kind in usual.results and len(classes) >= _FEWEST_ROWS:
+            fitted, *scored = (reading.results[kind][reading.deciding] for reading in (known, usual, strange))
+            if reference is None:
+                scores[name] = anomalies.cross_fitted(detector, scored[0], classes, scored[1])
+            else:
+                scores[name] = detector(fitted, classes, np.concatenate(scored))
+    return scores
+
+
+def _from_outputs(model: Model, reading: Reading, dropout_samples: int) -> dict[str, np.ndarray]:
+    results, kind = reading.results, model.task.spec.kind
+    if kind == "seq2seq":
+        found = {"max_softmax": -results["log_probability"]} if "log_probability" in results else {}
+    else:
+        first = results["each"][0] if "each" in results else results["logits"]
+        found = {} if kind == "regression" else anomalies.from_logits(first[reading.deciding])
+    if dropout_samples:
+        found["mc_dropout"] = anomalies.from_samples(model.logits_under_dropout(reading, dropout_samples))
+    if "each" in results:
+        found["ensemble"] = anomalies.from_samples(results["each"][:, reading.deciding])
+    return found

@@ -1,0 +1,170 @@
+"""`eval`: scores a model on test sets, and tells how well it knows when it is wrong."""
+
+import dataclasses
+import pathlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_jax import storage
+from robust_jax.data import loading
+from robust_jax.data.dataset import Dataset
+from robust_jax.data.settings import DataSettings
+from robust_jax.detect import anomalies, calibration
+from robust_jax.errors import UserError
+from robust_jax.evaluation import detection, given, page
+from robust_jax.evaluation.model import Model, Reading, open_model, right_answers, settings_for_use
+from robust_jax.experiment import record, run
+from robust_jax.tasks import scoring
+from robust_jax.tasks.base import Scoring
+from robust_jax.training.evaluation import SplitScorer, groupings_of
+
+_MARKER = "eval.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The flags of `eval`."""
+
+    data: Sequence[str]
+    model: str = ""
+    predictions: str = ""
+    method: str = ""
+    anomalies: str = ""
+    reference: str = ""
+    validation: str = ""
+    dropout_samples: int = 0
+
+
+def evaluate(request: Request, folder: pathlib.Path, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns what `results.json` holds."""
+    asked = {
+        **dataclasses.asdict(request),
+        "data": list(request.data),
+        "changes": {k: str(v) for k, v in changes.items()},
+    }
+    if (folder / _MARKER).exists() and storage.read_record(folder / _MARKER)["request"] != asked:
+        raise UserError(f"{folder} holds another evaluation. Use another --workdir.")
+    if bool(request.model) == bool(request.predictions):
+        raise UserError("Give either --model or --predictions.")
+    evaluation = _Evaluation(request, changes)
+    evaluation.prepare()
+    with storage.claim(folder, _MARKER):
+        storage.write_record(folder / _MARKER, {"request": asked})
+        results = evaluation.run()
+        for name, rows in evaluation.rows.items():
+            storage.write_table(folder / "predictions" / f"{name}.jsonl", rows)
+        storage.write_text(folder / "report.html", page.render(results, evaluation.evidence))
+        storage.write_record(folder / run.RESULTS, results)
+    return storage.read_record(folder / run.RESULTS)
+
+
+class _Evaluation:
+    def __init__(self, request: Request, changes: Mapping[str, Any]) -> None:
+        self._request = request
+        self._model = open_model(request.model, changes, request.method) if request.model else None
+        self._data: DataSettings = (self._model.settings if self._model else settings_for_use(changes)).data
+        self._sets: dict[str, Dataset] = {}
+        self.rows: dict[str, pd.DataFrame] = {}
+        self.evidence = page.Evidence()
+
+    def prepare(self) -> None:
+        """Reads every file, so that a mistake is found before anything is written."""
+        request, model = self._request, self._model
+        for item in request.data:
+            name, what = loading.named(item)
+            name = "test" if len(request.data) == 1 and what == item else name
+            if name in (*self._sets, "anomalies"):
+                raise UserError(f"--data: the name {name!r} is taken. Give another, as in NAME={what}.")
+            self._sets[name] = model.rows(what) if model else loading.load_rows(what, self._data, "classification")
+        first = next(iter(self._sets.values())).splits["test"].reset_index(drop=True)
+        if model is None:
+            if len(self._sets) > 1 or request.anomalies:
+                raise UserError("--predictions takes one --data, and no --anomalies.")
+            self._given = given.read_predictions(pathlib.Path(request.predictions).expanduser(), first, self._data)
+            return
+        self._validation = model.validation(request.validation)
+        if request.anomalies:
+            self._strange = model.rows(request.anomalies, labelled=False, join_pairs="text_pair" not in first).splits[
+                "test"
+            ]
+            self._reference = (
+                model.rows(request.reference, False).splits["test"] if request.reference else model.sample("train")
+            )
+
+    def run(self) -> dict[str, Any]:
+        model, request, splits = self._model, self._request, dict[str, dict[str, Any]]()
+        results: dict[str, Any] = {"model": request.model or request.predictions}
+        if model and self._validation is not None and model.task.spec.kind != "regression":
+            results["temperature"] = model.temperature(model.read(self._validation))
+        for name, dataset in self._sets.items():
+            table = dataset.splits["test"].reset_index(drop=True)
+            scorer = self._scorer(model.task if model else given.Accuracy(), dataset, table)
+            detecting = bool(request.anomalies) and not splits
+            reading = model.read(table, features=detecting) if model else None
+            predictions = reading.predictions if reading else self._given
+            self.rows[name] = scorer.rows(predictions)
+            splits[name] = scorer.scores(predictions, reading.inputs.truncated if reading else 0)
+            if model and reading and "confidence" in predictions:
+                splits[name] |= self._calibration(
+                    name, model.confidence(table, reading, results.get("temperature", 1)), predictions
+                )
+            if model and reading and detecting:
+                splits[name] |= self._detection(name, model, reading)
+        inside_name, inside = self._in_distribution() or next(iter(splits.items()))
+        for scores in splits.values():
+            if scores is not inside:
+                scores["gap"] = scoring.gap(inside_name, inside, scores)
+        data = {name: {"name": one.name, "hashes": one.hashes, "notes": one.notes} for name, one in self._sets.items()}
+        metrics = (model.task if model else given.Accuracy).metrics
+        return {
+            **results,
+            "members": len(model.members) if model else 0,
+            "metrics": metrics,
+            "data": data,
+            "splits": splits,
+        }
+
+    def _scorer(self, task: Scoring, dataset: Dataset, table: pd.DataFrame) -> SplitScorer:
+        groups = self._data.groups or dataset.groups or ("group" if "group" in table else "")
+        return SplitScorer(task, table, groupings_of(dataclasses.replace(dataset, groups=groups), table))
+
+    def _in_distribution(self) -> tuple[str, dict[str, Any]] | None:
+        """The score that the run itself measured."""
+        if not (self._model and self._model.folder and len(self._model.members) == 1):
+            return None
+        name = storage.read_record(self._model.folder / record.NAME)["data"]["in_distribution"]
+        scores = storage.read_record(self._model.folder / run.RESULTS)["splits"].get(name)
+        return (f"the run's {name}", scores) if scores else None
+
+    def _calibration(self, name: str, scaled: np.ndarray, predictions: pd.DataFrame) -> dict[str, float]:
+        confidence, right = predictions["confidence"].to_numpy(), right_answers(predictions)
+        self.evidence.confidences[name] = scaled, right
+        found = {
+            "calibration_error": calibration.calibration_error(confidence, right),
+            "risk_coverage_area": calibration.risk_coverage(scaled, right).area,
+        }
+        if self._validation is not None:
+            found["scaled_calibration_error"] = calibration.calibration_error(scaled, right)
+        return found
+
+    def _detection(self, name: str, model: Model, usual: Reading) -> dict[str, Any]:
+        strange = model.read(self._strange, features=True)
+        scores = detection.anomaly_scores(model, usual, strange, self._reference, self._request.dropout_samples)
+        if not scores:
+            raise UserError("No detector suits this model with so few rows.")
+        anomalous = np.arange(len(usual.deciding) + len(strange.deciding)) >= len(usual.deciding)
+        self.evidence.anomaly_scores, self.evidence.anomalous = scores, anomalous
+        self.rows[name] = self.rows[name].assign(**{key: found[~anomalous] for key, found in scores.items()})
+        rows = SplitScorer(model.task, self._strange, {}).rows(strange.predictions).drop(columns=["target", "group"])
+        self.rows["anomalies"] = rows.assign(**{key: found[anomalous] for key, found in scores.items()})
+        detectors = {key: anomalies.separation(found, anomalous) for key, found in scores.items()}
+        counts = {"count": int(anomalous.sum()), "truncated": strange.inputs.truncated}
+        fitted_on = "the other folds of the usual rows" if self._reference is None else "reference rows"
+        return {
+            **next(iter(detectors.values())),
+            "detectors": detectors,
+            "anomalies": {**counts, "features_fitted_on": fitted_on},
+        }

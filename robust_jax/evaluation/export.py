@@ -1,0 +1,40 @@
+"""`export`: a folder that transformers loads."""
+
+import json
+import pathlib
+
+import jax
+from safetensors import numpy
+
+from robust_jax import storage
+from robust_jax.errors import UserError
+from robust_jax.evaluation.model import Model
+from robust_jax.models.pretrained import t5, weights
+from robust_jax.tasks.encoder_task import EncoderTask
+from robust_jax.types import flat
+
+
+def export(model: Model, folder: pathlib.Path) -> None:
+    spec = model.task.spec
+    if "config" not in spec.learned:
+        raise UserError(f"transformers has no class for {model.name}: only fine-tuned pretrained models are exported.")
+    if spec.model.tuning in ("adapters", "prompt"):
+        raise UserError(f"transformers' models have no place for model.tuning={spec.model.tuning}. `lora` is exported.")
+    if len(model.members) > 1:
+        raise UserError("An ensemble is not exported. Give one of the sweep's run folders as --model.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists. Use a new or empty folder as --out.")
+    config = {**spec.learned["config"], "architectures": [weights.architecture(spec.learned["config"], spec.kind)]}
+    names = {"classification": spec.learned.get("labels"), "regression": ["score"], "span": ["start", "end"]}.get(
+        spec.kind
+    )
+    config |= {"dtype": "float32", "problem_type": None, "tie_word_embeddings": t5.is_tied(config)}
+    if names:
+        config |= {"id2label": dict(enumerate(names)), "label2id": {name: index for index, name in enumerate(names)}}
+    arrays = weights.exported(flat(jax.device_get(model.members[0])), config, spec.kind)
+    with storage.atomic(folder / "model.safetensors") as stream:
+        stream.write(numpy.save(arrays, {"format": "pt"}))
+    limit = {"model_max_length": model.task.max_length} if isinstance(model.task, EncoderTask) else {}
+    storage.write_text(folder / "tokenizer.json", spec.learned["tokenizer"])
+    storage.write_text(folder / "tokenizer_config.json", json.dumps(spec.learned["tokenizer_config"] | limit, indent=1))
+    storage.write_text(folder / "config.json", json.dumps(config, indent=1))

@@ -1,0 +1,153 @@
+"""A trained model, from a run, a sweep or Hugging Face, and running it on rows."""
+
+import dataclasses
+import pathlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.special
+
+from robust_jax import rng, storage
+from robust_jax.config import schema, values
+from robust_jax.data import labels, loading
+from robust_jax.data.dataset import Dataset, input_text
+from robust_jax.data.encoded import Encoded
+from robust_jax.detect import calibration
+from robust_jax.errors import UserError, unknown
+from robust_jax.experiment import record, run
+from robust_jax.reports.collect import collect
+from robust_jax.sweeps.running import MANIFEST
+from robust_jax.tasks import registry, saving
+from robust_jax.tasks.base import FIXED_CLASSES, Inference, Task
+from robust_jax.tasks.encoder_task import EncoderTask, Forward
+from robust_jax.training.devices import Devices
+from robust_jax.training.predict import Predictor
+from robust_jax.types import Tree, nested
+
+_KEYS = ("data.", "decode.", "parallel.", "model.max_length", "model.dtype", "model.dropout")
+
+
+class Reading(NamedTuple):
+    """What a model made of some rows."""
+
+    predictions: pd.DataFrame
+    inputs: Encoded
+    results: dict[str, np.ndarray]  # by example; `each` has every member's logits [member, example, unit, class]
+    deciding: np.ndarray  # each row's example
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    name: str
+    task: Task
+    members: list[Tree]  # the weights of one run, or of each seed of a sweep
+    settings: schema.Settings
+    folder: pathlib.Path | None = None  # of the first run
+
+    def sample(self, name: str) -> pd.DataFrame | None:
+        """Up to 5,000 of its `train` or `validation` rows."""
+        return saving.load_sample(self.folder / run.MODEL, name) if self.folder else None
+
+    def rows(self, what: str, labelled: bool = True, join_pairs: bool = False) -> Dataset:
+        """A file or a named data set, as the split `test`, with its labels spelt as the model does."""
+        kind = self.task.spec.kind
+        dataset = loading.load_rows(what, self.settings.data, kind, labelled)
+        table, train = dataset.splits["test"], self.sample("train")
+        if join_pairs and kind in ("classification", "regression"):
+            table = pd.DataFrame({"text": input_text(table), "label": ""})
+        elif dataset.task != kind and {dataset.task, kind} != {"classification", "regression"}:
+            raise UserError(f"{what} is for {dataset.task}, and the model is for {kind}.")
+        elif train is not None:
+            loading.check_columns(table, train, what)
+        if labelled and kind == "classification":
+            table = labels.match_labels(table, self.task.spec.learned["labels"], what)
+        return dataclasses.replace(dataset, splits={"test": table.reset_index(drop=True)})
+
+    def validation(self, what: str = "") -> pd.DataFrame | None:
+        return self.rows(what).splits["test"] if what else self.sample("validation")
+
+    def read(self, table: pd.DataFrame, features: bool = False) -> Reading:
+        """An ensemble averages probabilities, or a regressor's scores."""
+        inference = self.task.inference(table)
+        if features and isinstance(self.task, EncoderTask):
+            inference = inference._replace(function=Forward(self.task.network, features=True))
+        predictor = Predictor(inference, Devices(self.settings.parallel))
+        results = predictor(self.members[0])
+        if len(self.members) > 1:
+            each = np.stack([results["logits"], *(predictor(p, ("logits",))["logits"] for p in self.members[1:])])
+            mixed = scipy.special.logsumexp(scipy.special.log_softmax(each, axis=-1), axis=0, b=1 / len(each))
+            results |= {"each": each, "logits": each.mean(axis=0) if self.task.spec.kind == "regression" else mixed}
+        predictions = self.task.read(table, inference.inputs, results)
+        return Reading(predictions, inference.inputs, results, self.task.deciding_examples(inference.inputs, results))
+
+    def logits_under_dropout(self, reading: Reading, samples: int) -> np.ndarray:
+        """[sample, row, unit, class], from the first member."""
+        rate, count, found = self.settings.model.dropout, len(reading.inputs), []
+        if not rate or not isinstance(self.task, EncoderTask):
+            raise UserError("--dropout_samples needs an encoder, and model.dropout above 0.")
+        for sample in range(samples):
+            noise = {"noise": rng.fold(sample, np.arange(count)), "dropout": np.full(count, rate, np.float32)}
+            inference = Inference(
+                Forward(self.task.network, dropout=True), reading.inputs.with_columns(**noise), self.task.layout
+            )
+            found.append(
+                Predictor(inference, Devices(self.settings.parallel))(self.members[0])["logits"][reading.deciding]
+            )
+        return np.stack(found)
+
+    def temperature(self, validation: Reading) -> float:
+        if self.task.spec.kind not in FIXED_CLASSES:
+            return 1.0
+        return calibration.fit_temperature(validation.results["logits"], validation.inputs.columns["label"])
+
+    def confidence(self, table: pd.DataFrame, reading: Reading, temperature: float) -> np.ndarray:
+        if temperature == 1:
+            return reading.predictions["confidence"].to_numpy()
+        cooled = {"logits": reading.results["logits"] / temperature}
+        return self.task.read(table, reading.inputs, cooled)["confidence"].to_numpy()
+
+
+def right_answers(predictions: pd.DataFrame) -> np.ndarray:
+    return predictions["accuracy" if "accuracy" in predictions else "exact_match"].to_numpy(bool)
+
+
+def settings_for_use(changes: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> schema.Settings:
+    given = values.checked(changes)
+    if refused := [key for key in changes if not key.startswith(_KEYS)]:
+        raise UserError(f"{refused[0]} has no effect on a trained model. These do: {', '.join(_KEYS)}")
+    return schema.settings_of({**given, **{key: value for key, value in (stored or {}).items() if key not in changes}})
+
+
+def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model:
+    """A sweep gives the ensemble of one method's seeds, under its first selection rule."""
+    folder = pathlib.Path(name).expanduser()
+    folders = _seeds(folder, method) if (folder / MANIFEST).exists() else [folder]
+    if not (folders[0] / run.RESULTS).exists() or not (folders[0] / run.MODEL).is_dir():
+        settings = settings_for_use(changes)
+        task = registry.published_task(dataclasses.replace(settings.model, name=name), settings.decode)
+        return Model(name, task, [Devices(settings.parallel).replicate(nested(task.start_weights))], settings)
+    config, spec = storage.read_record(folders[0] / record.NAME)["config"], saving.load_spec(folders[0] / run.MODEL)
+    kept = ("model.", "decode.", "data.dir", "data.columns.", "data.label_names")
+    known = {key: value for key, value in config.items() if key.startswith(kept) and key != "model.dtype"}
+    settings = settings_for_use(changes, {k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+    task = registry.build_task(dataclasses.replace(spec, model=settings.model, decode=settings.decode))
+    if len(folders) > 1 and not isinstance(task, EncoderTask):
+        raise UserError("Sequence models are not averaged. Give one of the sweep's run folders as --model.")
+    if any(saving.load_spec(other / run.MODEL).learned != spec.learned for other in folders[1:]):
+        raise UserError("These seeds have different vocabularies, so they are not averaged. Give one run's folder.")
+    members = [Devices(settings.parallel).replicate(saving.load_weights(one / run.MODEL)) for one in folders]
+    return Model(name, task, members, settings, folders[0])
+
+
+def _seeds(folder: pathlib.Path, method: str) -> list[pathlib.Path]:
+    headlines = [comparison for comparison in collect(folder).comparisons if comparison.is_headline]
+    if len(headlines) != 1:
+        raise UserError(f"{folder} has finished runs on {len(headlines)} data sets. Give a run's folder as --model.")
+    winners = {winner.method: winner for winner in headlines[0].winners}
+    if not method and len(winners) > 1:
+        raise UserError(f"{folder} compares {', '.join(winners)}. Choose one with --method.")
+    if method and method not in winners:
+        raise unknown("method in this sweep", method, winners)
+    return [one.folder for one in winners[method or next(iter(winners))].runs]

@@ -1,0 +1,78 @@
+"""Stages that train the head alone."""
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.methods.stage import Lab, Stage
+from robust_jax.settings import setting
+from robust_jax.training.plan import Plan
+from robust_jax.types import Tree, flat
+
+_STRENGTHS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+
+
+class ProbeFirst(Stage):
+    """LP-FT (Kumar et al. 2022): fine-tuning starts from a trained head, and so distorts the features less."""
+
+    def before(self, plan: Plan, lab: Lab) -> Plan:
+        model = lab.task.spec.model
+        return plan.replace(
+            start=flat(lab.fit(plan.replace(tuning="linear_probe"), model.probe_steps, model.probe_rate))
+        )
+
+
+class Dfr(Stage):
+    """Deep feature reweighting (Kirichenko et al. 2023): a new L1 head, on group-balanced samples of validation rows.
+
+    Its strength is chosen by the worst group in one half of those rows, after fitting on the other.
+    """
+
+    tasks = ("classification",)
+
+    fits: int = setting(20, "Heads to average, each on its own sample.", low=1, high=1000)
+
+    def check(self, lab: Lab) -> None:
+        lab.validation()
+
+    def after(self, params: Tree, plan: Plan, lab: Lab) -> Tree:
+        examples, groups = lab.validation()
+        x, y, generator = (
+            lab.inspect(params, examples, "features")["features"],
+            examples.columns["label"],
+            lab.generator(),
+        )
+        mean, scale, classes = x.mean(axis=0), x.std(axis=0) + 1e-6, len(params["head"]["bias"])
+        x = np.pad((x - mean) / scale, ((0, 0), (0, 1)), constant_values=1)
+
+        def fitted(rows: np.ndarray, strength: float) -> np.ndarray:
+            shuffled = pd.Series(generator.permutation(rows))
+            by_group = shuffled.groupby(groups[shuffled])
+            sample = by_group.head(by_group.size().min()).to_numpy()
+            return np.stack([_sparse_fit(x[sample], y[sample] == label, strength) for label in range(classes)], axis=1)
+
+        def worst_group(strength: float) -> float:
+            right = (x[second] @ fitted(first, strength)).argmax(axis=1) == y[second]
+            return float(pd.Series(right).groupby(groups[second]).mean().min())
+
+        first, second = np.array_split(generator.permutation(len(y)), 2)
+        strength = max(_STRENGTHS, key=worst_group) if len(second) else _STRENGTHS[0]
+        head = np.mean([fitted(np.arange(len(y)), strength) for _ in range(self.fits)], axis=0)
+        head = head / 2 if classes == 2 else head  # each of the two columns is the whole log-odds
+        lab.report(inverse_l1_strength=strength, validation_rows=len(y))
+        kernel = head[:-1] / scale[:, None]
+        return {
+            **params,
+            "head": {"kernel": kernel.astype(np.float32), "bias": (head[-1] - mean @ kernel).astype(np.float32)},
+        }
+
+
+def _sparse_fit(x: np.ndarray, y: np.ndarray, strength: float) -> np.ndarray:
+    """One class against the rest. The last feature is 1."""
+    from sklearn.linear_model import LogisticRegression
+
+    if y.all() or not y.any():
+        return np.eye(x.shape[1])[-1] * (10 if y.all() else -10)
+    model = LogisticRegression(
+        C=strength, l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-3, random_state=0
+    )
+    return np.asarray(model.fit(x, y).coef_[0])

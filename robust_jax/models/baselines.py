@@ -1,0 +1,42 @@
+"""The ConvNet and LSTM classifiers that Hendrycks et al. (2020) compare with, on embeddings learned from scratch."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from robust_jax.models import cells, pooling
+from robust_jax.models.encoder import Encoder, by_text, compare_texts, perturbed
+from robust_jax.rng import Noise
+from robust_jax.types import Array, Tokens
+
+_WINDOWS = (3, 4, 5)
+
+
+def _embedded(encoder: Encoder, tokens: Tokens, noise: Noise) -> Array:
+    size, width = encoder.vocabulary_size, encoder.settings.width
+    words = nn.Embed(size, width, embedding_init=nn.initializers.normal(0.1), name="words")
+    return noise.per_token(tokens).drop(perturbed(words(tokens.ids), tokens), 0)
+
+
+class ConvNet(Encoder):
+    """Filters over three, four and five words, each at its strongest place (Kim 2014)."""
+
+    layout = "flat"
+    max_length = 1_000_000
+
+    @nn.compact
+    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+        x, settings = _embedded(self, tokens, noise), self.settings
+        behind = [jnp.where((tokens.positions >= k)[..., None], jnp.roll(x, k, 1), 0) for k in range(max(_WINDOWS))]
+        maps = [nn.Dense(settings.width, dtype=settings.dtype)(jnp.concatenate(behind[:n], -1)) for n in _WINDOWS]
+        return compare_texts(nn.relu(pooling.maximum(jnp.concatenate(maps, -1), by_text(tokens))), tokens)
+
+
+class Lstm(Encoder):
+    """A bidirectional LSTM, with the maximum over its states."""
+
+    @nn.compact
+    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+        x = _embedded(self, tokens, noise)
+        for _ in range(self.settings.layers):
+            x = cells.Bidirectional("lstm", self.settings.width)(x, tokens)
+        return compare_texts(pooling.maximum(x, by_text(tokens)), tokens)

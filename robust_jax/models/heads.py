@@ -1,0 +1,68 @@
+"""Networks that put a linear head on any encoder. Their units are in the order of their examples."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from robust_jax.models import pooling
+from robust_jax.models.encoder import Encoder
+from robust_jax.rng import Noise
+from robust_jax.types import MASKED, Array, Batch, Outputs
+
+
+class Head(nn.Module):
+    encoder: Encoder
+    size: int  # classes, or the tokens of a window
+
+    @property
+    def embedding_width(self) -> int:
+        return self.encoder.embedding_width
+
+    def encode(self, batch: Batch, noise: Noise) -> Array:
+        features = self.encoder(batch.streams["text"], noise.fold(0))
+        return features.astype(jnp.result_type(features, jnp.float32))
+
+
+def _outputs(logits: Array, targets: Array, features: Array) -> Outputs:
+    """From logits [example, unit, class]."""
+    examples, units, _ = logits.shape
+    owners = jnp.repeat(jnp.arange(examples), units)
+    return Outputs(pooling.flat(logits), targets.ravel(), owners, jnp.full(len(owners), 1 / units), features)
+
+
+class Classifier(Head):
+    """With one class and float labels, it is a regressor."""
+
+    @nn.compact
+    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+        features = self.encode(batch, noise)
+        logits = nn.Dense(self.size, name="head")(noise.drop(features, 0))
+        return _outputs(logits[:, None], batch.columns["label"], features)
+
+
+class Chooser(Head):
+    """Scores each of an example's sequences. An empty one is no option."""
+
+    @nn.compact
+    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+        tokens, labels = batch.streams["text"], batch.columns["label"]
+        features = self.encode(batch, noise)
+        scores = nn.Dense(1, name="head")(noise.per_sequence(tokens).drop(features, 0))
+        present = (tokens.lengths > 0).reshape(len(labels), -1)
+        logits = jnp.where(present, scores.reshape(present.shape), MASKED)
+        totals = (features.reshape(*present.shape, -1) * present[..., None]).sum(axis=1)
+        return _outputs(logits[:, None], labels, totals / jnp.maximum(present.sum(axis=1, keepdims=True), 1))
+
+
+class SpanFinder(Head):
+    """Two units, for the first and the last token of the answer. The window's first token stands for no answer."""
+
+    @nn.compact
+    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+        tokens, places = batch.streams["text"], jnp.arange(self.size)
+        states = self.encode(batch, noise)
+        scores = pooling.flat(nn.Dense(2, name="head")(states))
+        scores = jnp.take(scores, tokens.starts[:, None] + places, axis=0, mode="clip")
+        first, stop = batch.columns["passage"].T[..., None]
+        allowed = ((first <= places) & (places < stop)) | (places == 0)
+        logits = jnp.where(allowed[:, None], scores.swapaxes(1, 2), MASKED)
+        return _outputs(logits, batch.columns["label"], pooling.mean(states, tokens))

@@ -1,0 +1,1 @@
+"""Models from the Hugging Face hub: their networks in Flax, and their weights in both directions."""

@@ -1,0 +1,110 @@
+"""BERT, DistilBERT and RoBERTa: one network, and three ways to name its weights."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from robust_jax.errors import UserError
+from robust_jax.models.blocks import Blocks
+from robust_jax.models.encoder import Encoder, perturbed
+from robust_jax.models.pretrained import tuning
+from robust_jax.models.settings import ModelSettings
+from robust_jax.models.stack import Stack
+from robust_jax.rng import Noise
+from robust_jax.types import Array, Tokens
+
+_LAYER = ("attention/query", "attention/key", "attention/value", "attention/output", "attention_norm")
+_FEED = ("up", "down", "feed_norm")
+_BERT_LAYER = (
+    *("attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense"),
+    *("attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm"),
+)
+_DISTILBERT_LAYER = (
+    *("attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin"),
+    *("sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"),
+)
+
+
+class Bert(Encoder):
+    blocks: Blocks = Blocks(0, 0, 0, 0)
+    positions: int = 512
+    first_position: int = 0
+    types: int = 0
+    relu_pooler: bool = False
+
+    reads_tokens = True
+
+    @property
+    def embedding_width(self) -> int:
+        return self.blocks.width
+
+    @nn.compact
+    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+        width = self.blocks.width
+        words = tuning.Words(self.vocabulary_size, width, tuning.size_of(self.settings, "prompt"), name="words")
+        x = perturbed(words(tokens.ids), tokens)
+        x += nn.Embed(self.positions, width, name="positions")(tokens.positions + self.first_position)
+        if self.types:
+            types = jnp.minimum(tokens.extras.get("types", jnp.zeros_like(tokens.ids)), self.types - 1)
+            x += nn.one_hot(types, self.types) @ nn.Embed(self.types, width, name="types").embedding
+        noise = noise.per_token(tokens)
+        x = noise.drop(self.blocks.norm("norm")(x), 0)
+        x = Stack(self.blocks, name="stack")(x, tokens, noise, keep=None if self.per_token else tokens.starts)
+        if self.per_token:
+            return x
+        # Where the published weights have no pooler, it starts by passing the features on.
+        pooled = nn.Dense(width, kernel_init=lambda key, shape, dtype: jnp.eye(width, dtype=dtype), name="pooler")(x)
+        return nn.relu(pooled) if self.relu_pooler else jnp.tanh(pooled)
+
+
+def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) -> Bert:
+    family = config["model_type"]
+    if config.get("position_embedding_type", "absolute") != "absolute" or config.get("is_decoder"):
+        raise UserError(f"{settings.name} is a decoder or has relative positions; this {family} is not supported.")
+    if family == "distilbert":
+        keys = ("dim", "hidden_dim", "n_heads", "n_layers", "activation")
+    else:
+        keys = ("hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers", "hidden_act")
+    width, hidden, heads, layers, activation = (config[key] for key in keys)
+    epsilon = config.get("layer_norm_eps", 1e-12)
+    blocks = Blocks(
+        width, hidden, heads, layers, norm_first=False, activation=activation, inner_dropout=False, epsilon=epsilon
+    )
+    return Bert(
+        settings,
+        config["vocab_size"],
+        per_token,
+        tuning.tuned(blocks, settings),
+        positions=config["max_position_embeddings"],
+        first_position=config["pad_token_id"] + 1 if family == "roberta" else 0,
+        types=0 if family == "distilbert" else config["type_vocab_size"],
+        relu_pooler=family == "distilbert",
+    )
+
+
+def weight_names(config: dict[str, Any], task: str) -> dict[str, str]:
+    """For each of our weights, transformers' name in its model for `task`."""
+    family = config["model_type"]
+    distilled = family == "distilbert"
+    tables = {"words": "word", "positions": "position"} | ({} if distilled else {"types": "token_type"})
+    names = {
+        f"encoder/{ours}/embedding": f"{family}.embeddings.{its}_embeddings.weight" for ours, its in tables.items()
+    }
+    modules = {"encoder/norm": f"{family}.embeddings.LayerNorm"}
+    for depth in range(config["n_layers" if distilled else "num_hidden_layers"]):
+        layer = f"{family}.{'transformer' if distilled else 'encoder'}.layer.{depth}"
+        for ours, its in zip((*_LAYER, *_FEED), _DISTILBERT_LAYER if distilled else _BERT_LAYER, strict=True):
+            modules[f"encoder/stack/layers_{depth}/{ours}"] = f"{layer}.{its}"
+    if task == "span":
+        modules["head"] = "qa_outputs"
+    elif family == "roberta" and task != "choice":
+        modules |= {"encoder/pooler": "classifier.dense", "head": "classifier.out_proj"}
+    else:
+        modules |= {"encoder/pooler": "pre_classifier" if distilled else f"{family}.pooler.dense", "head": "classifier"}
+    for ours, its in modules.items():
+        names |= {
+            f"{ours}/{'scale' if ours.endswith('norm') else 'kernel'}": f"{its}.weight",
+            f"{ours}/bias": f"{its}.bias",
+        }
+    return names

@@ -1,0 +1,120 @@
+"""Finds a published model's files, and reads its config and tokenizer. It runs none of a repository's code."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib.metadata
+import json
+import pathlib
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, numpy
+
+from robust_jax import storage
+from robust_jax.data import files
+from robust_jax.errors import UserError
+
+FAMILIES = ("bert", "distilbert", "roberta", "t5")
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_SMALL_FILES = (
+    *("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.txt", "vocab.json", "merges.txt", "spiece.model"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Published:
+    config: dict[str, Any]  # with transformers' defaults filled in
+    tokenizer: str  # as JSON
+    tokenizer_config: dict[str, Any]
+    weight_files: list[pathlib.Path]
+
+    @functools.cached_property
+    def weights(self) -> dict[str, np.ndarray]:
+        try:
+            found = {name: array for path in self.weight_files for name, array in numpy.load_file(path).items()}
+        except (SafetensorError, FileNotFoundError) as error:
+            raise UserError(f"The weights in {self.weight_files[0].parent} are damaged ({error}).") from error
+        return {name: np.asarray(array, np.float32) for name, array in found.items()}
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256("".join(map(files.content_hash, self.weight_files)).encode()).hexdigest()
+
+
+@functools.lru_cache(maxsize=2)
+def _read(folder: pathlib.Path, name: str, digest: str) -> Published:
+    """Importing transformers takes seconds, so what it makes of the small files is cached by their content."""
+    cached = storage.cache_folder() / "models" / f"{digest}.json"
+    if not cached.exists():
+        storage.write_record(cached, _resolve(folder, name))
+    record = storage.read_record(cached)
+    index = folder / _INDEX
+    shards = sorted(set(_json(index)["weight_map"].values())) if index.exists() else [_WEIGHTS]
+    paths = [folder / pathlib.Path(shard).name for shard in shards]
+    if not all(path.exists() for path in paths):
+        raise UserError(f"{name} has no {_WEIGHTS}. Pickled weights are never loaded: convert them to safetensors.")
+    return Published(record["config"], record["tokenizer"], record["tokenizer_config"], paths)
+
+
+def load(name: str) -> Published:
+    folder = pathlib.Path(name).expanduser()
+    if folder.is_dir():
+        _check_family(folder, name)
+    else:
+        _check_family(_download(name, ["config.json"]), name)  # before gigabytes of weights
+        folder = _download(name, [*_SMALL_FILES, _WEIGHTS, _INDEX, "model-*.safetensors"])
+    digest = hashlib.sha256(importlib.metadata.version("transformers").encode())
+    for path in (folder / small for small in _SMALL_FILES):
+        digest.update(path.name.encode() + (path.read_bytes() if path.exists() else b""))
+    for path in sorted(folder.glob("model*.safetensors")):
+        digest.update(f"{path.stat().st_size} {path.stat().st_mtime_ns}".encode())
+    return _read(folder, name, digest.hexdigest())
+
+
+def _download(name: str, patterns: list[str]) -> pathlib.Path:
+    import huggingface_hub
+
+    try:
+        return pathlib.Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
+    except Exception as error:  # the client and its HTTP library raise many kinds
+        raise UserError(
+            f"{name} is not a folder, and the Hugging Face hub did not give a model of that name "
+            f"({type(error).__name__}). Check the name and the connection."
+        ) from error
+
+
+def _check_family(folder: pathlib.Path, name: str) -> None:
+    if not (folder / "config.json").exists():
+        raise UserError(f"{name} has no config.json, so it is neither a Hugging Face model nor a finished run.")
+    config = _json(folder / "config.json")
+    if "model_type" not in config and "format" in config:
+        raise UserError(f"{name} is a run's folder. Finish the run to score it, or `export` it to train it further.")
+    if config.get("model_type") not in FAMILIES:
+        raise UserError(f"{name} is a {config.get('model_type')!r} model. Supported are: {', '.join(FAMILIES)}.")
+
+
+def _json(path: pathlib.Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is damaged ({error}).") from error
+
+
+def _resolve(folder: pathlib.Path, name: str) -> dict[str, Any]:
+    if not any((folder / file).exists() for file in ("tokenizer.json", "vocab.txt", "vocab.json", "spiece.model")):
+        raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    backend = tokenizer.backend_tokenizer
+    backend.no_padding()
+    backend.no_truncation()
+    settings = {"tokenizer_class": type(tokenizer).__name__, **tokenizer.special_tokens_map}
+    for key in ("do_lower_case", "strip_accents", "tokenize_chinese_chars", "add_prefix_space"):
+        if hasattr(tokenizer, key):
+            settings[key] = getattr(tokenizer, key)
+    resolved = {key: value for key, value in json.loads(config.to_json_string(False)).items() if key[0] != "_"}
+    return {"config": resolved, "tokenizer": backend.to_str(), "tokenizer_config": settings}

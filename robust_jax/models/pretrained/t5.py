@@ -1,0 +1,112 @@
+"""T5, in its first version and with the gated layers of later ones."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from robust_jax.models import pooling
+from robust_jax.models.attention import KeyValues, View
+from robust_jax.models.blocks import Blocks
+from robust_jax.models.encoder import perturbed
+from robust_jax.models.pretrained import tuning
+from robust_jax.models.seq2seq import token_outputs
+from robust_jax.models.settings import ModelSettings
+from robust_jax.models.stack import Stack
+from robust_jax.rng import Noise
+from robust_jax.types import Array, Batch, Outputs, Tokens, Tree
+
+
+class T5(nn.Module):
+    blocks: Blocks
+    decoder_layers: int
+    vocabulary_size: int
+    prompt_size: int
+    own_output: bool
+    scaled_output: bool
+
+    def setup(self) -> None:
+        self.words = tuning.Words(self.vocabulary_size, self.blocks.width, self.prompt_size)
+        self.encoder = Stack(self.blocks)
+        self.decoder = Stack(dataclasses.replace(self.blocks, layers=self.decoder_layers), decoder=True)
+        if self.own_output:
+            self.output = self.blocks.dense(self.vocabulary_size)
+
+    @property
+    def embedding_width(self) -> int:
+        return self.blocks.width
+
+    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+        source, target = batch.streams["source"], batch.streams["target"]
+        memory = self._encode(source, noise.fold(0).per_token(source))
+        noise = noise.fold(1).per_token(target)
+        attended = self.decoder.read(memory, View(pooling.same_sequence(target, source), source.positions))
+        hidden = self.decoder(noise.drop(self.words(target.ids), 0), target, noise, attended)
+        return token_outputs(self._logits(noise.drop(hidden, 1)), target, pooling.mean(memory, source))
+
+    def start(self, source: Tokens, length: int) -> tuple[Tree, Tree]:
+        memory, blocks = self._encode(source, Noise()), self.blocks
+        empty = jnp.zeros((len(memory), blocks.heads, length, blocks.head_size), blocks.dtype)
+        attended = self.decoder.read(memory, View(source.segments[:, None] >= 0, source.positions))
+        return attended, [KeyValues(empty, empty)] * self.decoder_layers
+
+    def step(self, previous: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+        hidden, cache = self.decoder.step(self.words(previous[:, None]), position, constants, cache)
+        return self._logits(hidden)[:, 0], cache
+
+    def _encode(self, source: Tokens, noise: Noise) -> Array:
+        return noise.drop(self.encoder(noise.drop(perturbed(self.words(source.ids), source), 0), source, noise), 1)
+
+    def _logits(self, hidden: Array) -> Array:
+        hidden = hidden * self.blocks.width**-0.5 if self.scaled_output else hidden
+        if self.own_output:
+            return self.output(hidden).astype(hidden.dtype)
+        return (hidden.astype(self.blocks.dtype) @ self.words.embedding.T.astype(self.blocks.dtype)).astype(
+            hidden.dtype
+        )
+
+
+def network(config: dict[str, Any], settings: ModelSettings) -> T5:
+    blocks = Blocks(
+        *(config[key] for key in ("d_model", "d_ff", "num_heads", "num_layers")),
+        activation=config["dense_act_fn"],
+        gated=config["is_gated_act"],
+        epsilon=config["layer_norm_epsilon"],
+        head_size=config["d_kv"],
+        buckets=config["relative_attention_num_buckets"],
+        farthest=config["relative_attention_max_distance"],
+    )  # type: ignore[misc]
+    return T5(
+        tuning.tuned(blocks, settings),
+        config["num_decoder_layers"],
+        config["vocab_size"],
+        tuning.size_of(settings, "prompt"),
+        own_output=not is_tied(config),
+        scaled_output=is_tied(config),
+    )
+
+
+def is_tied(config: dict[str, Any]) -> bool:
+    """Whether the embeddings are the output layer. Newer configs always claim so, and keep the truth in another key."""
+    return bool(config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)))
+
+
+def weight_names(config: dict[str, Any]) -> dict[str, str]:
+    """For each of our weights, transformers' name."""
+    names = {"words/embedding": "shared"} | ({} if is_tied(config) else {"output/kernel": "lm_head"})
+    feed = {"up": "wi_0", "gate": "wi_1", "down": "wo"} if config["is_gated_act"] else {"up": "wi", "down": "wo"}
+    for side, depth_key in (("encoder", "num_layers"), ("decoder", "num_decoder_layers")):
+        names[f"{side}/final_norm/scale"] = f"{side}.final_layer_norm"
+        names[f"{side}/distance_bias"] = f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias"
+        attentions = {"attention": "SelfAttention"} | ({"cross": "EncDecAttention"} if side == "decoder" else {})
+        for depth in range(config[depth_key]):
+            ours, its = f"{side}/layers_{depth}", f"{side}.block.{depth}.layer"
+            for index, (kind, module) in enumerate(attentions.items()):
+                names[f"{ours}/{kind}_norm/scale"] = f"{its}.{index}.layer_norm"
+                for part in ("query", "key", "value", "output"):
+                    names[f"{ours}/{kind}/{part}/kernel"] = f"{its}.{index}.{module}.{part[0]}"
+            names[f"{ours}/feed_norm/scale"] = f"{its}.{len(attentions)}.layer_norm"
+            for part, name in feed.items():
+                names[f"{ours}/{part}/kernel"] = f"{its}.{len(attentions)}.DenseReluDense.{name}"
+    return {ours: f"{its}.weight" for ours, its in names.items()}

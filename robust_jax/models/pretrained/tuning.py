@@ -1,0 +1,53 @@
+"""Which weights of a pretrained model are trained, and what is added to it for that."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+
+from robust_jax.errors import UserError
+from robust_jax.models.blocks import ACTIVATIONS, Blocks
+from robust_jax.models.settings import ModelSettings
+from robust_jax.types import Array
+
+_ADDED = {"linear_probe": (), "adapters": ("adapters_",), "lora": ("lora_",), "prompt": ("prompt",)}
+
+
+def is_trained(tuning: str, path: str) -> bool:
+    return tuning not in _ADDED or path.startswith("head/") or any(part in path for part in _ADDED[tuning])
+
+
+def size_of(settings: ModelSettings, tuning: str) -> int:
+    return settings.tuning_size if settings.tuning == tuning else 0
+
+
+def tuned(blocks: Blocks, settings: ModelSettings) -> Blocks:
+    if blocks.activation not in ACTIVATIONS:
+        raise UserError(f"{settings.name} uses the activation {blocks.activation!r}, which is not supported.")
+    added = {"lora_rank": size_of(settings, "lora"), "adapter_size": size_of(settings, "adapters")}
+    return dataclasses.replace(blocks, dtype=settings.dtype, remat=settings.remat, **added)  # type: ignore[arg-type]
+
+
+def starting_prompt(embeddings: np.ndarray, size: int) -> np.ndarray:
+    """Embeddings of words from across the vocabulary, which train better than noise (Lester et al. 2021)."""
+    return embeddings[np.linspace(len(embeddings) / 10, len(embeddings) / 2, size).astype(int)]
+
+
+class Words(nn.Module):
+    """An embedding table. The ids past its end are the soft prompt's."""
+
+    size: int
+    width: int
+    prompt_size: int
+
+    def setup(self) -> None:
+        self.embedding = self.param("embedding", nn.initializers.zeros, (self.size, self.width))
+        if self.prompt_size:
+            self.prompt = self.param("prompt", nn.initializers.zeros, (self.prompt_size, self.width))
+
+    def __call__(self, ids: Array) -> Array:
+        x = jnp.take(self.embedding, ids, axis=0, mode="clip")
+        if not self.prompt_size:
+            return x
+        return jnp.where((ids >= self.size)[..., None], jnp.take(self.prompt, ids - self.size, axis=0, mode="clip"), x)

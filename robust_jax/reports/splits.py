@@ -1,0 +1,70 @@
+"""One model's scores on its splits, as rows of text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tabulate
+
+Row = dict[str, str]
+_DETECTION = ("auroc", "aupr", "far95", "ks")
+_MOST_GROUPS = 60
+
+
+def _interval(bounds: list[float]) -> str:
+    return f"{bounds[0]:.3f} to {bounds[1]:.3f}"
+
+
+def scores(results: Mapping[str, Any]) -> list[Row]:
+    rows = []
+    for name, split in results["splits"].items():
+        numbers = {
+            key: f"{value:.4f}" for key, value in split.items() if isinstance(value, float) and key not in _DETECTION
+        }
+        row = {"split": name, "rows": f"{split['count']:,}", results["metrics"][0]: numbers.pop(results["metrics"][0])}
+        row["95% interval"] = _interval(split["bootstrap"]["interval"])
+        gap = {"gap": f"{split['gap']['size']:.3f} ({_interval(split['gap']['interval'])})"} if "gap" in split else {}
+        rows.append(row | gap | numbers)
+    names = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
+    return [{name.replace("_", " "): row.get(name, "") for name in names} for row in rows]
+
+
+def detectors(results: Mapping[str, Any]) -> list[Row]:
+    found = (item for split in results["splits"].values() for item in split.get("detectors", {}).items())
+    return [{"detector": name, **{key.upper(): f"{row[key]:.4f}" for key in _DETECTION}} for name, row in found]
+
+
+def groups(results: Mapping[str, Any]) -> dict[str, list[Row]]:
+    """By title, the worst groups of each grouping."""
+    metric, tables = results["metrics"][0], dict[str, list[Row]]()
+    for name, split in results["splits"].items():
+        for rule, found in {"group": split["groups"], **split.get("breakdowns", {})}.items():
+            worst = sorted(found, key=lambda group: found[group][metric])[:_MOST_GROUPS]
+            title = f"{name} by {rule}" + (
+                f": the worst {len(worst)} of {len(found)}" if len(worst) < len(found) else ""
+            )
+            rows = [
+                {rule: group, "rows": f"{found[group]['count']:,}", metric: f"{found[group][metric]:.4f}"}
+                for group in worst
+            ]
+            tables |= {title: rows} if len(rows) > 1 else {}
+    return tables
+
+
+def notes(results: Mapping[str, Any]) -> list[str]:
+    splits = results["splits"]
+    found = [
+        f"A gap is how far a score lies below that of {name}."
+        for name in {s["gap"]["to"] for s in splits.values() if "gap" in s}
+    ]
+    for name, split in {**splits, "anomalies": next(iter(splits.values())).get("anomalies", {})}.items():
+        if split.get("truncated"):
+            found.append(
+                f"{split['truncated']:,} rows of {name} are longer than the model's limit, and were cut to it."
+            )
+    return found + [f"{name}: {note}" for name, data in results.get("data", {}).items() for note in data["notes"]]
+
+
+def as_text(results: Mapping[str, Any]) -> str:
+    tables = (rows for rows in (scores(results), detectors(results)) if rows)
+    grids = [tabulate.tabulate(rows, "keys", disable_numparse=True, maxheadercolwidths=12) for rows in tables]
+    return "\n".join(["\n\n".join(grids), *notes(results)])

@@ -1,0 +1,67 @@
+"""Which rows hold which words, and how far each word leans to a label."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import scipy.special
+
+WORD = re.compile(r"\w+(?:['\u2019]\w+)?")
+_SIGNIFICANCE = 0.01
+
+
+def words(text: str) -> list[str]:
+    return WORD.findall(text.casefold())
+
+
+class Ngrams(NamedTuple):
+    present: scipy.sparse.csr_array  # [row, n-gram], 0 or 1
+    names: np.ndarray
+
+
+def find_ngrams(texts: Iterable[str], shortest: int = 1, longest: int = 2, min_rows: int = 2) -> Ngrams:
+    from sklearn.feature_extraction.text import CountVectorizer  # slow to import, and most runs do not need it
+
+    texts = list(texts)
+    counter = CountVectorizer(
+        token_pattern=WORD.pattern, ngram_range=(shortest, longest), min_df=min_rows, binary=True, dtype=np.float32
+    )
+    try:
+        return Ngrams(scipy.sparse.csr_array(counter.fit_transform(texts)), counter.get_feature_names_out())
+    except ValueError:  # none is that common
+        return Ngrams(scipy.sparse.csr_array((len(texts), 0), dtype=np.float32), np.array([], object))
+
+
+def of_fields(table: pd.DataFrame, shortest: int, longest: int, min_rows: int) -> Ngrams:
+    """Named `field: n-gram`."""
+    found = {
+        name: find_ngrams(table[name], shortest, longest, min_rows) for name in ("text", "text_pair") if name in table
+    }
+    names = np.array([f"{field}: {name}" for field, ngrams in found.items() for name in ngrams.names], object)
+    return Ngrams(scipy.sparse.hstack([ngrams.present for ngrams in found.values()], "csr"), names)
+
+
+def label_counts(present: scipy.sparse.csr_array, classes: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """[n-gram, class]"""
+    return np.asarray(present.T @ (np.eye(classes.max() + 1)[classes].T * weights).T)
+
+
+def null_prior(sizes: np.ndarray) -> np.ndarray:
+    """Uniform, as in Gardner et al. (2021), unless the class sizes show that it is not."""
+    uneven = ((sizes - sizes.mean()) ** 2 / sizes.mean()).sum()
+    balanced = scipy.special.chdtrc(len(sizes) - 1, uneven) > 0.5
+    return np.full(len(sizes), 1 / len(sizes)) if balanced else sizes / sizes.sum()
+
+
+def z_scores(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    totals = counts.sum(axis=1, keepdims=True)
+    return (counts - totals * prior) / np.sqrt(np.maximum(totals * prior * (1 - prior), 1e-12))
+
+
+def significant(counts: np.ndarray, prior: np.ndarray, tests: int = 0) -> np.ndarray:
+    """By the exact binomial tail, since z overstates rare words, with Bonferroni's correction for `tests`."""
+    tails = scipy.special.bdtrc(np.rint(counts) - 1, np.rint(counts.sum(axis=1, keepdims=True)).astype(int), prior)
+    return np.asarray(tails < _SIGNIFICANCE / max(tests or counts.size, 1))

@@ -1,0 +1,79 @@
+"""What the tasks that put a head on an encoder share."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import pandas as pd
+
+from robust_jax.data import tokenization
+from robust_jax.errors import UserError
+from robust_jax.models.encoder import Encoder
+from robust_jax.models.pretrained import bert, tuning
+from robust_jax.models.registry import ENCODERS
+from robust_jax.rng import Noise
+from robust_jax.tasks.base import Inference, Spec, Task
+from robust_jax.types import Array, Batch, Tree
+
+
+@dataclasses.dataclass(frozen=True)
+class Forward:
+    """Logits [example, unit, class]. With `dropout`, each example's noise comes from its column `noise`."""
+
+    network: nn.Module
+    features: bool = False
+    dropout: bool = False
+
+    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
+        noise = Noise(batch.columns["noise"], batch.columns["dropout"].max()) if self.dropout else Noise()
+        applied: Any = self.network.apply({"params": params}, batch, noise, mutable=["intermediates"] * self.features)
+        outputs, count = applied[0], len(applied[0].features)
+        found = {"logits": outputs.logits.reshape(count, -1, outputs.logits.shape[-1])}
+        if layers := jax.tree.leaves(applied[1]):  # a Transformer's mean token, as each layer gets it
+            found["token_means"] = (
+                jnp.stack(layers).reshape(len(layers), count, -1, layers[0].shape[-1]).mean(axis=(0, 2))
+            )
+        return {**found, "features": outputs.features} if self.features else found
+
+
+class EncoderTask(Task):
+    per_token: ClassVar[bool] = False
+    usual_length: ClassVar[int] = 0  # where the task has one
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        model, tokenizer = spec.model, tokenization.from_json(spec.learned["tokenizer"])
+        self.encoder: Encoder
+        if "config" in spec.learned:
+            self.encoder = bert.encoder(spec.learned["config"], model, self.per_token)
+            limit = self.encoder.positions - self.encoder.first_position
+            if model.max_length > limit:
+                raise UserError(f"model.max_length is {model.max_length}, and {model.name} takes at most {limit}.")
+        else:
+            self.encoder = self._architecture(spec)(model, tokenizer.get_vocab_size(), self.per_token)
+            limit = self.encoder.max_length
+        self.max_length = model.max_length or min(self.usual_length or limit, limit)
+        first = self.encoder.vocabulary_size
+        prompt = range(first, first + tuning.size_of(model, "prompt"))
+        self.text = tokenization.Text(tokenizer, self.max_length, prompt)
+        self.layout = self.encoder.layout
+
+    @classmethod
+    def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
+        if "tokenizer" in spec.learned:
+            return {}
+        size, special = spec.model.vocabulary_size, cls._architecture(spec).special_tokens
+        return {"tokenizer": tokenization.train_word_tokenizer(train, size, spec.model.min_count, special).to_str()}
+
+    def inference(self, table: pd.DataFrame) -> Inference:
+        return Inference(Forward(self.network), self.encode(table), self.layout)
+
+    @classmethod
+    def _architecture(cls, spec: Spec) -> type[Encoder]:
+        name = spec.model.name
+        found = ENCODERS[name if name != "auto" else "transformer" if cls.per_token else "bag"]
+        if cls.per_token and not found.reads_tokens:
+            raise UserError(f"{name} cannot point at tokens. Set model.name to `transformer` or a pretrained model.")
+        return found

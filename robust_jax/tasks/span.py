@@ -1,0 +1,82 @@
+"""Extractive QA. A long passage is read in overlapping windows, each of which is one example."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.special
+
+from robust_jax import metrics
+from robust_jax.data.encoded import Encoded
+from robust_jax.models.heads import SpanFinder
+from robust_jax.tasks.base import Columns, Spec
+from robust_jax.tasks.encoder_task import EncoderTask
+
+
+class Span(EncoderTask):
+    metrics = ("f1", "exact_match")
+    per_token = True
+    usual_length = 384
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.network = SpanFinder(self.encoder, self.max_length)
+
+    @classmethod
+    def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
+        return {**super().learn(train, spec), "unanswerable": bool((train["label"] == "").any())}
+
+    def encode(self, table: pd.DataFrame) -> Encoded:
+        """A window that lacks part of the answer is trained to say that it has none."""
+        windows = self.text.windows(table, self.spec.decode.window_overlap)
+        begins = table["answer_start"].to_numpy()[windows.rows]
+        ends = begins + table["label"].str.len().to_numpy()[windows.rows]
+        targets = np.zeros((len(windows), 2), np.int32)
+        for index in np.flatnonzero(begins >= 0).tolist():
+            first, stop = windows.columns["passage"][index]
+            characters = windows.characters.sequence(index, "begin"), windows.characters.sequence(index, "end")
+            starts, stops = (offsets[first:stop] for offsets in characters)
+            if len(starts) and starts[0] <= begins[index] and ends[index] <= stops[-1]:
+                last = np.searchsorted(starts, ends[index]) - 1
+                targets[index] = first + np.searchsorted(stops, begins[index], "right"), first + last
+        return windows.with_columns(label=targets)
+
+    def deciding_examples(self, inputs: Encoded, results: Columns) -> np.ndarray:
+        return pd.Series(self._best_spans(results["logits"])[0]).groupby(inputs.rows).idxmax().to_numpy()
+
+    def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
+        logits, answers = results["logits"], list(map(json.loads, table["answers"].tolist()))
+        scores, starts, ends = self._best_spans(logits)
+        no_answer = pd.Series(logits[:, :, 0].sum(axis=1)).groupby(inputs.rows).min().to_numpy()
+        # A published model does not say whether it was taught to refuse, so the questions do.
+        may_refuse = self.spec.learned.get("unanswerable", any(answers) and not all(answers))
+        rows = []
+        for row, (window, passage) in enumerate(
+            zip(self.deciding_examples(inputs, results), table["text_pair"], strict=True)
+        ):
+            first, stop = inputs.columns["passage"][window]
+            refused = first == stop or (may_refuse and no_answer[row] > scores[window])
+            span = (0, 0) if refused else (starts[window], ends[window])
+            begin, end = (inputs.characters.sequence(window, n)[i] for n, i in zip(("begin", "end"), span, strict=True))
+            text = "" if refused else passage[begin:end]
+            probabilities = scipy.special.softmax(logits[window].astype(float), axis=-1)[(0, 1), span]
+            rows.append((text, probabilities.prod(), *metrics.answer_scores(text, answers[row])))
+        found = pd.DataFrame(rows, columns=["prediction", "confidence", "exact_match", "f1"])
+        found.insert(1, "target", table["label"].array)
+        return found
+
+    def _best_spans(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each window's highest sum of a start and an end logit, and those two tokens."""
+        size, windows = logits.shape[-1], np.arange(len(logits))
+        scores, starts, ends = np.full(len(logits), -np.inf), np.zeros_like(windows), np.zeros_like(windows)
+        for extra in range(min(self.spec.decode.answer_tokens, size - 1)):
+            sums = logits[:, 0, 1 : size - extra] + logits[:, 1, 1 + extra :]
+            best = sums.argmax(axis=1)
+            better = sums[windows, best] > scores
+            scores[better], starts[better], ends[better] = (
+                sums[windows, best][better],
+                best[better] + 1,
+                best[better] + 1 + extra,
+            )
+        return scores, starts, ends

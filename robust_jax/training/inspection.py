@@ -1,0 +1,43 @@
+"""What a model makes of each training example, under teacher forcing. Stages and the audit decide by it."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from robust_jax.algorithms.criterion import plain_losses
+from robust_jax.data.encoded import Encoded
+from robust_jax.rng import Noise
+from robust_jax.tasks.base import FIXED_CLASSES, Inference, Task
+from robust_jax.training.devices import Devices
+from robust_jax.training.predict import Predictor
+from robust_jax.types import Array, Batch, Outputs, Tree
+
+
+@dataclasses.dataclass(frozen=True)
+class _Inspect:
+    network: nn.Module
+    fixed_classes: bool
+
+    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
+        outputs: Outputs = self.network.apply({"params": params}, batch, Noise())  # type: ignore[assignment]
+
+        def losses(logits: Array) -> Array:
+            return outputs.per_example(plain_losses(outputs.replace(logits=logits)) * outputs.weights)
+
+        loss, slope = jax.jvp(losses, (outputs.logits,), (outputs.logits,))
+        errors = outputs.per_example((outputs.logits.argmax(axis=-1) != outputs.targets) * outputs.weights)
+        found = {"loss": loss, "slope": slope, "correct": errors == 0, "features": outputs.features}
+        if self.fixed_classes:
+            found["log_probabilities"] = jax.nn.log_softmax(outputs.logits).reshape(
+                len(loss), -1, outputs.logits.shape[1]
+            )
+        return {**found, "confidence": jnp.exp(-loss)}
+
+
+def inspect(task: Task, params: Tree, examples: Encoded, devices: Devices, *names: str) -> dict[str, np.ndarray]:
+    """Any of `loss`, `confidence`, `correct`, `features`, `log_probabilities`, and `slope`, which is IRM's dl/ds."""
+    inference = Inference(_Inspect(task.network, task.spec.kind in FIXED_CLASSES), examples, task.layout)
+    return Predictor(inference, devices)(params, names)
