@@ -81,9 +81,21 @@ def _add_models(commands: _Commands) -> None:
     export = commands.add(
         "export", "models.export", "Write a folder that transformers loads.", False, model=_MODEL, out="a new folder"
     )
+    audit = commands.add(
+        "audit",
+        "audit.audit",
+        "Find shortcuts in a data set and a model.",
+        data=_DATA,
+        workdir="the folder for the report",
+    )
+    audit.add_argument("--test", default="", help="test rows, to look for leaks and to audit a model on")
+    audit.add_argument("--model", default="", help=_MODEL)
+    audit.add_argument("--rows", type=_count, default=400, help="rows to audit the model on")
+    audit.add_argument("--suite", default="", help="a TOML file with your own behavioural tests")
+    audit.add_argument("--synonyms", default="", help="a file whose lines list synonyms, in place of the built-in ones")
     for command in (score, predict):
         command.add_argument("--validation", default="", help="labelled rows to calibrate on, in place of a run's own")
-    for command in (score, predict, export):
+    for command in (score, predict, export, audit):
         command.add_argument("--method", default="", help="which of a sweep's methods to use")
 
 

@@ -45,16 +45,16 @@ def drawing(panels: int, width: float = 3.6, height: float = 3.1) -> Iterator[Pi
         handles, labels = picture.axes[0].get_legend_handles_labels()
         if handles:
             figure.legend(handles, labels, loc="outside right upper", frameon=False, ncols=1 + len(labels) // 16)
-        figure.savefig(stream, format="svg", metadata={"Date": None})
+        figure.savefig(stream, format="svg", dpi=150, metadata={"Date": None})
     picture.source = "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
-def picture(panels: int) -> Callable[[Callable[..., None]], Callable[..., str]]:
+def picture(panels: int, **size: float) -> Callable[[Callable[..., None]], Callable[..., str]]:
     """Makes a function that draws on `axes` return the picture's source."""
 
     def decorate(draw: Callable[..., None]) -> Callable[..., str]:
         def source(*arguments: Any) -> str:
-            with drawing(panels) as drawn:
+            with drawing(panels, **size) as drawn:
                 draw(drawn.axes, *arguments)
             return drawn.source
 

@@ -23,14 +23,14 @@ def folds_of(table: pd.DataFrame, task: str, count: int = FOLDS) -> np.ndarray:
     return np.random.default_rng(0).permutation(codes.max() + 1)[codes] % count
 
 
-def out_of_fold(features: scipy.sparse.csr_array, classes: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Log-probabilities [row, class]. Rows of a fold below 0 are trained on and not predicted."""
+def out_of_fold(features: scipy.sparse.csr_array | np.ndarray, classes: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Log-probabilities [row, class]. Rows of a fold below 0 are only predicted, from all the others."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     found = np.full((len(classes), classes.max() + 1), 1e-6)
-    for fold in np.unique(folds[folds >= 0]):
-        seen, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+    for fold in np.unique(folds):
+        seen, held = np.flatnonzero((folds != fold) & (folds >= 0)), np.flatnonzero(folds == fold)
         if features.shape[1] and len(np.unique(classes[seen])) > 1:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early regularises
                 model = LogisticRegression(C=0.3, max_iter=40).fit(features[seen], classes[seen])
@@ -46,11 +46,12 @@ def by_option(table: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(position=rows.groupby(level=0).cumcount(), options=rows["options"].astype("str"))
 
 
-def choices_out_of_fold(view: str, table: pd.DataFrame, folds: np.ndarray) -> np.ndarray:
+def choices_out_of_fold(parts: tuple[str, ...], table: pd.DataFrame, folds: np.ndarray) -> np.ndarray:
     """Log-probabilities [row, option]."""
     options = by_option(table)
     right = (options["options"] == options["label"]).to_numpy(int)
-    log_p = out_of_fold(views.features(view, options.reset_index(drop=True)), right, folds[options.index])
+    features = scipy.sparse.hstack([views.features(view, options.reset_index(drop=True)) for view in parts], "csr")
+    log_p = out_of_fold(features, right, folds[options.index])
     scores = np.full((len(table), options["position"].max() + 1), MASKED)
     scores[options.index, options["position"]] = log_p[:, -1] - log_p[:, 0]
     return np.asarray(scipy.special.log_softmax(scores, axis=1))

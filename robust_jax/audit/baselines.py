@@ -1,0 +1,147 @@
+"""Linear models that see only a part of the input, and a data map from one that sees all of it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import scipy.special
+
+from robust_jax.audit import candidates
+from robust_jax.audit.subject import Finding, Subject
+from robust_jax.shallow import linear, views
+
+_FOLDS, _EPOCHS, _FIRST_WORDS = 5, 6, 3
+_LEAST_Z, _LEAST_GAIN = 4.0, 0.02
+_MULTI_HOP_PARAGRAPHS = 3
+
+
+class Baseline(NamedTuple):
+    description: str
+    view: str  # for `bias.models`
+    right: np.ndarray  # out of fold, for each row
+    chance: np.ndarray
+
+
+def partial_inputs(subject: Subject) -> dict[str, Baseline]:
+    """The first is what knowing nothing gives."""
+    table = subject.table
+    folds = np.where(subject.counted, linear.folds_of(table, subject.task, _FOLDS), -1)
+    if subject.task == "classification":
+        classes = pd.factorize(table["label"])[0]
+        majority = classes == np.bincount(classes, subject.counted).argmax()
+        chance = np.full(len(table), majority[subject.counted].mean())
+        found = {"majority": Baseline("the commonest label", "", majority, chance)}
+        descriptions = {field: f"{field} alone" for field in subject.fields}
+        for view, description in (descriptions | {f"first({_FIRST_WORDS})": f"the first {_FIRST_WORDS} words"}).items():
+            right = linear.out_of_fold(views.features(view, table), classes, folds).argmax(axis=1) == classes
+            found[view] = Baseline(description, view, right, chance)
+        return found
+
+    def picks(choices: pd.DataFrame, description: str, view: str, *parts: str) -> Baseline:
+        rows = candidates.by_candidate(subject, choices)
+        right = linear.choices_out_of_fold(parts, choices, folds).argmax(axis=1)[rows.index] == rows["position"]
+        chance = (rows["chance"] * right).groupby(level=0).sum()  # of a sentence as long as the one that it picks
+        return Baseline(description, view, (right & rows["right"]).groupby(level=0).any().to_numpy(), chance.to_numpy())
+
+    choices = candidates.as_choices(subject)
+    short = choices.assign(text="", text_pair=choices["text_pair"].str.split().str[:_FIRST_WORDS].str.join(" "))
+    if subject.task == "choice":
+        found = {
+            "options": picks(choices, "the options alone", "options", "options", "length"),
+            "text_pair": picks(
+                choices.assign(text=""), "the question and options, with no passage", "options", "options", "overlap"
+            ),
+            "text": picks(
+                choices.assign(text_pair=""),
+                "the passage and options, with no question",
+                "overlap",
+                "options",
+                "overlap",
+            ),
+        }
+    else:
+        found = {
+            "text_pair": picks(
+                choices, "the passage alone, for the answer's sentence", "position", "position", "length", "style"
+            )
+        }
+        if table["text_pair"].str.count("\n").median() >= _MULTI_HOP_PARAGRAPHS:
+            paragraphs = candidates.as_choices(subject, paragraphs=True)
+            found["paragraph"] = picks(
+                paragraphs, "each paragraph alone, for the answer's paragraph", "overlap", "overlap", "length"
+            )
+    found[f"first({_FIRST_WORDS})"] = picks(short, f"the question's first {_FIRST_WORDS} words", "overlap", "overlap")
+    rows = candidates.by_candidate(subject, choices)
+    at_random = (rows["right"] / rows.groupby(level=0)["right"].transform("size")).groupby(level=0).sum().to_numpy()
+    return {"majority": Baseline("a random pick", "", at_random, at_random), **found}
+
+
+def findings(subject: Subject, baselines: dict[str, Baseline]) -> list[Finding]:
+    found = []
+    for name, (description, view, right, chance) in baselines.items():
+        score, expected = right[subject.counted].mean(), chance[subject.counted].mean()
+        z = (score - expected) * np.sqrt(subject.counted.sum() / max(expected * (1 - expected), 1e-6))
+        partial = name != "majority" and not (name == "text" and len(subject.fields) == 1)
+        if partial and z > _LEAST_Z and score - expected > _LEAST_GAIN:
+            title, values = f"{description.capitalize()}: {score:.1%} right", np.where(right, "easy", "hard")
+            detail = (
+                f"A linear model that sees nothing else, scored on rows that it did not see. Chance is {expected:.1%}."
+            )
+            found.append(
+                Finding(
+                    "partial_input",
+                    title,
+                    detail,
+                    float(score - expected),
+                    values,
+                    right,
+                    subject.examples(right),
+                    view,
+                )
+            )
+    return found
+
+
+def data_map(subject: Subject) -> pd.DataFrame:
+    """Confidence, variability (Swayamdipta et al. 2020) and forgetting, over a few epochs of SGD."""
+    from sklearn.linear_model import SGDClassifier
+
+    features, classes, owners, judge = _whole_problem(subject)
+    model, generator, epochs = (
+        SGDClassifier("log_loss", learning_rate="constant", eta0=0.02, random_state=0),
+        np.random.default_rng(0),
+        [],
+    )
+    for _ in range(_EPOCHS):
+        order = generator.permutation(np.flatnonzero(subject.counted[owners]))
+        model.partial_fit(features[order], classes[order], np.unique(classes))
+        epochs.append(judge(model.decision_function(features)))
+    confidence, right = np.stack(epochs, axis=1)
+    forgetting = ((right[:-1] > 0) & (right[1:] == 0)).sum(axis=0)
+    return pd.DataFrame(
+        {"confidence": confidence.mean(axis=0), "variability": confidence.std(axis=0), "forgetting": forgetting}
+    )
+
+
+def _whole_problem(
+    subject: Subject,
+) -> tuple[scipy.sparse.csr_array, np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Features, classes, their rows, and a function from scores to each row's confidence and correctness."""
+    table, labelled = subject.table, subject.task == "classification"
+    rows = table if labelled else candidates.by_candidate(subject, candidates.as_choices(subject))
+    classes = pd.factorize(table["label"])[0] if labelled else rows["right"].to_numpy(int)
+    parts = ["weak", "length", *["overlap"] * ("text_pair" in rows), *["position"] * (not labelled)]
+    features = scipy.sparse.hstack([views.features(view, rows.reset_index(drop=True)) for view in parts], "csr")
+    features.indices, features.indptr = features.indices.astype(np.int32), features.indptr.astype(np.int32)
+
+    def judge(scores: np.ndarray) -> np.ndarray:
+        if labelled:
+            shares = scipy.special.softmax(scores if scores.ndim > 1 else np.outer(scores, [0, 1]), axis=1)
+            return np.stack([shares[np.arange(len(classes)), classes], shares.argmax(axis=1) == classes])
+        odds = pd.Series(np.exp(np.clip(scores, -30, 30)), rows.index)
+        right = (odds * classes).groupby(level=0).max()
+        return np.stack([right / odds.groupby(level=0).sum(), right == odds.groupby(level=0).max()])
+
+    return features, classes, rows.index.to_numpy(), judge

@@ -1,0 +1,126 @@
+"""Behavioural tests from templates (Ribeiro et al. 2020)."""
+
+import importlib.resources
+import itertools
+import math
+import pathlib
+import re
+import tomllib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.special
+
+from robust_jax.audit.subject import shown
+from robust_jax.data import files, labels, layouts, tables
+from robust_jax.data.settings import DataSettings
+from robust_jax.errors import UserError
+from robust_jax.evaluation.model import Model, right_answers
+
+Test = dict[str, Any]
+
+_SLOT = re.compile(r"\{(\w+)\}")
+_NEEDED = {"minimum": {"label"}, "invariance": {"vary"}, "direction": {"changed", "label", "expect"}}
+_FIELDS = ("text", "text_pair", "options", "label")
+_MOST_CASES = 20_000
+_TOLERANCE = 0.1  # of a probability that moves the wrong way
+
+
+def read_suite(path: str = "") -> list[Test]:
+    """The starter tests, or those of a TOML file, which may use the starter's word lists."""
+    starter = tomllib.loads((importlib.resources.files(__package__) / "suite.toml").read_text("utf-8"))
+    try:
+        suite = tomllib.loads("".join(files.read_lines(pathlib.Path(path).expanduser()))) if path else starter
+        fill = starter["fill"] | suite.get("fill", {})
+        tests = [{**test, "cases": _cases(test, fill)} for test in suite["test"]]
+    except (tomllib.TOMLDecodeError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"{path} is not a suite of tests ({type(error).__name__}: {error}). See docs/audit.md."
+        ) from error
+    return [{**test, "own": bool(path)} for test in tests]
+
+
+def _cases(test: Test, fill: dict[str, list[str]]) -> list[dict[str, str]]:
+    if missing := ({"name", "text"} | _NEEDED[test["kind"]]) - test.keys():
+        raise KeyError(", ".join(sorted(missing)))
+    slots = sorted(set(_SLOT.findall(str([test.get(name) for name in (*_FIELDS, "changed")]))))
+    if test.get("expect", "up") not in ("up", "down") or test.get("vary", "") not in ("", *slots):
+        raise UserError(f"The test {test['name']!r}: `expect` is up or down, and `vary` names one of its slots.")
+    if (
+        not all(isinstance(fill[slot], list) and fill[slot] for slot in slots)
+        or math.prod(len(fill[s]) for s in slots) > _MOST_CASES
+    ):
+        raise UserError(f"The test {test['name']!r} needs a list for each slot, and at most {_MOST_CASES:,} cases.")
+    return [
+        dict(zip(slots, map(str, words), strict=True)) for words in itertools.product(*(fill[slot] for slot in slots))
+    ]
+
+
+def tables_for(model: Model, tests: list[Test], pairs: bool) -> list[tuple[Test, pd.DataFrame]]:
+    """The tests that suit the model, with their rows. One of the user's own that does not is refused."""
+    found = []
+    for test in tests:
+        try:
+            found.append((test, _table(model, test, pairs)))
+        except UserError:
+            if test["own"]:
+                raise
+    return found
+
+
+def _table(model: Model, test: Test, pairs: bool) -> pd.DataFrame:
+    kind, origin = model.task.spec.kind, f"The test {test['name']!r}"
+    suits = test.get("task", kind if test["own"] else "classification") == kind and ("text_pair" in test) == pairs
+    if not suits or (test["kind"] == "direction" and kind != "classification"):
+        raise UserError(f"{origin} does not suit this model's task or number of texts.")
+
+    def filled(template: Any, case: dict[str, str]) -> Any:
+        if isinstance(template, list):
+            return [filled(item, case) for item in template]
+        return _SLOT.sub(lambda slot: case[slot[1]], str(template))
+
+    versions = [test, {**test, **test["changed"]}] if test["kind"] == "direction" else [test]
+    rows = [
+        {name: filled(one[name], case) for name in _FIELDS if name in one} for one in versions for case in test["cases"]
+    ]
+    cells = tables.from_records(origin, enumerate(rows, 1))
+    table = layouts.interpret(cells, origin, DataSettings(task=kind), labelled="label" in test).table
+    if kind == "classification" and "label" in test:
+        table = labels.match_labels(table, model.task.spec.learned["labels"], origin)
+    return table.reset_index(drop=True)
+
+
+def run_tests(model: Model, tests: list[tuple[Test, pd.DataFrame]]) -> list[dict[str, Any]]:
+    if not tests:
+        return []
+    reading, results, start = model.read(pd.concat([table for _, table in tests], ignore_index=True)), [], 0
+    for test, table in tests:
+        rows, start = np.arange(start, start + len(table)), start + len(table)
+        found = reading.predictions.iloc[rows].reset_index(drop=True)
+        if test["kind"] == "minimum":
+            failed = pd.Series(~right_answers(found))
+        elif test["kind"] == "invariance":
+            rest = [str({**case, test["vary"]: ""}) for case in test["cases"]]
+            failed = found["prediction"] != found["prediction"].groupby(rest).transform(
+                lambda same: same.mode().iloc[0]
+            )
+        else:
+            shares = scipy.special.softmax(reading.results["logits"][rows, 0], axis=1)
+            before, after = np.split(shares[np.arange(len(rows)), reading.inputs.columns["label"][rows]], 2)
+            failed = pd.Series(
+                (before - after if test["expect"] == "up" else after - before) > _TOLERANCE, table.index[len(before) :]
+            )
+        examples = [
+            {**shown(table.loc[row]), "prediction": found["prediction"][row]} for row in failed.index[failed][:1]
+        ]
+        results.append(
+            {
+                "name": test["name"],
+                "kind": test["kind"],
+                "cases": len(failed),
+                "failed": float(failed.mean()),
+                "examples": examples,
+            }
+        )
+    return results

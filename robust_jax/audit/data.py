@@ -1,0 +1,84 @@
+"""The audit of the data alone."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.audit import baselines, candidates, correlations
+from robust_jax.audit.subject import Finding, Subject, row_keys, shown
+
+_MOST_SHORTCUTS = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class DataAudit:
+    findings: list[Finding]  # single shortcuts by effect, and then partial inputs by effect
+    tokens: pd.DataFrame
+    rows: pd.DataFrame  # the subject's, with `shortcut_1`, ... for the findings, `difficulty` and the data map
+    summary: dict[str, Any]  # for audit.json
+
+
+def audit_data(subject: Subject) -> DataAudit:
+    if subject.task == "classification":
+        (tokens, words), (measures, others) = correlations.words(subject), correlations.measures(subject)
+    else:
+        rows = candidates.by_candidate(subject, candidates.as_choices(subject))
+        tokens, words = (
+            candidates.option_words(subject, rows)
+            if subject.task == "choice"
+            else candidates.words_before_answers(subject)
+        )
+        measures, others = candidates.rules(subject, rows)
+    partial = baselines.partial_inputs(subject)
+    scores = {name: float(baseline.right[subject.counted].mean()) for name, baseline in partial.items()}
+    broad = _ranked(baselines.findings(subject, partial))
+    findings = [*_ranked([*words, *others])[:_MOST_SHORTCUTS], *broad]
+    easy = broad[0].agrees if broad else partial[max(list(scores)[1:], key=scores.__getitem__)].right
+    columns = {f"shortcut_{rank}": finding.values for rank, finding in enumerate(findings, 1)}
+    mapped = baselines.data_map(subject)
+    summary = {
+        "tokens": correlations.listed(tokens),
+        "measures": measures,
+        "partial_input": scores,
+        "partial_input_meanings": {name: baseline.description for name, baseline in partial.items()},
+        "hard_rows": int((~easy & ~subject.is_test).sum()),
+        "forgotten_rows": int((mapped["forgetting"][subject.counted] > 0).sum()),
+        "least_learned": [
+            shown(row)
+            for _, row in subject.table.loc[mapped["confidence"][subject.counted].nsmallest(3).index].iterrows()
+        ],
+        **_repeats(subject),
+    }
+    rows = subject.table.assign(**columns, difficulty=np.where(easy, "easy", "hard"), **mapped.round(4))
+    return DataAudit(findings, tokens, rows, summary)
+
+
+def _ranked(findings: list[Finding]) -> list[Finding]:
+    """Of findings that say the same of the same rows, the first stands for all."""
+    distinct: dict[bytes, Finding] = {}
+    for finding in findings:
+        distinct.setdefault(finding.agrees.tobytes(), finding)
+    return sorted(distinct.values(), key=lambda finding: -round(finding.effect, 3))
+
+
+def _repeats(subject: Subject) -> dict[str, Any]:
+    """A test row counts as leaked if its input is in the data, and within its own group where rows have groups."""
+    table, data = subject.table, ~subject.is_test
+    keys = row_keys(table)
+    grouped = row_keys(table, "group") if "group" in table and table["group"].notna().all() else keys
+    leaked, anywhere = (subject.is_test & found.isin(found[data]).to_numpy() for found in (grouped, keys))
+    conflicting = (
+        data & (table["label"][data].groupby(keys[data]).transform("nunique").reindex(table.index) > 1).to_numpy()
+    )
+    return {
+        "duplicate_rows": int(keys[data].duplicated().sum()),
+        "conflicting_rows": int(conflicting.sum()),
+        "conflicts": [
+            shown(row) for _, row in table[conflicting & (keys == keys[conflicting].min())].head(2).iterrows()
+        ],
+        "leaked_test_rows": int(leaked.sum()),
+        "leaked_from_other_groups": int((anywhere & ~leaked).sum()),
+        "leaks": [shown(row) for _, row in table[anywhere].head(2).iterrows()],
+    }

@@ -1,0 +1,103 @@
+"""What gradients say of a prediction: which tokens made it, and which training rows."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from robust_jax.algorithms.criterion import plain_losses
+from robust_jax.evaluation.model import Model, Reading
+from robust_jax.models import pooling
+from robust_jax.rng import Noise
+from robust_jax.tasks.base import Inference
+from robust_jax.training.devices import Devices
+from robust_jax.training.predict import Predictor
+from robust_jax.types import MASKED, Array, Batch, Tree
+
+_STEPS = (32, 128, 512, 2048)
+_TOLERANCE = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class _Integrate:
+    """Along the straight path from zero word embeddings, by the midpoint rule (Sundararajan et al. 2017)."""
+
+    network: nn.Module
+    longest: int
+
+    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
+        tokens, steps = batch.streams["text"], batch.columns["steps"].max()
+
+        def margins(gate: Array) -> Array:
+            gated = batch.replace(streams={"text": tokens.replace(extras={**tokens.extras, "gate": gate})})
+            outputs: Any = self.network.apply({"params": params}, gated, Noise())
+            chosen = jnp.take_along_axis(outputs.logits, batch.columns["chosen"].reshape(-1, 1), axis=1)[:, 0]
+            return outputs.per_example(chosen - outputs.logits.mean(axis=1, where=outputs.logits > MASKED / 2))
+
+        def add(step: Array, total: Array) -> Array:
+            return total + jax.grad(lambda gate: margins(gate).sum())(ones * (step + 0.5) / steps) / steps
+
+        ones, places = jnp.ones(tokens.ids.shape), jnp.arange(self.longest)
+        slopes = pooling.flat(jax.lax.fori_loop(0, steps, add, 0 * ones))
+        by_sequence = jnp.take(slopes, tokens.starts[:, None] + places, mode="clip") * (
+            places < tokens.lengths[:, None]
+        )
+        ends = jax.lax.map(margins, jnp.stack([ones, 0 * ones]))
+        return {"attributions": by_sequence.reshape(ends.shape[1], -1, self.longest), "change": ends[0] - ends[1]}
+
+
+class Attributions(NamedTuple):
+    values: np.ndarray  # [example, sequence, token]
+    change: np.ndarray  # of the predicted class's logit, less the mean logit, that they should sum to
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.asarray(np.abs(self.values.sum(axis=(1, 2)) - self.change) / np.maximum(np.abs(self.change), 1e-6))
+
+
+def integrated_gradients(model: Model, reading: Reading) -> Attributions:
+    """For each row's deciding example. Those whose attributions do not add up get more steps."""
+    inputs = reading.inputs.with_columns(chosen=reading.results["logits"].argmax(axis=-1)).take(reading.deciding)
+    function = _Integrate(model.task.network, int(inputs.streams["text"].lengths.max()))
+    found = Attributions(np.zeros((len(inputs), inputs.sequences_per_example, function.longest)), np.ones(len(inputs)))
+    for steps in _STEPS:
+        if len(pending := np.flatnonzero(found.errors > _TOLERANCE)):
+            part = inputs.take(pending).with_columns(steps=np.full(len(pending), steps, np.int32))
+            results = Predictor(Inference(function, part, model.task.layout), Devices(model.settings.parallel))(
+                model.members[0]
+            )
+            found.values[pending], found.change[pending] = results["attributions"], results["change"]
+    return found
+
+
+@dataclasses.dataclass(frozen=True)
+class _HeadGradients:
+    network: nn.Module
+
+    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
+        def losses(head: Tree) -> Array:
+            outputs: Any = self.network.apply({"params": {**params, "head": head}}, batch, Noise())
+            return outputs.per_example(plain_losses(outputs) * outputs.weights)
+
+        leaves = jax.tree.leaves(jax.jacrev(losses)(params["head"]))
+        return {"gradients": jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], axis=1)}
+
+
+def influences(model: Model, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+    """TracIn (Pruthi et al. 2020) [test row, training row], at the final weights and on the head alone.
+
+    Below 0, a step on the training row raises the loss of the test row.
+    """
+
+    def gradients(table: pd.DataFrame) -> np.ndarray:
+        inputs = model.task.encode(table)
+        inference = Inference(_HeadGradients(model.task.network), inputs, model.task.layout)
+        found = Predictor(inference, Devices(model.settings.parallel))(model.members[0])["gradients"]
+        return np.add.reduceat(found, np.flatnonzero(np.diff(inputs.rows, prepend=-1)))
+
+    both = gradients(pd.concat([test, train], ignore_index=True))
+    return np.asarray(both[: len(test)] @ both[len(test) :].T)

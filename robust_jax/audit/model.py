@@ -1,0 +1,154 @@
+"""The audit of a model, on a sample of the test rows or, without any, of the data."""
+
+import dataclasses
+import importlib.resources
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.audit import behaviour, gradients, perturbations
+from robust_jax.audit.data import DataAudit
+from robust_jax.audit.subject import Subject, shown
+from robust_jax.data import labels, loading
+from robust_jax.errors import UserError
+from robust_jax.evaluation.model import Model, Reading, right_answers
+from robust_jax.refine.word_edits import read_word_list
+from robust_jax.shallow import linear
+from robust_jax.tasks.encoder_task import EncoderTask
+
+_ATTRIBUTED_SHARE, _TRAINING_MULTIPLE = 0.25, 4  # of the sample's size
+_FEWEST_ROWS = 3
+_HIGHLIGHTED, _WORDS, _MISTAKES = 4, 15, 3
+
+
+@dataclasses.dataclass
+class ModelAudit:
+    """Making one refuses what cannot work. `run` does the work."""
+
+    model: Model
+    subject: Subject
+    size: int
+    suite: str
+    synonyms: str
+
+    def __post_init__(self) -> None:
+        model, table = self.model, self.subject.table
+        if model.task.spec.kind != self.subject.task:
+            raise UserError(
+                f"{self.subject.name} is for {self.subject.task}, and the model is for {model.task.spec.kind}."
+            )
+        if len(model.members) > 1:
+            raise UserError("An ensemble is not audited. Give one of the sweep's run folders as --model.")
+        if (train := model.sample("train")) is not None:
+            loading.check_columns(table, train, self.subject.name)
+        known = model.task.spec.learned.get("labels") if self.subject.task == "classification" else None
+        self._table = labels.match_labels(table, known, self.subject.name) if known else table
+        tests = [*(behaviour.read_suite(self.suite) if self.suite else ()), *behaviour.read_suite()]
+        self._tests = behaviour.tables_for(model, tests, "text_pair" in table)
+        self._synonyms = read_word_list(self.synonyms or str(importlib.resources.files(__package__) / "synonyms.txt"))
+
+    def run(self, data: DataAudit) -> dict[str, Any]:
+        model, subject, generator = self.model, self.subject, np.random.default_rng(0)
+        chosen = generator.permutation(np.flatnonzero(subject.is_test if subject.is_test.any() else subject.counted))[
+            : self.size
+        ]
+        table = self._table.iloc[chosen].reset_index(drop=True)
+        reading = model.read(table, features=True)
+        train = self._table.iloc[
+            generator.permutation(np.flatnonzero(subject.counted))[: _TRAINING_MULTIPLE * self.size]
+        ]
+        return {
+            "name": model.name,
+            "rows": len(table),
+            "on_test_rows": bool(subject.is_test.any()),
+            "truncated": reading.inputs.truncated,
+            "right": float(right_answers(reading.predictions).mean()),
+            "reliance": [_reliance(reading, table, one.values[chosen], one.agrees[chosen]) for one in data.findings],
+            "perturbations": perturbations.perturb(model, table, reading.predictions, self._synonyms),
+            "attack": perturbations.attack(model, table, reading.predictions, self._synonyms),
+            "behaviour": behaviour.run_tests(model, self._tests),
+            "attributions": self._attributions(table.head(max(1, round(_ATTRIBUTED_SHARE * self.size))), data.tokens),
+            "influences": self._influences(table, reading.predictions, train),
+        }
+
+    def _attributions(self, table: pd.DataFrame, correlated: pd.DataFrame) -> dict[str, Any]:
+        reading = self.model.read(table)
+        found, tokenizer = (
+            gradients.integrated_gradients(self.model, reading),
+            cast(EncoderTask, self.model.task).text.tokenizer,
+        )
+        stream, count, rows = reading.inputs.streams["text"], reading.inputs.sequences_per_example, []
+        for row, example in enumerate(reading.deciding):
+            option = int(reading.results["logits"][example, 0].argmax()) if count > 1 else 0
+            pieces = tokenizer.decode_batch([[token] for token in stream.sequence(example * count + option).tolist()])
+            rows.append(
+                [
+                    (piece.strip(), float(value))
+                    for piece, value in zip(pieces, found.values[row, option], strict=False)
+                    if piece.strip()
+                ]
+            )
+        predicted = (
+            reading.predictions["prediction"] if self.subject.task == "classification" else ["the answer"] * len(rows)
+        )
+        words = pd.DataFrame(
+            [(w.casefold(), label, v) for row, label in zip(rows, predicted, strict=True) for w, v in row],
+            columns=["token", "towards", "value"],
+        )
+        totals = words.groupby(["token", "towards"])["value"].agg(total="sum", count="size").reset_index()
+        leanings = correlated.sort_values("z").drop_duplicates("token", keep="last")[
+            ["token", "label", "z", "significant"]
+        ]
+        totals = totals.merge(leanings, how="left").fillna({"label": "", "z": 0.0, "significant": False})
+        shortest = sorted(range(len(rows)), key=lambda row: max(len(rows[row]), 12))[:_HIGHLIGHTED]
+        return {
+            "rows": len(rows),
+            "largest_error": float(found.errors.max()),
+            "words": totals[totals["count"] >= min(_FEWEST_ROWS, totals["count"].max())]
+            .nlargest(_WORDS, "total")
+            .to_dict("records"),
+            "examples": [
+                {
+                    "tokens": rows[row],
+                    "label": table["label"][row],
+                    "prediction": reading.predictions["prediction"][row],
+                }
+                for row in shortest
+            ],
+        }
+
+    def _influences(self, table: pd.DataFrame, predictions: pd.DataFrame, train: pd.DataFrame) -> list[dict[str, Any]]:
+        """For the surest mistakes, the training rows that pull hardest against the truth."""
+        known = table["label"].isin(train["label"]) | (self.subject.task != "classification")
+        mistakes = predictions["confidence"][~right_answers(predictions) & known].nlargest(_MISTAKES).index
+        if mistakes.empty:
+            return []
+        scores = gradients.influences(self.model, train, table.loc[mistakes])
+        return [
+            {
+                "mistake": {**shown(table.loc[row]), "prediction": predictions["prediction"][row]},
+                "opponents": [shown(train.iloc[i]) for i in np.argsort(found)[:2]],
+            }
+            for row, found in zip(mistakes, scores, strict=True)
+        ]
+
+
+def _reliance(reading: Reading, table: pd.DataFrame, values: np.ndarray, agrees: np.ndarray) -> dict[str, float | None]:
+    """Accuracy with and against a shortcut, and how well a linear probe reads it from the features."""
+    right, classes = pd.Series(right_answers(reading.predictions)), pd.factorize(values)[0]
+    sides = {"right_where_it_agrees": right[agrees], "right_elsewhere": right[~agrees]}
+    found: dict[str, float | None] = {name: float(side.mean()) if len(side) else None for name, side in sides.items()}
+    features = reading.results["features"][reading.deciding]
+    inputs = {
+        "probe": (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6),
+        "probe_from_label": 3 * pd.get_dummies(table["label"]).to_numpy(float),
+    }
+    for name, x in inputs.items():
+        guesses = (linear.out_of_fold(x, classes, np.arange(len(x)) % 5) - np.log(np.bincount(classes))).argmax(axis=1)
+        found[name] = (
+            float(pd.Series(guesses == classes).groupby(classes).mean().mean())
+            if classes.any() and len(x) >= 10
+            else None
+        )
+    return found

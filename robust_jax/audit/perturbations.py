@@ -1,0 +1,138 @@
+"""Edits to a model's input, and how often they change its answer."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.audit.subject import shown
+from robust_jax.data.dataset import input_text
+from robust_jax.evaluation.model import Model, right_answers
+from robust_jax.refine.word_edits import Alternatives, swap_words
+from robust_jax.shallow.ngrams import WORD
+
+Edit = Callable[[pd.DataFrame], pd.DataFrame]
+
+_KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_NEIGHBOURS = {row[i]: row[i - 1 if i else 1] for row in _KEYBOARD for i in range(len(row))}
+_REWRITES = {  # after Ribeiro et al. (2018)
+    r"\b([Ww]h(?:at|o|ere)) is\b": r"\1's",
+    r"^What (?=(?!is|are|was|were|do|does|did|has|have|had|can|will|would)\w)": "Which ",
+    r"^When (?=did|was|were)": "At what time ",
+    r"^Why ": "For what reason ",
+    r"^(?=What|Who|How|Where)(.)": lambda match: f"So {match[1].lower()}",
+}
+_ATTACKED_ROWS, _ATTACK_ROUNDS, _ATTACK_TRIES = 50, 3, 12
+
+
+def edits(task: str, synonyms: Alternatives) -> dict[str, Edit]:
+    """All but shuffling should keep the answer. A span's passage is only added to, so that its answer stays in it."""
+    generator = np.random.default_rng(0)
+
+    def on_texts(change: Callable[[str], str]) -> Edit:
+        fields = ["text"] if task == "span" else ["text", "text_pair"]
+        return lambda table: table.assign(**{name: table[name].map(change) for name in fields if name in table})
+
+    def in_a_word(change: Callable[[str, int], str]) -> Edit:
+        def edit(text: str) -> str:
+            if not (found := list(re.finditer(r"[a-z]{4,}", text))):
+                return text
+            word = found[generator.integers(len(found))]
+            return (
+                text[: word.start()]
+                + change(word[0], int(generator.integers(1, len(word[0]) - 2)))
+                + text[word.end() :]
+            )
+
+        return on_texts(edit)
+
+    def tautology(table: pd.DataFrame) -> pd.DataFrame:
+        field = "text_pair" if "text_pair" in table and task != "choice" else "text"
+        return table.assign(**{field: table[field] + " and true is true"})
+
+    found = {
+        "shuffled words": on_texts(lambda text: " ".join(generator.permutation(text.split()))),
+        "a typo": in_a_word(lambda word, i: word[:i] + _NEIGHBOURS[word[i]] + word[i + 1 :]),
+        "swapped letters": in_a_word(lambda word, i: word[:i] + word[i + 1] + word[i] + word[i + 2 :]),
+        "no punctuation": on_texts(lambda text: re.sub(r"[.,!?;:]+(?=\s|$)", "", text)),
+        "synonyms": on_texts(lambda text: swap_words(text, synonyms, generator)),
+        "a rewritten question": on_texts(_rewritten),
+        "a tautology": tautology,
+    }
+    extra = {
+        "span": {"a distractor sentence": _with_distractor},
+        "choice": {"an irrelevant option": _with_stray_option},
+    }
+    return found | extra.get(task, {})
+
+
+def _rewritten(text: str) -> str:
+    rewrites: Any = _REWRITES.items() if text.rstrip().endswith("?") else ()
+    return next((found for pattern, new in rewrites if (found := re.sub(pattern, new, text, count=1)) != text), text)
+
+
+def _with_distractor(table: pd.DataFrame) -> pd.DataFrame:
+    """The question's words about someone else, with another row's answer (after Jia and Liang 2017)."""
+    stems = table["text"].str.replace(
+        r"(?i)\b(what|who|whom|when|where|why|which|how( many| much)?|did|does|do)\b|\?", "", regex=True
+    )
+    stems = stems.str.replace(r"\b[A-Z]\w+", "Morland", regex=True).str.split().str.join(" ")
+    return table.assign(
+        text_pair=table["text_pair"] + " Elsewhere, " + stems + " " + np.roll(table["label"], len(table) // 2) + "."
+    )
+
+
+def _with_stray_option(table: pd.DataFrame) -> pd.DataFrame:
+    pairs = zip(table["options"], np.roll(table["label"], len(table) // 2), strict=True)
+    return table.assign(
+        options=[json.dumps(list(dict.fromkeys([*json.loads(own), other])), ensure_ascii=False) for own, other in pairs]
+    )
+
+
+def perturb(model: Model, table: pd.DataFrame, before: pd.DataFrame, synonyms: Alternatives) -> list[dict[str, Any]]:
+    """Each edit is scored on the rows that it changed."""
+    edited = pd.concat({name: edit(table) for name, edit in edits(model.task.spec.kind, synonyms).items()})
+    origins = edited.index.get_level_values(1)
+    columns = [name for name in ("text", "text_pair", "options") if name in table]
+    edited = edited[(edited[columns].to_numpy() != table.loc[origins, columns].to_numpy()).any(axis=1)]
+    after, results = model.read(edited.reset_index(drop=True)).predictions.set_axis(edited.index), []
+    for name, found in after.groupby(level=0, sort=False):
+        rows = found.index.get_level_values(1)
+        changed = found["prediction"].to_numpy() != before["prediction"][rows].to_numpy()
+        broken = rows[right_answers(before)[rows] & ~right_answers(found)]
+        result = {"edit": name, "rows": len(rows), "right_before": float(right_answers(before)[rows].mean())}
+        result |= {"right_after": float(right_answers(found).mean()), "changed": float(changed.mean())}
+        example = [(name, row) for row in input_text(table.loc[broken]).str.len().nsmallest(1).index]
+        results.append(
+            result
+            | {"examples": [{**shown(edited.loc[key]), "prediction": after["prediction"][key]} for key in example]}
+        )
+    return results
+
+
+def attack(model: Model, table: pd.DataFrame, before: pd.DataFrame, synonyms: Alternatives) -> dict[str, Any]:
+    """Each round keeps the synonym that most lowers the confidence in a right answer (after Jin et al. 2020)."""
+    current = table[right_answers(before)].head(_ATTACKED_ROWS)
+    fields = ["text"] if model.task.spec.kind == "span" else list(table.filter(["text", "text_pair"]))
+    tried, broken = len(current), []
+    for _ in range(_ATTACK_ROUNDS):
+        tries = [
+            (origin, {**row, field: row[field][: word.start()] + other + row[field][word.end() :]})
+            for origin, row in current.iterrows()
+            for field in fields
+            for word in WORD.finditer(row[field])
+            for other in synonyms.get(word[0], ())
+        ]
+        if not tries:
+            break
+        variants = pd.DataFrame([row for _, row in tries]).assign(origin=[origin for origin, _ in tries])
+        variants = variants.sample(frac=1, random_state=0).groupby("origin").head(_ATTACK_TRIES).reset_index(drop=True)
+        found = model.read(variants).predictions
+        best = (found["confidence"] * right_answers(found)).groupby(variants["origin"]).idxmin()
+        lost = ~right_answers(found)[best]
+        broken += [{**shown(variants.loc[row]), "prediction": found["prediction"][row]} for row in best[lost]]
+        current = variants.loc[best[~lost]].set_index("origin")
+    return {"rows": tried, "broken": len(broken), "examples": sorted(broken, key=lambda row: len(str(row)))[:2]}

@@ -1,0 +1,121 @@
+"""Runs an audit and writes its folder: the page, `audit.json`, and the rows with what was found in them."""
+
+import dataclasses
+import pathlib
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_jax import storage
+from robust_jax.audit.data import DataAudit, audit_data
+from robust_jax.audit.model import ModelAudit
+from robust_jax.audit.subject import Finding, Subject, load_subject
+from robust_jax.config.values import as_flags
+from robust_jax.evaluation.model import open_model, settings_for_use
+from robust_jax.reports import pages
+
+_MARKER = "request.json"
+_MOST_POINTS = 3000
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The flags of `audit`."""
+
+    data: str
+    test: str = ""
+    model: str = ""
+    method: str = ""
+    rows: int = 400
+    suite: str = ""
+    synonyms: str = ""
+
+
+def audit(request: Request, folder: pathlib.Path, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns what `audit.json` holds."""
+    subject = load_subject(request.data, request.test, settings_for_use(changes).data)
+    model = open_model(request.model, changes, request.method) if request.model else None
+    of_model = ModelAudit(model, subject, max(request.rows, 1), request.suite, request.synonyms) if model else None
+    with storage.claim_for(folder, _MARKER, {**dataclasses.asdict(request), "changes": changes}):
+        data = audit_data(subject)
+        findings = [_described(subject, rank, one, folder) for rank, one in enumerate(data.findings, 1)]
+        sizes = {
+            "rows": int((~subject.is_test).sum()),
+            "distinct_rows": int(subject.counted.sum()),
+            "test_rows": int(subject.is_test.sum()),
+        }
+        results = {
+            "data": subject.name,
+            "task": subject.task,
+            **sizes,
+            "notes": subject.notes,
+            "findings": findings,
+            **data.summary,
+        }
+        results |= {"model": of_model.run(data)} if of_model else {}
+        _write_rows(folder, subject, data.rows)
+        pictures = {"words": _words(data.tokens) if len(data.tokens) else None, "map": _map(data, subject)}
+        storage.write_text(folder / "report.html", pages.render("audit.html", audit=results, pictures=pictures))
+        storage.write_record(folder / "audit.json", results)
+    return storage.read_record(folder / "audit.json")
+
+
+def _described(subject: Subject, rank: int, finding: Finding, folder: pathlib.Path) -> dict[str, Any]:
+    column, labelled = f"shortcut_{rank}", subject.task == "classification"
+    files = {
+        "data.train": folder / "train.jsonl",
+        **({"data.test": folder / "test.jsonl"} if subject.is_test.any() else {}),
+    }
+    keys: dict[str, Any] = {**files, "data.groups": f"label*{column}" if labelled else column}
+    keys |= {
+        "bias.models": finding.bias_model or f"column({column})",
+        "sweep.methods": "erm,group_dro,product_of_experts",
+    }
+    keys |= {"sweep.selection": "worst_group"}
+    command = ["robust-jax sweep --config=custom", shlex.quote(f"--workdir=runs/{column}"), *as_flags(keys)]
+    told = {name: getattr(finding, name) for name in ("kind", "title", "detail", "token", "examples")}
+    return {**told, "effect": float(finding.effect), "column": column, "command": " ".join(command)}
+
+
+def _write_rows(folder: pathlib.Path, subject: Subject, rows: pd.DataFrame) -> None:
+    """The challenge split is the hard test rows. Without test rows, it is the hard rows, and `easy` is the rest."""
+    rows, hard, tested = (
+        rows.drop(columns="split", errors="ignore"),
+        (rows["difficulty"] == "hard").to_numpy(),
+        subject.is_test,
+    )
+    parts = {"test": tested, "challenge": tested & hard} if tested.any() else {"easy": ~hard, "challenge": hard}
+    for name, chosen in {"train": ~tested, **parts}.items():
+        storage.write_table(folder / f"{name}.jsonl", rows[chosen])
+
+
+@pages.picture(1, width=7, height=3.8)
+def _words(axes: Any, tokens: pd.DataFrame) -> None:
+    words = tokens[~tokens["token"].str.contains(" ")]
+    plain = words[~words["significant"]].nlargest(_MOST_POINTS, "count")
+    axes[0].scatter(plain["count"], plain["share"], s=4, color="0.78", label="not significant", rasterized=True)
+    for label, found in list(words[words["significant"]].groupby("label"))[:10]:
+        axes[0].scatter(found["count"], found["share"], s=9, label=f" {label!s:.30}", rasterized=True)
+    placed: list[np.ndarray] = []
+    for _, row in words[words["significant"]].nlargest(25, "z").iterrows():
+        place = np.array([np.log10(row["count"]) / 0.3, row["share"] / 0.03])
+        if all(np.abs(place - other).max() > 1 for other in placed):
+            placed.append(place)
+            axes[0].annotate(
+                f"{row['token']:.20}", (row["count"], row["share"]), (3, 2), textcoords="offset points", fontsize=8
+            )
+    axes[0].set(xscale="log", xlabel="rows with the word", ylabel="share with the label that it leans to")
+    axes[0].xaxis.set_major_formatter("{x:,.0f}")
+    axes[0].tick_params(which="minor", labelbottom=False)
+
+
+@pages.picture(1, width=4.5)
+def _map(axes: Any, data: DataAudit, subject: Subject) -> None:
+    rows = data.rows[subject.counted].sample(min(_MOST_POINTS, int(subject.counted.sum())), random_state=0)
+    for times, found in rows.groupby(rows["forgetting"].clip(upper=2)):
+        label = ("never forgotten", "forgotten once", "forgotten more often")[int(times)]  # type: ignore[call-overload]
+        axes[0].scatter(found["variability"], found["confidence"], s=4, alpha=0.6, label=label, rasterized=True)
+    axes[0].set(xlabel="variability across epochs", ylabel="confidence in the truth")

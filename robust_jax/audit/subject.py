@@ -1,0 +1,87 @@
+"""The rows under audit, and the shape of what is found in them."""
+
+import dataclasses
+import json
+import pathlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.data import labels, loading
+from robust_jax.data.dataset import input_text
+from robust_jax.data.settings import DataSettings
+from robust_jax.errors import UserError
+
+_TASKS = ("classification", "choice", "span")
+_FEWEST_ROWS = 10
+_EXAMPLES, _EXAMPLE_CHARACTERS = 2, 240
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """Test rows get the same columns as the others, and never enter a statistic or a fitted model."""
+
+    name: str
+    task: str
+    table: pd.DataFrame  # the data, and then any test rows
+    is_test: np.ndarray
+    counted: np.ndarray  # the data's distinct rows
+    notes: tuple[str, ...]
+
+    @property
+    def fields(self) -> list[str]:
+        return [name for name in ("text", "text_pair") if name in self.table]
+
+    def examples(self, rows: np.ndarray) -> list[dict[str, str]]:
+        """Short ones among the first that are marked."""
+        found = self.table[rows & self.counted].head(20)
+        return [shown(row) for _, row in found.loc[input_text(found).str.len().nsmallest(_EXAMPLES).index].iterrows()]
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    kind: str  # token, length, overlap, position, negation, style or partial_input
+    title: str
+    detail: str
+    effect: float  # accuracy above chance from this alone; for labels, with the classes weighted equally
+    values: np.ndarray  # for each row, a name for what the shortcut says of it
+    agrees: np.ndarray  # the rows on which it is right
+    examples: list[dict[str, str]]
+    bias_model: str = ""  # its name in `bias.models`; unset, its column serves
+    token: str = ""
+
+
+def shown(row: Any) -> dict[str, str]:
+    texts = {name: str(row[name]) for name in ("text", "text_pair", "options", "label") if row.get(name)}
+    texts |= {"options": " | ".join(json.loads(row["options"]))} if "options" in texts else {}
+    return {name: text[:_EXAMPLE_CHARACTERS] + "…" * (len(text) > _EXAMPLE_CHARACTERS) for name, text in texts.items()}
+
+
+def row_keys(table: pd.DataFrame, *more: str) -> pd.Series:
+    """Equal for rows whose inputs, and `more` columns, are the same."""
+    return pd.util.hash_pandas_object(table.filter(["text", "text_pair", "options", *more]), index=False)
+
+
+def load_subject(data: str, test: str, settings: DataSettings) -> Subject:
+    """A named data set is taken as published, with its own test split."""
+    named = loading.is_named(data)
+    dataset = loading.load_as_published(dataclasses.replace(settings, **{"name" if named else "train": data}))  # type: ignore[arg-type]
+    if dataset.task not in _TASKS:
+        raise UserError(
+            f"The audit is for classification, choices and spans, and {dataset.name} is for {dataset.task}."
+        )
+    parts = [dataset.splits[name] for name in ("train", dataset.reported) if name in dataset.splits]
+    if test:
+        other = loading.load_rows(test, settings, dataset.task).splits["test"]
+        loading.check_columns(other, parts[0], test)
+        known = sorted(parts[0]["label"].unique())
+        parts[1:] = [labels.match_labels(other, known, test) if dataset.task == "classification" else other]
+    table = pd.concat(parts, ignore_index=True)
+    is_test = np.arange(len(table)) >= len(parts[0])
+    counted = ~is_test & ~row_keys(table, "label").duplicated().to_numpy() & (table["label"] != "").to_numpy()
+    if counted.sum() < _FEWEST_ROWS:
+        raise UserError(f"{dataset.name} has {counted.sum()} distinct answered rows; an audit needs {_FEWEST_ROWS}.")
+    return Subject(
+        dataset.name if named else pathlib.Path(data).name, dataset.task, table, is_test, counted, dataset.notes
+    )

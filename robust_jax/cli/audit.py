@@ -1,0 +1,18 @@
+"""The `audit` command."""
+
+import argparse
+
+from robust_jax.audit import report
+from robust_jax.cli import outputs
+
+
+def audit(arguments: argparse.Namespace) -> None:
+    folder = outputs.workdir(arguments)
+    results = report.audit(outputs.request(report.Request, arguments), folder, arguments.overrides)
+    for rank, finding in enumerate(results["findings"], 1):
+        print(f"{rank}. {finding['title']} (+{100 * finding['effect']:.1f} points)")
+    if not results["findings"]:
+        print("No shortcut was found.")
+    if results["test_rows"]:
+        print(f"{results['leaked_test_rows']:,} of {results['test_rows']:,} test rows are also in the training data.")
+    print(f"\nThe report is {folder / 'report.html'}")
