@@ -96,3 +96,14 @@ def claim(folder: pathlib.Path, marker: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextlib.contextmanager
+def claim_for(folder: pathlib.Path, marker: str, request: Mapping[str, Any]) -> Iterator[None]:
+    """As `claim`, for a command that starts afresh each time: the folder must be new, or from the same request."""
+    asked = json.loads(json.dumps(request, default=str))
+    with claim(folder, marker):
+        if (folder / marker).exists() and read_record(folder / marker).get("request") != asked:
+            raise UserError(f"{folder} holds the results of another command. Use another --workdir.")
+        write_record(folder / marker, {"request": asked})
+        yield

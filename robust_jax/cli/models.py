@@ -1,7 +1,6 @@
 """The commands that use a finished model."""
 
 import argparse
-import dataclasses
 import pathlib
 
 from robust_jax.cli import outputs
@@ -14,8 +13,7 @@ from robust_jax.reports import splits
 
 def evaluate(arguments: argparse.Namespace) -> None:
     folder = outputs.workdir(arguments)
-    request = evaluation.Request(**{f.name: getattr(arguments, f.name) for f in dataclasses.fields(evaluation.Request)})
-    results = evaluation.evaluate(request, folder, arguments.overrides)
+    results = evaluation.evaluate(outputs.request(evaluation.Request, arguments), folder, arguments.overrides)
     print(f"{splits.as_text(results)}\n\nThe report is {folder / 'report.html'}")
 
 

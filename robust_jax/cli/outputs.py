@@ -1,7 +1,9 @@
-"""Where commands write."""
+"""What commands share: reading their flags, and writing their tables."""
 
 import argparse
+import dataclasses
 import pathlib
+from typing import Any
 
 import pandas as pd
 
@@ -14,6 +16,11 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 def workdir(arguments: argparse.Namespace) -> pathlib.Path:
     return pathlib.Path(arguments.workdir).expanduser()
+
+
+def request(kind: Any, arguments: argparse.Namespace) -> Any:
+    """A dataclass, filled from the flags of the same names."""
+    return kind(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(kind)})
 
 
 def new_table(name: str | pathlib.Path) -> pathlib.Path:

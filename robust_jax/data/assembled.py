@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.data import layouts, tables
-from robust_jax.data.columns import header_score
 from robust_jax.data.dataset import Dataset
 from robust_jax.data.sources import Source
 from robust_jax.errors import UserError
@@ -99,11 +98,11 @@ def civil_comments(source: Source, _: str) -> Splits:
 
 def amazon(source: Source, scheme: str) -> Splits:
     settings = source.settings
+    names = {"reviewText": "text", "overall": "label", "reviewerID": "reviewer", "category": "category"}
     reviews, parts = (
-        tables.read_table(source.get(name, None), settings, lambda fields: header_score(settings.columns, fields))
+        tables.read_table(source.get(name, None), settings, lambda fields: len({*fields} & {*names, "split"}))
         for name in ("reviews.csv", f"splits/{scheme}.csv")
     )
-    names = {"reviewText": "text", "overall": "label", "reviewerID": "reviewer", "category": "category"}
     _require(reviews, list(names), "reviews.csv")
     _require(parts, ["split"], f"splits/{scheme}.csv")
     if len(parts) != len(reviews):

@@ -33,6 +33,11 @@ class Ragged:
         values = {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}
         return cls.from_flat(values, np.concatenate([part.lengths for part in parts]))
 
+    def take(self, indices: np.ndarray) -> "Ragged":
+        found = Ragged.from_flat({}, self.lengths[indices])
+        places = np.arange(found.lengths.sum()) + np.repeat(self.starts[indices] - found.starts, found.lengths)
+        return dataclasses.replace(found, values={name: values[places] for name, values in self.values.items()})
+
     def sequence(self, index: int, name: str = "ids") -> np.ndarray:
         return self.values[name][self.starts[index] : self.starts[index] + self.lengths[index]]
 
@@ -51,6 +56,11 @@ class Encoded:
     @property
     def sequences_per_example(self) -> int:
         return len(next(iter(self.streams.values())).lengths) // len(self)
+
+    def take(self, examples: np.ndarray) -> "Encoded":
+        sequences = (examples[:, None] * self.sequences_per_example + np.arange(self.sequences_per_example)).ravel()
+        streams = {name: stream.take(sequences) for name, stream in self.streams.items()}
+        return Encoded(streams, {name: values[examples] for name, values in self.columns.items()}, self.rows[examples])
 
     def with_columns(self, **columns: np.ndarray) -> "Encoded":
         return dataclasses.replace(self, columns={**self.columns, **columns})

@@ -49,7 +49,7 @@ class Entry:
     in_distribution: str = "validation"
     notes: tuple[str, ...] = ()
 
-    def load(self, settings: DataSettings, only_reported: bool = False, labelled: bool = True) -> Dataset:
+    def load(self, settings: DataSettings, only_reported: bool = False, prepared: bool = True) -> Dataset:
         name, _, argument = settings.name.partition(":")
         if argument and not self.argument:
             raise UserError(f"The data set {name} takes no argument, and got {argument!r}.")
@@ -59,7 +59,7 @@ class Entry:
         splits = self.build(source, argument) if self.build else {}
         for split, file in self.files.items():
             if split == self.reported or not only_reported:
-                parts = [layouts.read_file(path, reading, labelled=labelled) for path in file.paths(source, argument)]
+                parts = [layouts.read_file(path, reading) for path in file.paths(source, argument)]
                 source.notes += [note for part in parts for note in part.notes]
                 joined = pd.concat(part.table for part in parts)
                 splits[split] = joined.drop_duplicates() if len(parts) > 1 else joined
@@ -77,4 +77,4 @@ class Entry:
             (*self.notes, *source.notes),
             revisions=revisions,
         )
-        return self.prepare(dataset, settings.seed) if self.prepare and not only_reported else dataset
+        return self.prepare(dataset, settings.seed) if self.prepare and prepared and not only_reported else dataset

@@ -23,7 +23,7 @@ def is_named(what: str) -> bool:
     return not (path.exists() or path.suffix or "/" in what)
 
 
-def load_given_splits(settings: DataSettings) -> Dataset:
+def load_given_splits(settings: DataSettings, prepared: bool = True) -> Dataset:
     """The rows as their source has them, before any are held out or marked."""
     if settings.train:
         return _from_files(settings)
@@ -31,11 +31,16 @@ def load_given_splits(settings: DataSettings) -> Dataset:
         raise UserError("No training data. Set data.train to your file, or data.name to an entry of `data list`.")
     if settings.name.startswith("tfds:"):
         return tfds.load(settings.name.removeprefix("tfds:"), settings)
-    dataset = CATALOGUE[settings.name.partition(":")[0]].load(settings)
+    dataset = CATALOGUE[settings.name.partition(":")[0]].load(settings, prepared=prepared)
     if dataset.task != "classification" or "train" not in dataset.splits:
         return dataset
     origins = {split: f"{dataset.name}, split {split}" for split in dataset.splits}
     return dataclasses.replace(dataset, splits=labels.unify_labels(dataset.splits, origins))
+
+
+def load_as_published(settings: DataSettings) -> Dataset:
+    """Without any cleaning, such as of leaked rows. Planted markers stay, since they make the data set."""
+    return load_dataset(settings) if settings.markers or _own_markers(settings) else load_given_splits(settings, False)
 
 
 def load_dataset(settings: DataSettings) -> Dataset:

@@ -8,6 +8,7 @@ import pandas as pd
 import tokenizers
 from tokenizers import normalizers, pre_tokenizers, processors, trainers
 
+from robust_jax.data import token_cache
 from robust_jax.data.encoded import Encoded, Ragged
 from robust_jax.errors import UserError
 
@@ -18,8 +19,16 @@ _FEWEST_TOKENS = 8
 from_json = tokenizers.Tokenizer.from_str
 
 
-def train_word_tokenizer(table: pd.DataFrame, size: int, min_count: int, special_tokens: bool) -> tokenizers.Tokenizer:
-    """Lower-cased words and punctuation marks."""
+def train_word_tokenizer(table: pd.DataFrame, size: int, min_count: int, special_tokens: bool) -> str:
+    """Lower-cased words and punctuation marks. Returns it as JSON."""
+
+    def compute() -> token_cache.Arrays:
+        return {"json": np.frombuffer(_train(table, size, min_count, special_tokens).to_str().encode(), np.uint8)}
+
+    return token_cache.cached(table, f"words {size} {min_count} {special_tokens}", compute)["json"].tobytes().decode()
+
+
+def _train(table: pd.DataFrame, size: int, min_count: int, special_tokens: bool) -> tokenizers.Tokenizer:
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.BertNormalizer(strip_accents=False)
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
@@ -51,6 +60,11 @@ class Text:
     def encode(self, table: pd.DataFrame) -> tuple[Ragged, np.ndarray]:
         """The rows' tokens, and which rows were cut."""
         self.tokenizer.enable_truncation(self.room)
+        arrays = token_cache.cached(table, f"{self.prompt} {self.tokenizer.to_str()}", lambda: self._encode(table))
+        lengths, cut = arrays.pop("lengths"), arrays.pop("cut")
+        return Ragged.from_flat(arrays, lengths), cut
+
+    def _encode(self, table: pd.DataFrame) -> token_cache.Arrays:
         parts, cut, prompt = [], [], list(self.prompt)
         for piece in _pieces(table):
             encodings = self.tokenizer.encode_batch_fast(_inputs(piece))
@@ -59,7 +73,8 @@ class Text:
                 values["types"] = [encoding.type_ids + [1] * len(prompt) for encoding in encodings]
             parts.append(Ragged.of(**values))
             cut += [len(encoding) == self.room and bool(encoding.overflowing) for encoding in encodings]
-        return Ragged.concatenate(parts), np.array(cut)
+        joined = Ragged.concatenate(parts)
+        return {**joined.values, "lengths": joined.lengths, "cut": np.array(cut)}
 
     def characters(self, table: pd.DataFrame) -> Iterator[np.ndarray]:
         """For each token of each row of `encode`: its field (0, 1, or -1 if special), and where it begins and ends."""

@@ -21,7 +21,7 @@ from robust_jax.tasks import scoring
 from robust_jax.tasks.base import Scoring
 from robust_jax.training.evaluation import SplitScorer, groupings_of
 
-_MARKER = "eval.json"
+_MARKER = "request.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,19 +40,11 @@ class Request:
 
 def evaluate(request: Request, folder: pathlib.Path, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Returns what `results.json` holds."""
-    asked = {
-        **dataclasses.asdict(request),
-        "data": list(request.data),
-        "changes": {k: str(v) for k, v in changes.items()},
-    }
-    if (folder / _MARKER).exists() and storage.read_record(folder / _MARKER)["request"] != asked:
-        raise UserError(f"{folder} holds another evaluation. Use another --workdir.")
     if bool(request.model) == bool(request.predictions):
         raise UserError("Give either --model or --predictions.")
     evaluation = _Evaluation(request, changes)
     evaluation.prepare()
-    with storage.claim(folder, _MARKER):
-        storage.write_record(folder / _MARKER, {"request": asked})
+    with storage.claim_for(folder, _MARKER, {**dataclasses.asdict(request), "changes": changes}):
         results = evaluation.run()
         for name, rows in evaluation.rows.items():
             storage.write_table(folder / "predictions" / f"{name}.jsonl", rows)

@@ -26,7 +26,7 @@ from robust_jax.training.devices import Devices
 from robust_jax.training.predict import Predictor
 from robust_jax.types import Tree, nested
 
-_KEYS = ("data.", "decode.", "parallel.", "model.max_length", "model.dtype", "model.dropout")
+_KEYS = ("data.", "decode.", "parallel.", "model.max_length", "model.dtype", "model.dropout", "model.fused_attention")
 
 
 class Reading(NamedTuple):

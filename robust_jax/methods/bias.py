@@ -54,7 +54,7 @@ def _shallow(view: str, plan: Plan, lab: Lab) -> np.ndarray:
     if kind == "span":
         return sentences.spans_out_of_fold(view, table, plan.examples, lab.task.network.size, folds)
     if kind == "choice":
-        return linear.choices_out_of_fold(view, table, folds)[:, None]
+        return linear.choices_out_of_fold((view,), table, folds)[:, None]
     return linear.out_of_fold(views.features(view, table), plan.examples.columns["label"], folds)[:, None]
 
 

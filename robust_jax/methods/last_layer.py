@@ -8,7 +8,9 @@ from robust_jax.settings import setting
 from robust_jax.training.plan import Plan
 from robust_jax.types import Tree, flat
 
-_STRENGTHS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+# Inverse L1 strengths. The authors' grid ends at 1, which underfits the collinear features of small models.
+_STRENGTHS = (10.0, 3.0, 1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+_BLOCKS = 50
 
 
 class ProbeFirst(Stage):
@@ -24,7 +26,7 @@ class ProbeFirst(Stage):
 class Dfr(Stage):
     """Deep feature reweighting (Kirichenko et al. 2023): a new L1 head, on group-balanced samples of validation rows.
 
-    Its strength is chosen by the worst group in one half of those rows, after fitting on the other.
+    Its strength is chosen by the worst group, with each half of those rows predicted from the other.
     """
 
     tasks = ("classification",)
@@ -48,16 +50,20 @@ class Dfr(Stage):
             shuffled = pd.Series(generator.permutation(rows))
             by_group = shuffled.groupby(groups[shuffled])
             sample = by_group.head(by_group.size().min()).to_numpy()
+            if classes == 2:
+                return np.outer(_sparse_fit(x[sample], y[sample] == 1, strength), [-0.5, 0.5])
             return np.stack([_sparse_fit(x[sample], y[sample] == label, strength) for label in range(classes)], axis=1)
 
         def worst_group(strength: float) -> float:
-            right = (x[second] @ fitted(first, strength)).argmax(axis=1) == y[second]
-            return float(pd.Series(right).groupby(groups[second]).mean().min())
+            heads = [fitted(np.flatnonzero(halves != half), strength) for half in (0, 1)]
+            right = np.where(halves, *((x @ head).argmax(axis=1) for head in reversed(heads))) == y
+            return float(pd.Series(right).groupby(groups).mean().min())
 
-        first, second = np.array_split(generator.permutation(len(y)), 2)
-        strength = max(_STRENGTHS, key=worst_group) if len(second) else _STRENGTHS[0]
+        halves = (
+            np.arange(len(y)) * min(_BLOCKS, len(y)) // len(y) % 2
+        )  # neighbouring rows are often variants of one text
+        strength = max(_STRENGTHS, key=worst_group) if halves.any() else 1.0
         head = np.mean([fitted(np.arange(len(y)), strength) for _ in range(self.fits)], axis=0)
-        head = head / 2 if classes == 2 else head  # each of the two columns is the whole log-odds
         lab.report(inverse_l1_strength=strength, validation_rows=len(y))
         kernel = head[:-1] / scale[:, None]
         return {

@@ -8,8 +8,11 @@ import jax.numpy as jnp
 
 from robust_jax.models import positions
 from robust_jax.models.blocks import Blocks
+from robust_jax.models.products import matmul
 from robust_jax.rng import Noise
 from robust_jax.types import MASKED, Array
+
+_FUSED_MASK = -3e4  # padding may see no key at all, and must stay finite inside the kernel
 
 
 class View(NamedTuple):
@@ -46,16 +49,30 @@ class Attention(nn.Module):
     def attend(self, x: Array, seen: KeyValues, view: View, noise: Noise) -> Array:
         """The heads' results, side by side, before the output projection."""
         queries = self.query(x)
+        if self.blocks.fused and self.positions != "relative" and x.shape[1] > 1:
+            return self._fused(self._heads(queries, view.query_positions), seen, view).reshape(*x.shape[:2], -1)
         if self.positions == "relative":
             scores = self._relative_scores(queries, seen.keys, view)
         else:
-            scores = jnp.einsum("rhqc,rhkc->rhqk", self._heads(queries, view.query_positions), seen.keys)
+            scores = matmul(self._heads(queries, view.query_positions), seen.keys.mT)
         scores = scores.astype(jnp.result_type(scores, jnp.float32))
         scores = scores if self.blocks.t5 else scores * seen.keys.shape[-1] ** -0.5
         scores = scores if view.bias is None else scores + view.bias
-        weights = jax.nn.softmax(jnp.where(view.mask[:, None], scores, MASKED))
-        weights = noise.drop_attention(weights.astype(seen.values.dtype), view.key_positions, 0)
-        return jnp.einsum("rhqk,rhkc->rqhc", weights, seen.values).reshape(*x.shape[:2], -1)
+        scores = jnp.where(view.mask[:, None], scores, MASKED)
+        # The softmax's division comes after the product, where there are fewer numbers.
+        odds = jnp.exp(scores - jax.lax.stop_gradient(scores).max(axis=-1, keepdims=True))
+        mixed = matmul(noise.drop_attention(odds.astype(seen.values.dtype), view.key_positions, 0), seen.values)
+        return (mixed / odds.sum(axis=-1, keepdims=True).astype(mixed.dtype)).swapaxes(1, 2).reshape(*x.shape[:2], -1)
+
+    def _fused(self, queries: Array, seen: KeyValues, view: View) -> Array:
+        bias = jnp.where(view.mask[:, None], 0 if view.bias is None else view.bias, _FUSED_MASK).astype(queries.dtype)
+        on_cudnn = jax.default_backend() == "gpu" and queries.dtype == jnp.bfloat16
+        return jax.nn.dot_product_attention(
+            *(x.swapaxes(1, 2) for x in (queries, *seen)),
+            bias=jnp.broadcast_to(bias, (*bias.shape[:2], queries.shape[2], bias.shape[3])),
+            scale=1.0 if self.blocks.t5 else None,
+            implementation="cudnn" if on_cudnn else "xla",
+        )  # type: ignore[call-overload]
 
     def _heads(self, x: Array, at: Array = None) -> Array:
         x = x.reshape(*x.shape[:2], self.blocks.heads, -1)
@@ -70,4 +87,4 @@ class Attention(nn.Module):
         )
         distances = table[jnp.arange(count)[:, None] - jnp.arange(length) + length - 1]
         for_content, for_distance = (self._heads(queries + bias.astype(queries.dtype)) for bias in self.query_biases)
-        return jnp.einsum("rhqc,rhkc->rhqk", for_content, keys) + jnp.einsum("rhqc,qkhc->rhqk", for_distance, distances)
+        return matmul(for_content, keys.mT) + jnp.einsum("rhqc,qkhc->rhqk", for_distance, distances)

@@ -3,7 +3,7 @@
 import flax.linen as nn
 
 from robust_jax.models import pooling
-from robust_jax.models.encoder import Encoder, by_text, compare_texts, perturbed
+from robust_jax.models.encoder import Encoder, by_text, compare_texts
 from robust_jax.rng import Noise
 from robust_jax.types import Array, Tokens
 
@@ -15,7 +15,6 @@ class Bag(Encoder):
     @nn.compact
     def __call__(self, tokens: Tokens, noise: Noise) -> Array:
         settings = self.settings
-        embed = nn.Embed(self.vocabulary_size, settings.width, embedding_init=nn.initializers.normal(0.1), name="words")
-        pooled = compare_texts(pooling.mean(perturbed(embed(tokens.ids), tokens), by_text(tokens)), tokens)
+        pooled = compare_texts(pooling.mean(self.embedded(tokens), by_text(tokens)), tokens)
         noise = noise.per_sequence(tokens)
         return nn.relu(nn.Dense(settings.feed_forward, dtype=settings.dtype, name="hidden")(noise.drop(pooled, 0)))

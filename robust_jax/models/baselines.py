@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from robust_jax.models import cells, pooling
-from robust_jax.models.encoder import Encoder, by_text, compare_texts, perturbed
+from robust_jax.models.encoder import Encoder, by_text, compare_texts
 from robust_jax.rng import Noise
 from robust_jax.types import Array, Tokens
 
@@ -12,9 +12,7 @@ _WINDOWS = (3, 4, 5)
 
 
 def _embedded(encoder: Encoder, tokens: Tokens, noise: Noise) -> Array:
-    size, width = encoder.vocabulary_size, encoder.settings.width
-    words = nn.Embed(size, width, embedding_init=nn.initializers.normal(0.1), name="words")
-    return noise.per_token(tokens).drop(perturbed(words(tokens.ids), tokens), 0)
+    return noise.per_token(tokens).drop(encoder.embedded(tokens), 0)
 
 
 class ConvNet(Encoder):

@@ -5,13 +5,16 @@ import functools
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax
 
+from robust_jax.models.products import dense_product
 from robust_jax.types import Array
 
 LORA_SCALE = 2.0  # alpha / rank
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {  # by their names in Hugging Face configs
     "relu": nn.relu,
-    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,  # quicker than nn.gelu's erfc
     "gelu_new": nn.gelu,
     "gelu_pytorch_tanh": nn.gelu,
     "silu": nn.silu,
@@ -29,6 +32,7 @@ class Blocks:
     norm_first: bool = True
     dtype: str = "float32"
     remat: bool = False
+    fused: bool = False
     activation: str = "relu"
     gated: bool = False
     inner_dropout: bool = True
@@ -46,7 +50,13 @@ class Blocks:
 
     def dense(self, features: int, rank: int = 0) -> nn.Module:
         kind = functools.partial(LoraDense, rank=rank) if rank else nn.Dense
-        return kind(features, use_bias=not self.t5, dtype=self.dtype, kernel_init=nn.initializers.xavier_uniform())
+        return kind(
+            features,
+            use_bias=not self.t5,
+            dtype=self.dtype,
+            kernel_init=nn.initializers.xavier_uniform(),
+            dot_general=dense_product,
+        )
 
     def norm(self, name: str | None = None) -> nn.Module:
         return (nn.RMSNorm if self.t5 else nn.LayerNorm)(epsilon=self.epsilon, name=name)

@@ -34,6 +34,14 @@ class Encoder(nn.Module):
     def __call__(self, tokens: Tokens, noise: Noise) -> Array:
         raise NotImplementedError
 
+    @nn.nowrap
+    def embedded(self, tokens: Tokens) -> Array:
+        """From a table that is learned from scratch. Ids need no check, which makes the lookup a plain copy."""
+        words = nn.Embed(
+            self.vocabulary_size, self.settings.width, embedding_init=nn.initializers.normal(0.1), name="words"
+        )
+        return perturbed(jnp.asarray(words.embedding).at[tokens.ids].get(mode="promise_in_bounds"), tokens)
+
 
 def perturbed(embedded: Array, tokens: Tokens) -> Array:
     """The one hook for attributions and adversaries: `gate` scales each word's embedding, and `delta` shifts it."""

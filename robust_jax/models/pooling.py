@@ -19,10 +19,13 @@ def last(x: Array, tokens: Tokens) -> Array:
 
 
 def mean(x: Array, tokens: Tokens) -> Array:
-    totals = jax.ops.segment_sum(
-        flat(x).astype(jnp.result_type(x, jnp.float32)), flat(tokens.segments), len(tokens.starts)
+    count = len(tokens.starts)
+    segments = flat(jnp.where(tokens.segments < 0, count, tokens.segments))  # padding has its own: no check is needed
+    x = flat(x).astype(jnp.result_type(x, jnp.float32))
+    return (
+        jax.ops.segment_sum(x, segments, count + 1, mode="promise_in_bounds")[:-1]
+        / jnp.maximum(tokens.lengths, 1)[:, None]
     )
-    return totals / jnp.maximum(tokens.lengths, 1)[:, None]
 
 
 def maximum(x: Array, tokens: Tokens) -> Array:

@@ -51,6 +51,7 @@ class ModelSettings:
         "The type of matrix products. `auto` is bfloat16 on accelerators.",
         choices=("auto", "float32", "bfloat16"),
     )
+    fused_attention: bool = setting(False, "Use cuDNN's attention on a GPU. Attention weights then get no dropout.")
     remat: bool = setting(False, "Recompute Transformer layers in the backward pass, to save memory.")
 
     @property

@@ -29,6 +29,7 @@ def blocks_of(settings: ModelSettings) -> Blocks:
         settings.norm == "pre",
         settings.dtype,
         settings.remat,
+        settings.fused_attention,
     )
 
 

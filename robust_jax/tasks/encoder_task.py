@@ -65,7 +65,7 @@ class EncoderTask(Task):
         if "tokenizer" in spec.learned:
             return {}
         size, special = spec.model.vocabulary_size, cls._architecture(spec).special_tokens
-        return {"tokenizer": tokenization.train_word_tokenizer(train, size, spec.model.min_count, special).to_str()}
+        return {"tokenizer": tokenization.train_word_tokenizer(train, size, spec.model.min_count, special)}
 
     def inference(self, table: pd.DataFrame) -> Inference:
         return Inference(Forward(self.network), self.encode(table), self.layout)

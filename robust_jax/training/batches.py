@@ -41,11 +41,13 @@ class Batches:
     def __init__(
         self, packer: Packer, sampler: Sampler, separate: bool, shards: int, parallel: ParallelSettings
     ) -> None:
-        self._packer, self._sampler = packer, sampler
+        self._packer, self.sampler = packer, sampler
         self._slots = deal_slots(sampler.shares if separate else 0 * sampler.shares, shards, parallel.microbatches)
         sample = self._examples(0, np.arange(np.clip(_PLANNING_EXAMPLES // sampler.batch_size, 32, 512)))
         self.shapes = shapes.plan_shapes(packer, sample, parallel.shapes)
-        self.tokens_per_step = float(packer.lengths(sample).sum() / len(sample))
+        lengths = packer.lengths(sample)
+        self.stream_tokens: list[float] = (lengths.reshape(-1, lengths.shape[-1]).sum(axis=0) / len(sample)).tolist()
+        self.tokens_per_step = sum(self.stream_tokens)
 
     def example_block(self) -> Batch:
         """One block with the right types, to initialise a network."""
@@ -64,7 +66,7 @@ class Batches:
                     yield len(steps), jax.tree.map(lambda x: _padded(x, size).swapaxes(0, 1), batch)
 
     def _examples(self, seed: int, steps: np.ndarray) -> np.ndarray:
-        return np.where(self._slots >= 0, self._sampler.draw(seed, steps)[:, self._slots], -1)
+        return np.where(self._slots >= 0, self.sampler.draw(seed, steps)[:, self._slots], -1)
 
 
 def _padded(x: np.ndarray, size: int) -> np.ndarray:

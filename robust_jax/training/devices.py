@@ -27,11 +27,17 @@ class Devices:
         if settings.devices > len(available):
             raise UserError(f"parallel.devices is {settings.devices}, and JAX sees {len(available)}.")
         self.count = settings.devices or len(available)
-        self._backend = settings.backend
+        if settings.shard_weights and settings.backend != "jit":
+            raise UserError("parallel.shard_weights needs parallel.backend=jit.")
+        self._backend, self._split = settings.backend, settings.shard_weights
         self._mesh = Mesh(np.array(available[: self.count]), (_AXIS,))
 
     def replicate(self, tree: Tree) -> Tree:
         return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
+
+    def place(self, weights: Tree) -> Tree:
+        """Weights and their like: whole on each device, or split."""
+        return jax.device_put(weights, _layout(weights, self._mesh, self._split))
 
     def shard(self, tree: Tree) -> Tree:
         """Splits the leading axis."""
@@ -39,15 +45,28 @@ class Devices:
 
     def train_function(self, network: nn.Module) -> Callable[..., tuple[Learner, Logs]]:
         """`TrainChunk`, compiled. It consumes the learner that it is given."""
-        return _compile(network, self._backend, self._mesh)
+        return _compile(network, self._backend, self._mesh, self._split)
+
+
+def _layout(tree: Tree, mesh: Mesh, split: bool) -> Tree:
+    """A matrix is split along its first axis that the devices divide."""
+
+    def sharding(x: Array) -> NamedSharding:
+        axes = [axis for axis, size in enumerate(np.shape(x)) if split and np.ndim(x) > 1 and size % mesh.size == 0]
+        return NamedSharding(mesh, PartitionSpec(*[None] * axes[0], _AXIS) if axes else PartitionSpec())
+
+    return jax.tree.map(sharding, tree)
 
 
 @functools.lru_cache(maxsize=32)
-def _compile(network: nn.Module, backend: str, mesh: Mesh) -> Callable[..., tuple[Learner, Logs]]:
+def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> Callable[..., tuple[Learner, Logs]]:
+    def on_all_devices(*arguments: Any) -> tuple[Learner, Logs]:
+        learner, logs = TrainChunk(network, Shards())(*arguments)
+        layouts = _layout(learner, mesh, split), _layout(logs, mesh, False)
+        return jax.lax.with_sharding_constraint((learner, logs), layouts)
+
     if backend == "jit":
-        return jax.jit(
-            TrainChunk(network, Shards()), donate_argnums=0, out_shardings=NamedSharding(mesh, PartitionSpec())
-        )
+        return jax.jit(on_all_devices, donate_argnums=0)
 
     def on_one_device(learner: Learner, batches: Batch, *others: Any) -> tuple[Learner, Logs]:
         return TrainChunk(network, Shards(_AXIS))(learner, jax.tree.map(lambda x: x[None], batches), *others)

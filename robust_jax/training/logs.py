@@ -83,6 +83,9 @@ class RunLog:
         self._on_board = min(self._on_board, len(self.rows) - 1)
         self._latest.update(scores)
 
+    def add_timings(self, step: int, figures: dict[str, float]) -> None:
+        self._board.add({"step": step, **{f"throughput/{name}": value for name, value in figures.items()}})
+
     def write(self) -> None:
         storage.write_lines(self._path, self.rows)
         for row in self.rows[self._on_board :]:

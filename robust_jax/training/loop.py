@@ -12,6 +12,7 @@ from robust_jax.errors import DivergedError
 from robust_jax.training.checkpoints import Checkpoints
 from robust_jax.training.logs import RunLog
 from robust_jax.training.settings import LoopSettings
+from robust_jax.training.throughput import Throughput
 from robust_jax.training.trainer import Trainer
 from robust_jax.types import Tree
 
@@ -34,13 +35,17 @@ def train(
         if restored := checkpoints.restore({"learner": learner, "best": best}):
             step, arrays, progress = restored
             learner, best = arrays["learner"], arrays["best"]
-        with contextlib.closing(RunLog(folder, loop, title, step, progress["rows"])) as log:
+        speed = Throughput(trainer, trainer.flops_per_step(learner.params), folder)
+        with contextlib.closing(RunLog(folder, loop, title, step, progress["rows"])) as log, contextlib.closing(speed):
             for stop in _stops(loop, step):
+                speed.resume()
                 for chunk in trainer.advance(learner, step, stop):
                     learner = chunk.learner
                     log.add_chunk(chunk.first, chunk.steps, chunk.logs)
+                    speed.add(chunk)
                 step = stop
                 log.drain()
+                log.add_timings(step, speed.pause())
                 if not _all_finite(learner.params):
                     raise DivergedError(f"The weights are not finite at step {step}. Lower optimizer.learning_rate.")
                 if _due(step, loop.eval_every, loop):

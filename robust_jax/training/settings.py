@@ -35,3 +35,6 @@ class ParallelSettings:
     microbatches: int = setting(1, "Pieces that each device's batch is run in, to save memory.", low=1, high=4096)
     packing: bool = setting(True, "Lay several examples in each row, in place of padding.")
     shapes: int = setting(1, "Batch shapes to compile for. More waste less padding and compile longer.", low=1, high=8)
+    shard_weights: bool = setting(False, "Split weights and optimizer state over the devices, under `jit`.")
+    profile: bool = setting(False, "Save a jax.profiler trace of some early steps, for TensorBoard.")
+    peak_tflops: float = setting(0.0, "One device's peak, to log utilisation by. 0 looks up well-known accelerators.")

@@ -45,7 +45,7 @@ class Trainer:
         parallel: ParallelSettings,
     ) -> None:
         self.task, self.loop, self.devices, self._plan = task, loop, devices.Devices(parallel), plan
-        plan = plan.without_empty_groups()
+        self.parallel, plan = parallel, plan.without_empty_groups()
         packer = Packer(plan.examples, task.layout if parallel.packing else "padded")
         sampler = make_sampler(plan, algorithm, loop)
         self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices.count, parallel)
@@ -70,8 +70,8 @@ class Trainer:
         chosen = self._plan.tuning or self.task.spec.model.tuning
         frozen = {path: weights.pop(path) for path in list(weights) if not tuning.is_trained(chosen, path)}
         recipe = self._recipe.replace(frozen=frozen)
-        learner: Learner = self.devices.replicate(devices.initial_learner(network, nested(weights), recipe, block))
-        self._recipe = self.devices.replicate(recipe)
+        learner: Learner = self.devices.place(devices.initial_learner(network, nested(weights), recipe, block))
+        self._recipe = self.devices.place(recipe)
         return learner
 
     def network_params(self, params: Tree) -> Tree:
@@ -87,9 +87,18 @@ class Trainer:
             start += count
 
     def flops_per_step(self, params: Tree) -> float:
-        """The usual estimate: six operations for each token and each weight that is not an embedding."""
-        weights = sum(x.size for path, x in flat(self.network_params(params)).items() if "embedding" not in path)
-        return 6.0 * weights * self.batches.tokens_per_step
+        """The usual estimate: six operations for each real token and each weight of the layers that it passes.
+
+        It leaves out attention's scores and embeddings, and counts a shared layer once.
+        """
+        weights = {path: x.size for path, x in flat(self.network_params(params)).items() if "embedding" not in path}
+        tokens = self.batches.stream_tokens
+
+        def passing(path: str) -> float:
+            of_source = "encoder" in path or "cross/key" in path or "cross/value" in path
+            return tokens[0] if of_source else tokens[-1]
+
+        return 6.0 * sum(size * passing(path) for path, size in weights.items())
 
     def _chunk_size(self, params: Tree) -> int:
         budget = _CHUNK_FLOPS.get(jax.default_backend(), _ACCELERATOR_CHUNK_FLOPS) * self.devices.count

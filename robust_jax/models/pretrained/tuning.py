@@ -26,7 +26,9 @@ def tuned(blocks: Blocks, settings: ModelSettings) -> Blocks:
     if blocks.activation not in ACTIVATIONS:
         raise UserError(f"{settings.name} uses the activation {blocks.activation!r}, which is not supported.")
     added = {"lora_rank": size_of(settings, "lora"), "adapter_size": size_of(settings, "adapters")}
-    return dataclasses.replace(blocks, dtype=settings.dtype, remat=settings.remat, **added)  # type: ignore[arg-type]
+    return dataclasses.replace(
+        blocks, dtype=settings.dtype, remat=settings.remat, fused=settings.fused_attention, **added
+    )  # type: ignore[arg-type]
 
 
 def starting_prompt(embeddings: np.ndarray, size: int) -> np.ndarray:

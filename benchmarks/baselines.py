@@ -1,0 +1,183 @@
+"""The same models and updates in PyTorch, written as a competent user would. Each can take the product's weights."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+Weights = dict[str, np.ndarray]
+Inputs = dict[str, torch.Tensor]
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+START, END = 1, 2
+
+
+def padded(rows: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+    """To the longest row, with a mask of the real tokens."""
+    ids = nn.utils.rnn.pad_sequence(rows, batch_first=True)
+    return ids, torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+
+
+def _load(module: Any, weights: Weights, *paths: str) -> None:
+    """Several paths are joined, as PyTorch joins the projections of attention."""
+    prefix = "in_proj_" if len(paths) > 1 else ""
+    for ours, theirs in (("kernel", "weight"), ("scale", "weight"), ("embedding", "weight"), ("bias", "bias")):
+        if f"{paths[0]}/{ours}" in weights:
+            arrays = [weights[f"{path}/{ours}"].T if ours == "kernel" else weights[f"{path}/{ours}"] for path in paths]
+            getattr(module, prefix + theirs).data.copy_(torch.tensor(np.concatenate(arrays)))
+
+
+class Bag(nn.Module):
+    def __init__(self, words: int, width: int, classes: int, dropout: float) -> None:
+        super().__init__()
+        self.words, self.hidden = nn.Embedding(words, width), nn.Linear(width, 2 * width)
+        self.head, self.dropout = nn.Linear(2 * width, classes), nn.Dropout(dropout)
+
+    @classmethod
+    def of(cls, weights: Weights, dropout: float) -> "Bag":
+        words, width = weights["encoder/words/embedding"].shape
+        model = cls(words, width, len(weights["head/bias"]), dropout)
+        for module, path in ((model.words, "encoder/words"), (model.hidden, "encoder/hidden"), (model.head, "head")):
+            _load(module, weights, path)
+        return model
+
+    def forward(self, batch: Inputs) -> torch.Tensor:
+        mask = batch["text_mask"][..., None]
+        pooled = (self.words(batch["text_ids"]) * mask).sum(1) / mask.sum(1)
+        return self.head(self.dropout(self.hidden(self.dropout(pooled)).relu()))
+
+
+class Classifier(nn.Module):
+    def __init__(self, published: nn.Module) -> None:
+        super().__init__()
+        self.published = published
+
+    def forward(self, batch: Inputs) -> torch.Tensor:
+        return self.published(batch["text_ids"], batch["text_mask"], batch["text_types"]).logits
+
+
+class Transformer(nn.Module):
+    """With norms after each block, and token embeddings scaled up."""
+
+    def __init__(self, weights: Weights, layers: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        width, hidden = weights["body/encoder/layers_0/up/kernel"].shape
+        self.source, self.target = (
+            nn.Embedding(*weights[f"{side}_words/embedding"].shape) for side in ("source", "target")
+        )
+        sizes = width, heads, hidden, dropout
+        self.encoder: Any = nn.ModuleList(nn.TransformerEncoderLayer(*sizes, batch_first=True) for _ in range(layers))
+        self.decoder: Any = nn.ModuleList(nn.TransformerDecoderLayer(*sizes, batch_first=True) for _ in range(layers))
+        self.output, self.dropout = nn.Linear(*weights["output/kernel"].shape), nn.Dropout(dropout)
+        angles = torch.arange(1024)[:, None] * 10_000 ** -(torch.arange(0, width, 2) / width)
+        self.positions = nn.Buffer(torch.cat([angles.sin(), angles.cos()], 1))
+        for module, path in ((self.source, "source_words"), (self.target, "target_words"), (self.output, "output")):
+            _load(module, weights, path)
+        for side, depth in ((side, depth) for side in ("encoder", "decoder") for depth in range(layers)):
+            layer, path = getattr(self, side)[depth], f"body/{side}/layers_{depth}"
+            attentions = {"attention": layer.self_attn} | ({"cross": layer.multihead_attn} if side == "decoder" else {})
+            for name, attention in attentions.items():
+                _load(attention, weights, *(f"{path}/{name}/{part}" for part in ("query", "key", "value")))
+                _load(attention.out_proj, weights, f"{path}/{name}/output")
+            for number, name in enumerate([*attentions, "feed"], 1):
+                _load(getattr(layer, f"norm{number}"), weights, f"{path}/{name}_norm")
+            _load(layer.linear1, weights, f"{path}/up")
+            _load(layer.linear2, weights, f"{path}/down")
+
+    def _embed(self, table: nn.Embedding, ids: torch.Tensor, first: int = 0) -> torch.Tensor:
+        return self.dropout(table(ids) * math.sqrt(table.embedding_dim) + self.positions[first : first + ids.shape[1]])
+
+    def _encode(self, batch: Inputs) -> torch.Tensor:
+        x = self._embed(self.source, batch["source_ids"])
+        for layer in self.encoder:
+            x = layer(x, src_key_padding_mask=~batch["source_mask"])
+        return x
+
+    def forward(self, batch: Inputs) -> torch.Tensor:
+        memory, y = self._encode(batch), self._embed(self.target, batch["target_ids"])
+        causal = nn.Transformer.generate_square_subsequent_mask(y.shape[1], y.device)
+        for layer in self.decoder:
+            y = layer(y, memory, causal, memory_key_padding_mask=~batch["source_mask"], tgt_is_causal=True)
+        return self.output(y)
+
+    @torch.inference_mode()
+    def decode(self, batch: Inputs, length: int) -> torch.Tensor:
+        """Greedy, with keys and values cached, until every row has ended."""
+        memory, visible = self._encode(batch), batch["source_mask"][:, None, None]
+        rows, heads, width = len(memory), self.decoder[0].self_attn.num_heads, memory.shape[2]
+
+        def project(attention: Any, x: torch.Tensor, first: int, stop: int) -> tuple[torch.Tensor, ...]:
+            part = slice(first * width, stop * width)
+            joined = functional.linear(x, attention.in_proj_weight[part], attention.in_proj_bias[part])
+            return joined.view(rows, x.shape[1], stop - first, heads, -1).permute(2, 0, 3, 1, 4).unbind()
+
+        def attend(attention: Any, *arguments: torch.Tensor) -> torch.Tensor:
+            return attention.out_proj(functional.scaled_dot_product_attention(*arguments).reshape(rows, 1, width))
+
+        sources = [[x.contiguous() for x in project(layer.multihead_attn, memory, 1, 3)] for layer in self.decoder]
+        cache = memory.new_empty(len(self.decoder), 2, rows, heads, length, width // heads)
+        tokens = torch.full((rows, length), END, device=memory.device)
+        previous, ended = torch.full_like(tokens[:, 0], START), torch.zeros_like(tokens[:, 0], dtype=torch.bool)
+        for position in range(length):
+            y = self._embed(self.target, previous[:, None], position)
+            for layer, source, (keys, values) in zip(self.decoder, sources, cache, strict=True):
+                query, keys[:, :, position, None], values[:, :, position, None] = project(layer.self_attn, y, 0, 3)
+                y = layer.norm1(
+                    y + attend(layer.self_attn, query, keys[:, :, : position + 1], values[:, :, : position + 1])
+                )
+                y = layer.norm2(
+                    y + attend(layer.multihead_attn, *project(layer.multihead_attn, y, 0, 1), *source, visible)
+                )
+                y = layer.norm3(y + layer.linear2(layer.linear1(y).relu()))
+            previous = tokens[:, position] = self.output(y[:, 0]).argmax(1).masked_fill(ended, END)
+            ended = previous == END
+            if ended.all():
+                break
+        return tokens
+
+
+def erm_loss(model: Callable[[Inputs], torch.Tensor], batch: Inputs) -> torch.Tensor:
+    logits = model(batch)
+    if "label" in batch:
+        return functional.cross_entropy(logits, batch["label"])
+    losses = functional.cross_entropy(logits.flatten(0, 1), batch["target_next"].flatten(), reduction="none")
+    mask = batch["target_mask"]
+    return ((losses.view_as(mask) * mask).sum(1) / mask.sum(1)).mean()
+
+
+def irm_loss(model: Callable[[Inputs], torch.Tensor], batch: Inputs) -> torch.Tensor:
+    """Three environments, with the penalty as the product of its estimates on even and odd rows."""
+    scale, total = torch.ones((), device=batch["label"].device, requires_grad=True), torch.zeros(())
+    for logits, labels in zip(model(batch).chunk(3), batch["label"].chunk(3), strict=True):
+        halves = (functional.cross_entropy(logits[half::2] * scale, labels[half::2]) for half in (0, 1))
+        even, odd = (torch.autograd.grad(loss, scale, create_graph=True)[0] for loss in halves)
+        total = total + functional.cross_entropy(logits, labels) + even * odd
+    return total / 3
+
+
+class Learner:
+    def __init__(self, model: nn.Module, method: str, rate: float, compiled: bool = False) -> None:
+        self.model, self._method = model.to(DEVICE).train(), method
+        # A compiled graph cannot be differentiated twice, and IRM's penalty needs that only past the logits.
+        self._forward: Any = torch.compile(model, dynamic=True) if compiled else model
+        self._optimizer = torch.optim.AdamW(model.parameters(), rate, weight_decay=0, fused=True)
+
+    def step(self, batch: Inputs) -> torch.Tensor:
+        if self._method != "fish":
+            return self._descend(irm_loss if self._method == "irm" else erm_loss, batch)
+        before = [weight.detach().clone() for weight in self.model.parameters()]
+        losses = [self._descend(erm_loss, {name: x.chunk(3)[part] for name, x in batch.items()}) for part in range(3)]
+        with torch.no_grad():
+            torch._foreach_lerp_(list(self.model.parameters()), before, 0.5)
+        return torch.stack(losses).mean()
+
+    def _descend(self, loss_of: Callable[..., torch.Tensor], batch: Inputs) -> torch.Tensor:
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
+            loss = loss_of(self._forward, batch)
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.step()
+        return loss.detach()

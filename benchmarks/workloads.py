@@ -1,0 +1,81 @@
+"""What is timed: configs of the product, with any data and weights that they need generated."""
+
+import dataclasses
+import pathlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+_TRANSFORMER = {
+    "model.name": "transformer",
+    "model.width": 128,
+    "model.heads": 8,
+    "model.layers": 3,
+    "model.norm": "post",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    changes: dict[str, Any]
+    steps: int  # of one timing
+
+
+def small_rows(path: pathlib.Path, count: int = 12_000, groups: int = 3) -> str:
+    """5 to 35 words from 2,000, whose first word's parity is the label."""
+    generator = np.random.default_rng(0)
+    names, words = (
+        np.array([f"w{index}" for index in range(2000)], object),
+        generator.integers(2000, size=(count, 35), dtype=np.int16),
+    )
+    texts = [" ".join(names[row[:length]]) for row, length in zip(words, generator.integers(5, 36, count), strict=True)]
+    split = np.select([np.arange(count) < 1000, np.arange(count) < 2000], ["test", "validation"], "train")
+    pd.DataFrame({"text": texts, "label": words[:, 0] % 2, "domain": np.arange(count) % groups, "split": split}).to_csv(
+        path, index=False
+    )
+    return str(path)
+
+
+def small(folder: pathlib.Path, method: str) -> Workload:
+    changes = {
+        "data.train": small_rows(folder / "small.csv"),
+        "method": method,
+        "batch_size": 96,
+        "irm.anneal_steps": 10**9,
+    }
+    return Workload(changes, 400)
+
+
+def scan(batch_size: int, steps: int) -> Workload:
+    return Workload(
+        {**_TRANSFORMER, "data.name": "scan:addprim_turn_left", "batch_size": batch_size, "parallel.shapes": 2}, steps
+    )
+
+
+def minilm(data: str) -> Workload:
+    changes = {"data.name": "mnli", "data.dir": data, "model.name": MINILM, "model.max_length": 128, "batch_size": 32}
+    return Workload({**changes, "optimizer.learning_rate": 2e-5, "parallel.shapes": 3}, 6)
+
+
+def bert_base(folder: pathlib.Path, layers: int = 12) -> Workload:
+    """Random weights, and pairs of 40 to 128 tokens, so that nothing is downloaded."""
+    import transformers
+
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    vocabulary = {word: index for index, word in enumerate([*special, *(f"w{index}" for index in range(30_517))])}
+    transformers.BertTokenizer(vocabulary).save_pretrained(folder / "bert")
+    transformers.BertModel(transformers.BertConfig(num_hidden_layers=layers)).save_pretrained(folder / "bert")
+    rows = pd.read_csv(small_rows(folder / "pairs.csv"))
+    rows.assign(text=(rows["text"] + " ") * 3, text_pair=np.roll(rows["text"], 1)).to_csv(
+        folder / "pairs.csv", index=False
+    )
+    changes = {"data.train": str(folder / "pairs.csv"), "model.name": str(folder / "bert"), "model.max_length": 128}
+    return Workload({**changes, "batch_size": 256, "optimizer.learning_rate": 2e-5, "parallel.shapes": 2}, 20)
+
+
+def decoding(data: str) -> Workload:
+    """COGS where it is at hand. Its steps teach the model when to stop, so that outputs have realistic lengths."""
+    source = {"data.name": "cogs", "data.dir": data} if data else {"data.name": "scan:addprim_turn_left"}
+    return Workload({**_TRANSFORMER, **source, "batch_size": 32, "model.dropout": 0, "optimizer.warmup_steps": 50}, 400)

@@ -1,0 +1,37 @@
+"""Matrix products in the one form that XLA's fast CPU kernels take: rows times columns.
+
+Left to itself, the backward pass reads one side transposed, which is two to five times slower than copying it.
+"""
+
+from typing import Any
+
+import jax
+
+from robust_jax.types import Array
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b`, for equal leading axes."""
+    return _matmul(a, b) if jax.default_backend() == "cpu" else a @ b
+
+
+def dense_product(inputs: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    """For the `dot_general` of `nn.Dense`."""
+    return matmul(inputs.reshape(-1, len(kernel)), kernel).reshape(*inputs.shape[:-1], -1)
+
+
+@jax.custom_vjp
+def _matmul(a: Array, b: Array) -> Array:
+    return a @ b
+
+
+def _backward(inputs: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    a, b = inputs
+    # XLA folds a plain transpose back into the product. It cannot know that this zero is one, so it copies.
+    of_a = slope @ (b.mT + 0 * b[(0,) * b.ndim])
+    if a.ndim > 2 and a.size < slope.size:  # attention's scores, whose keys came transposed
+        return of_a, (jax.lax.optimization_barrier(slope.mT) @ a).mT
+    return of_a, jax.lax.optimization_barrier(a.mT) @ slope
+
+
+_matmul.defvjp(lambda a, b: (a @ b, (a, b)), _backward)

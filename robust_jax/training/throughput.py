@@ -1,0 +1,60 @@
+"""How fast a run goes, and a profile of it."""
+
+import pathlib
+import time
+
+import jax
+
+from robust_jax import storage
+from robust_jax.training.trainer import Chunk, Trainer
+
+# Dense bfloat16 TFLOP/s of one device, by a part of its kind's name. The first that fits counts.
+_PEAKS = {"H100 PCIe": 756, "H100": 989, "H200": 989, "A100": 312, "TPU v4": 275, "v5 lite": 197, "v5": 459, "v6": 918}
+_PROFILED_CHUNKS = range(1, 3)  # the first one compiles
+
+
+class Throughput:
+    """Counts real tokens. It times stretches of training between pauses, and leaves out the chunk that compiles."""
+
+    def __init__(self, trainer: Trainer, flops_per_step: float, folder: pathlib.Path) -> None:
+        self._trainer, self._flops, self._folder = trainer, flops_per_step, folder
+        self._chunks, self._steps, self._seconds, self._tracing = 0, 0, 0.0, False
+        self._since = time.perf_counter()
+
+    def resume(self) -> None:
+        self._since = time.perf_counter()
+
+    def add(self, chunk: Chunk) -> None:
+        self._chunks += 1
+        if self._chunks == 1:
+            jax.block_until_ready(chunk.logs)
+            self.resume()
+        else:
+            self._steps += chunk.steps
+        if self._trainer.parallel.profile and self._tracing != (self._chunks in _PROFILED_CHUNKS):
+            jax.block_until_ready(chunk.logs)
+            self._trace(not self._tracing)
+
+    def pause(self) -> dict[str, float]:
+        """Call once the queued steps are done."""
+        self._seconds += time.perf_counter() - self._since
+        if not self._steps:
+            return {}
+        rate, kind = self._steps / self._seconds, jax.devices()[0].device_kind
+        figures = {"steps_per_second": rate, "tokens_per_second": rate * self._trainer.batches.tokens_per_step}
+        figures["model_tflops"] = rate * self._flops / 1e12
+        if peak := self._trainer.parallel.peak_tflops or next((_PEAKS[name] for name in _PEAKS if name in kind), 0):
+            figures["model_flop_utilisation"] = figures["model_tflops"] / peak / self._trainer.devices.count
+        storage.write_record(self._folder / "throughput.json", figures)
+        return figures
+
+    def close(self) -> None:
+        if self._tracing:
+            self._trace(False)
+
+    def _trace(self, on: bool) -> None:
+        self._tracing = on
+        if on:
+            jax.profiler.start_trace(self._folder / "tensorboard")
+        else:
+            jax.profiler.stop_trace()
