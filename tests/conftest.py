@@ -34,6 +34,13 @@ def real_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def hub():
+    """Tests that download published models are run on request, and in CI."""
+    if not (os.environ.get("ROBUST_JAX_TEST_HUB") or os.environ.get("CI")):
+        pytest.skip("set ROBUST_JAX_TEST_HUB=1 to download models from Hugging Face")
+
+
 @pytest.fixture
 def server(tmp_path):
     """A folder, and the loopback URL that serves it."""

@@ -1,8 +1,11 @@
 """Tiny data and short cuts that tests share."""
 
 import json
+import os
+import pathlib
 import subprocess
 import sys
+import tempfile
 
 import jax
 import numpy as np
@@ -10,9 +13,11 @@ import pandas as pd
 
 from robust_jax.config import schema, values
 from robust_jax.data.loading import load_dataset
+from robust_jax.experiment.lab import StageRunner
 from robust_jax.experiment.setup import Workshop
 
 TINY = {"model.width": 8, "model.heads": 2, "model.layers": 1, "batch_size": 22, "steps": 3, "parallel.devices": 1}
+SGD = {"optimizer.name": "sgd", "optimizer.learning_rate": 0.3, "model.dropout": 0.2}
 
 
 def reviews(count=90, seed=0):
@@ -31,6 +36,24 @@ def reversals(count=90, seed=0):
     return pd.DataFrame({"source": table["text"], "target": targets, "domain": table["domain"]})
 
 
+def task_rows(kind, count=90):
+    """`reviews`, recast for any task, with the columns that any method may need."""
+    table = reviews(count)
+    words = table["text"].str.split()
+    table = table.assign(text_pair=words.str[1:].str.join(" "), rationale=words.str[0], pair_id=table.index // 2)
+    return {
+        "classification": lambda: table,
+        "regression": lambda: table.drop(columns="label").assign(score=words.str.len() / 3),
+        "span": lambda: table[["domain"]].assign(question=words.str[1], context=table["text"], answer=words.str[-1]),
+        "choice": lambda: table.assign(option_1="fine", option_2="poor", option_3="a b", label=words.str[0]),
+        "seq2seq": lambda: reversals(count),
+    }[kind]()
+
+
+def task_file(kind, folder):
+    return saved(task_rows(kind), folder / f"{kind}.csv")
+
+
 def saved(table, path):
     table.to_json(path, orient="records", lines=True) if path.suffix == ".jsonl" else table.to_csv(path, index=False)
     return str(path)
@@ -46,12 +69,24 @@ def trainer(changes):
 
 
 def trained(changes):
-    """The weights before and after training, each as one vector."""
-    made = trainer(changes)
-    learner = made.initial_learner()
-    before = as_vector(learner.params)
-    *_, last = made.advance(learner, 0, made.loop.steps)
-    return before, as_vector(last.learner.params)
+    """The weights before and after training, each as one vector. Stages run first."""
+    config, workshop = values.checked({**TINY, **changes}), Workshop()
+    with tempfile.TemporaryDirectory() as folder:
+        lab = StageRunner(config, workshop.prepare(config), pathlib.Path(folder))
+        plan = lab.before(workshop.plan(config))
+        made = workshop.trainer(config, plan)
+        learner = made.initial_learner()
+        before = as_vector(made.network_params(learner.params))
+        *_, last = made.advance(learner, 0, made.loop.steps)
+        return before, as_vector(lab.after(made.network_params(last.learner.params), plan))
+
+
+def for_method(method, folder, kind=None):
+    """Settings under which a method has all that it needs."""
+    kind = kind or ("seq2seq" if method in ("geca", "lexicon_swap") else "classification")
+    models = "position" if kind in ("span", "choice") else "tokens(fine|a)"
+    changes = {"method": method, "data.train": task_file(kind, folder), "bias.models": models, "dann.width": 8}
+    return {**changes, "model.name": "gru"} if kind == "seq2seq" else changes
 
 
 def as_vector(tree):
@@ -66,8 +101,14 @@ def command(*arguments):
     return [sys.executable, "-m", "robust_jax", *map(str, arguments)]
 
 
-def cli(*arguments, status=0):
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, check=False)
+def cli(*arguments, status=0, optimised=False):
+    """`optimised` undoes conftest's settings, for work that is large enough to need speed."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not (optimised and name in ("XLA_FLAGS", "JAX_NUM_CPU_DEVICES"))
+    }
+    done = subprocess.run(command(*arguments), env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from robust_jax.algorithms.criterion import Criterion
+from robust_jax.algorithms.erm import Erm
 from robust_jax.data.sampling import deal_slots
 from robust_jax.optim import Optimizer
 from robust_jax.training import devices
@@ -32,24 +34,52 @@ class Network(nn.Module):
 def columns_of(step):
     labels = np.array(step["y"])
     groups = np.array(step["group"]) if "group" in step else np.indices(labels.shape)[0] * (labels.ndim > 1)
-    return {"x": np.array(step["x"]).reshape(labels.size, -1), "label": labels.ravel(), "group": groups.ravel()}
+    columns = {"x": np.array(step["x"]).reshape(labels.size, -1), "label": labels.ravel(), "group": groups.ravel()}
+    if "bias_log_probs" in step:
+        columns["bias"] = np.array(step["bias_log_probs"])[:, None]
+    if "teacher_probs" in step:
+        columns["teacher"] = np.log(step["teacher_probs"])[:, None]
+    return columns
 
 
 def arrays(tree):
     return {name: np.array(value) for name, value in tree.items()}
 
 
-def updates(algorithm, params, batches, optimizer="sgd", rate=0.1, sizes=None, shards=1, backend="jit"):
-    """Yields the learner and the logs after each batch of columns."""
-    hardware = devices.Devices(ParallelSettings(backend, shards))
+def layer(weights, name):
+    return [{"kernel": weights.pop(f"W{name}").reshape(5, -1), "bias": weights.pop(f"b{name}").reshape(-1)}]
+
+
+def updates(part, params, batches, optimizer="sgd", rate=0.1, sizes=None, shards=1, backend="jit"):
+    """Yields the learner and the logs after each batch of columns. `part` is an algorithm or a criterion."""
+    algorithm, criterion = (Erm(), part) if isinstance(part, Criterion) else (part, Criterion())
+    hardware, weights = devices.Devices(ParallelSettings(backend, shards)), arrays(params)
     sizes = np.array(sizes or np.bincount(batches[0]["group"]), float)
-    recipe = Recipe(
-        algorithm, Optimizer({"adam": "adamw"}.get(optimizer, optimizer), rate), np.uint32(0), 3, None, sizes
-    )
-    learner = hardware.replicate(devices.initial_learner({"model": arrays(params)}, recipe))
+    optimizer = Optimizer({"adam": "adamw"}.get(optimizer, optimizer), rate)
+    recipe = Recipe(algorithm, criterion, optimizer, np.uint32(0), 3, None, sizes, {})
+    gate, discriminator = (f"W{name}" in weights and layer(weights, name) for name in "gd")
+    learner = devices.initial_learner(Network(), weights, recipe, Batch({}, batches[0]))
+    if gate:
+        learner.params["gate"] = gate
+    if discriminator:
+        learner = learner.replace(algorithm_state=(discriminator, optimizer.init(discriminator)))
+    learner = hardware.replicate(learner)
     for number, columns in enumerate(batches):
         slots = deal_slots(columns["group"] * algorithm.separate_environments, shards)[:, None]
         batch = Batch({}, {**{name: values[slots] for name, values in columns.items()}, "slot": slots})
         run = hardware.train_function(Network())
         learner, logs = run(learner, hardware.shard(batch), hardware.replicate(recipe), np.int32(number), np.int32(1))
         yield jax.device_get(learner), dict(zip(logs.names, np.asarray(logs.values)[0], strict=False))
+
+
+def weights_of(learner):
+    """By the reference files' names."""
+    state = learner.algorithm_state
+    extras = {"g": learner.params.get("gate"), "d": state[0] if isinstance(state, tuple) else None}
+    found = {
+        f"{letter}{name}": extras[name][0][key]
+        for name in extras
+        if extras[name]
+        for letter, key in (("W", "kernel"), ("b", "bias"))
+    }
+    return {**learner.params["model"], **found}

@@ -3,10 +3,10 @@
 import helpers
 import numpy as np
 import pytest
+from helpers import SGD
 
 from robust_jax.methods.registry import METHODS
 
-SGD = {"optimizer.name": "sgd", "optimizer.learning_rate": 0.3, "model.dropout": 0.2}
 FOUR = [{"parallel.devices": 4}, {"parallel.devices": 4, "parallel.backend": "pmap"}]
 
 
@@ -19,10 +19,7 @@ def assert_same_training(config, variants):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_on_four_devices_and_unpacked(method, tmp_path):
-    sequences = METHODS[method].augment in ("geca", "lexicon_swap")
-    table = helpers.reversals() if sequences else helpers.reviews()
-    config = {"method": method, "data.train": helpers.saved(table, tmp_path / "rows.csv")}
-    assert_same_training({**config, "model.name": "gru" if sequences else "bag"}, [*FOUR, {"parallel.packing": False}])
+    assert_same_training(helpers.for_method(method, tmp_path), [FOUR[0], {**FOUR[1], "parallel.packing": False}])
 
 
 @pytest.mark.parametrize(
@@ -49,3 +46,16 @@ def test_bfloat16_stays_near_float32(tmp_path):
     config = {**SGD, "model.name": "transformer", "data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv")}
     (start, exact), (_, rounded) = helpers.trained(config), helpers.trained({**config, "model.dtype": "bfloat16"})
     assert 0 < np.linalg.norm(rounded - exact) < 0.2 * np.linalg.norm(exact - start)
+
+
+def test_split_weights_and_recomputed_layers_change_nothing(tmp_path):
+    config = {"model.name": "transformer", "data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv")}
+    split = {"parallel.devices": 4, "parallel.shard_weights": True, "model.remat": True}
+    assert_same_training(config, [split])
+    moments = helpers.trainer({**config, **split}).initial_learner().optimizer_state.mu
+    assert moments["model"]["head"]["kernel"].addressable_data(0).shape == (2, 2)
+
+
+def test_fused_attention_is_the_same_without_dropout(tmp_path):
+    config = {"model.dropout": 0, "data.train": helpers.saved(helpers.reversals(), tmp_path / "rows.csv")}
+    assert_same_training(config, [{"model.fused_attention": True}])

@@ -1,5 +1,7 @@
 """The product's step against float64 updates recorded from public implementations."""
 
+import pathlib
+
 import jax
 import numpy as np
 import pytest
@@ -23,7 +25,25 @@ FILES = {
     "vrex_adam": ("vrex", ANNEALED),
     "fish": ("fish", {"meta_lr": "meta_rate"}),
     "fish_adam": ("fish", {"meta_lr": "meta_rate"}),
+    "and_mask": ("and_mask", {"tau": "threshold"}),
+    "coral": ("coral", {"gamma": "weight"}),
+    "mmd": ("mmd", {"gamma": "weight"}),
+    "cvar_dro": ("cvar_dro", {"alpha": "alpha"}),
+    "dann": ("dann", {"lambda": "weight", "d_steps_per_g_step": "discriminator_steps"}),
+    "fishr": ("fishr", {**ANNEALED, "ema": "decay"}),
+    "iga": ("iga", {"lambda": "weight"}),
+    "spectral_decoupling": ("spectral_decoupling", {"lambda": "weight"}),
+    "product_of_experts": ("product_of_experts", {}),
+    "learned_mixin_h": ("learned_mixin", {"entropy_weight": "entropy_weight"}),
+    "reweight": ("reweight", {}),
+    "confidence_regularization": ("confidence_regularization", {}),
 }
+LOGS = {"nll": "risk", "gen_loss": "loss", "disc_loss": "discriminator_loss"}
+
+
+def test_no_file_is_left_out():
+    assert {path.stem for path in (pathlib.Path(__file__).parent / "reference").glob("*.json")} == set(FILES)
+    assert len(FILES) == 23
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +58,8 @@ def test_updates_match(name, shards, backend):
     file, (method, names) = reference_model.load(name), FILES[name]
     settings = dict(file["hparams"])
     rate, sizes = settings.pop("lr"), settings.pop("train_group_counts", None)
-    algorithm = METHODS[method].algorithm(**{names[key]: value for key, value in settings.items()})
+    assert settings.pop("grad_penalty", 0) == 0
+    algorithm = METHODS[method].part(**{names[key]: value for key, value in settings.items()})
     batches = [reference_model.columns_of(step) for step in file["steps"]]
     found = reference_model.updates(
         algorithm, file["init_params"], batches, file["optimizer"], rate, sizes, shards, backend
@@ -47,9 +68,10 @@ def test_updates_match(name, shards, backend):
     for step, (learner, logs) in zip(file["steps"], found, strict=True):
         expected = step["expected"]
         for key, value in expected["params"].items():
-            np.testing.assert_allclose(learner.params["model"][key], value, **close)
-        for key in {"loss", "penalty", "last_inner_loss"} & expected.keys():
-            np.testing.assert_allclose(logs[key], expected[key], **close)
+            np.testing.assert_allclose(np.ravel(reference_model.weights_of(learner)[key]), np.ravel(value), **close)
+        # DomainBed's V-REx logs only the last environment's risk.
+        for key in {"loss", "penalty", "last_inner_loss", *LOGS} & expected.keys() - {"nll" * (method == "vrex")}:
+            np.testing.assert_allclose(logs[LOGS.get(key, key)], expected[key], **close)
         if "q" in expected:
             np.testing.assert_allclose(np.exp(learner.algorithm_state), expected["q"], **close)
 
@@ -77,7 +99,7 @@ def test_idgm_agrees_with_finite_differences(cosine):
         g = [one / np.linalg.norm(one) for one in g] if cosine else g
         return np.mean(risks) - 0.7 * np.mean([g[0] @ g[1], g[0] @ g[2], g[1] @ g[2]])
 
-    algorithm = METHODS["idgm"].algorithm(weight=0.7, cosine=cosine)
+    algorithm = METHODS["idgm"].part(weight=0.7, cosine=cosine)
     ((learner, logs),) = reference_model.updates(algorithm, start, [reference_model.columns_of(step)], rate=1.0)
     assert logs["loss"] == pytest.approx(loss(start), abs=1e-12)
     for name, value in start.items():

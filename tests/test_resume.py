@@ -11,7 +11,7 @@ from robust_jax.training.checkpoints import Checkpoints
 
 
 def outcome(folder):
-    kept = ("metrics.jsonl", "results.json", "predictions")
+    kept = ("metrics.jsonl", "results.json", "predictions", "model/weights")
     return {name: content for name, content in helpers.contents(folder).items() if name.startswith(kept)}
 
 
@@ -33,7 +33,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(tmp_path):
         assert not (tmp_path / "killed/results.json").exists()
     helpers.cli(*arguments, f"--workdir={tmp_path}/killed")
     assert outcome(tmp_path / "killed") == outcome(tmp_path / "whole")
-    assert len(outcome(tmp_path / "whole")) == 4
+    assert len(outcome(tmp_path / "whole")) == 5
 
 
 def interrupt_at(step, monkeypatch):
@@ -53,15 +53,36 @@ def small_run(tmp_path, **changes):
     return robust_jax.default_config({**helpers.TINY, "data.train": rows, "steps": 6, "checkpoint_every": 2, **changes})
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].augment not in ("geca", "lexicon_swap")])
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_resumes(method, tmp_path, monkeypatch):
-    config = small_run(tmp_path, method=method, log_every=1)
+    config = small_run(tmp_path, **helpers.for_method(method, tmp_path), log_every=1, steps=4)
     robust_jax.train(config, tmp_path / "whole")
     interrupt_at(4, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         robust_jax.train(config, tmp_path / "broken")
     robust_jax.train(config, tmp_path / "broken")
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
+
+
+def test_a_kill_between_stages_repeats_none_of_them(tmp_path):
+    changes = {
+        **helpers.TINY,
+        **helpers.for_method("jtt+forgettables", tmp_path),
+        "steps": 500,
+        "checkpoint_every": 100,
+    }
+    arguments = ["train", "--config=custom", *helpers.flags(changes)]
+    helpers.cli(*arguments, f"--workdir={tmp_path}/whole")
+    with subprocess.Popen(helpers.command(*arguments, f"--workdir={tmp_path}/killed")) as process:
+        while process.poll() is None and not (tmp_path / "killed/checkpoints").exists():
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    (first_model,) = (tmp_path / "killed/stages").glob("*/checkpoints/50")
+    written = first_model.stat().st_mtime_ns
+    helpers.cli(*arguments, f"--workdir={tmp_path}/killed")
+    assert first_model.stat().st_mtime_ns == written
+    assert outcome(tmp_path / "killed") == outcome(tmp_path / "whole")
 
 
 def test_a_damaged_checkpoint_and_log_cost_only_time(tmp_path, monkeypatch):

@@ -8,14 +8,13 @@ import pytest
 
 import robust_jax
 from robust_jax.data.packing import Packer, Shape
-from robust_jax.methods.registry import METHODS
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.seq2seq import END, START
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.rng import Noise
 from robust_jax.tasks.registry import fit_task
-from robust_jax.training.devices import initial_params
-from robust_jax.types import Tokens
+from robust_jax.training.devices import initial_weights
+from robust_jax.types import Tokens, nested
 
 LENGTH = 5
 
@@ -24,7 +23,7 @@ def untrained(table, **model):
     task = fit_task("seq2seq", table, ModelSettings(**{"width": 8, "heads": 2, **model}), DecodeSettings())
     rows = np.arange(len(table))
     batch = Packer(task.encode(table), "padded").pack(rows, rows, Shape(len(table), (12, 12)))
-    params = initial_params(task.network, 0, batch)
+    params = nested(initial_weights(task.network, 0, batch, {}))
     return task, jax.tree.map(lambda x: 2 * x, params), batch
 
 
@@ -93,7 +92,6 @@ def test_the_longest_test_row_has_room(real_data):
 
 @pytest.mark.parametrize("method", ["erm", "balanced_erm", "group_dro", "irm", "vrex", "fish", "idgm"])
 def test_scan_trains_with_every_method(method):
-    assert method in METHODS
     config = {"data.name": "scan:addprim_jump", "model.name": "gru", "method": method, "optimizer.learning_rate": 0.03}
     trainer = helpers.trainer({**config, "steps": 12})
     (chunk,) = trainer.advance(trainer.initial_learner(), 0, 12)

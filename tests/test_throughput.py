@@ -1,0 +1,77 @@
+"""What speed rests on. Speed itself is measured in benchmarks/."""
+
+import json
+
+import helpers
+import jax
+import numpy as np
+import pytest
+
+import robust_jax
+from robust_jax.data import token_cache
+from robust_jax.models.products import matmul
+
+
+def test_a_sweep_compiles_its_step_once(tmp_path, caplog):
+    space = {
+        "sweep.space.optimizer.learning_rate": (0.1, 0.2),
+        "sweep.space.irm.penalty_weight": (1, 2),
+        "sweep.seeds": (0, 1),
+    }
+    config = {**helpers.TINY, **helpers.for_method("irm", tmp_path), **space, "model.width": 6}
+    with jax.log_compiles():
+        robust_jax.sweep(robust_jax.default_config(config), tmp_path / "sweep")
+    assert sum("Compiling jit(on_all_devices)" in message for message in caplog.messages) == 1
+
+
+def test_a_run_logs_its_speed_and_a_profile(tmp_path):
+    changes = {"steps": 250, "parallel.profile": True, "parallel.peak_tflops": 2}
+    robust_jax.train(
+        robust_jax.default_config({**helpers.TINY, **helpers.for_method("erm", tmp_path), **changes}), tmp_path / "run"
+    )
+    figures = json.loads((tmp_path / "run/throughput.json").read_text())
+    assert figures["model_flop_utilisation"] == pytest.approx(figures["model_tflops"] / 2)
+    assert figures["tokens_per_second"] / figures["steps_per_second"] == pytest.approx(22 * 10, rel=0.1)
+    assert list((tmp_path / "run/tensorboard").rglob("*.xplane.pb"))
+
+
+def test_tokens_are_cached_by_content(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROBUST_JAX_CACHE", str(tmp_path))
+    table = helpers.reviews(20).assign(text=lambda t: t["text"] * 2000)
+
+    def found(rows, recipe, value):
+        return token_cache.cached(rows, recipe, lambda: {"x": np.array(value)})["x"]
+
+    assert (found(table, "a", 1), found(table.assign(label="other"), "a", 2)) == (1, 1)
+    assert (found(table[::-1], "a", 3), found(table, "b", 4)) == (3, 4)
+    for path in (tmp_path / "tokens").iterdir():
+        path.write_bytes(path.read_bytes()[:50])
+    assert found(table, "a", 5) == 5
+
+
+@pytest.mark.parametrize("shapes", [((3, 4), (4, 5)), ((2, 6, 3), (2, 3, 7)), ((2, 6, 7), (2, 7, 3))])
+def test_the_quicker_product_has_the_same_derivatives(shapes):
+    a, b = (np.random.default_rng(0).normal(size=shape).astype(np.float32) for shape in shapes)
+
+    def second_order(product):
+        slopes = jax.grad(lambda *both: jax.numpy.sin(product(*both)).sum(), (0, 1))
+        return helpers.as_vector(
+            jax.jit(jax.value_and_grad(lambda *both: sum((s**2).sum() for s in slopes(*both)), (0, 1)))(a, b)
+        )
+
+    np.testing.assert_allclose(second_order(matmul), second_order(jax.numpy.matmul), rtol=1e-4, atol=1e-4)
+
+
+def test_thousands_of_groups(tmp_path):
+    table = helpers.reviews(9000).assign(domain=np.arange(9000) % 3000)
+    changes = {
+        **helpers.TINY,
+        "data.train": helpers.saved(table, tmp_path / "rows.csv"),
+        "method": "group_dro",
+        "steps": 60,
+    }
+    results = robust_jax.train(
+        robust_jax.default_config({**changes, "optimizer.learning_rate": 0.03}), tmp_path / "run"
+    )
+    assert results["splits"]["test"]["percentile_10_accuracy"] == 1
+    assert len(results["splits"]["test"]["groups"]) > 300
