@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from robust_jax.algorithms.base import Algorithm, Objective
     from robust_jax.algorithms.context import Step
-    from robust_jax.api import sweep, train
+    from robust_jax.algorithms.parts import Start
+    from robust_jax.algorithms.standalone import Loss
+    from robust_jax.api import audit, evaluate, predict, sweep, train
     from robust_jax.config.files import default_config, load_config
     from robust_jax.errors import DivergedError, UserError
     from robust_jax.methods.registry import register_method
@@ -15,12 +17,17 @@ if TYPE_CHECKING:
 __all__ = [
     "Algorithm",
     "DivergedError",
+    "Loss",
     "Objective",
     "Range",
+    "Start",
     "Step",
     "UserError",
+    "audit",
     "default_config",
+    "evaluate",
     "load_config",
+    "predict",
     "register_method",
     "setting",
     "sweep",
@@ -30,7 +37,9 @@ __all__ = [
 _HOMES = {
     "algorithms.base": ("Algorithm", "Objective"),
     "algorithms.context": ("Step",),
-    "api": ("sweep", "train"),
+    "algorithms.parts": ("Start",),
+    "algorithms.standalone": ("Loss",),
+    "api": ("audit", "evaluate", "predict", "sweep", "train"),
     "config.files": ("default_config", "load_config"),
     "errors": ("DivergedError", "UserError"),
     "methods.registry": ("register_method",),

@@ -1,24 +1,80 @@
-"""The commands `train` and `sweep`, as functions."""
+"""The commands, as functions. Wherever they take data, it may be a file, a data set's name, or rows in memory."""
 
 import os
-import pathlib
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 from ml_collections import ConfigDict
 
+from robust_jax import storage
+from robust_jax.auditing import report
 from robust_jax.config.files import flatten
+from robust_jax.config.schema import Values
+from robust_jax.data import loading
+from robust_jax.data.in_memory import as_source
+from robust_jax.evaluation import evaluate as evaluation
+from robust_jax.evaluation import predict as predicting
+from robust_jax.evaluation.model import open_model
 from robust_jax.experiment import run
 from robust_jax.reports.writing import write_report
 from robust_jax.sweeps.running import run_sweep
 
+Place = str | os.PathLike[str]
+Changes = Mapping[str, Any] | None
 
-def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
+
+def train(
+    config: ConfigDict, workdir: Place, *, data: Any = None, validation: Any = None, test: Any = None
+) -> dict[str, Any]:
     """Starts, resumes or finds the run in `workdir`, and returns what its `results.json` holds."""
-    return run.run(flatten(config), pathlib.Path(workdir))
+    return run.run(_with_rows(config, data, validation, test), storage.locate(workdir))
 
 
-def sweep(config: ConfigDict, workdir: str | os.PathLike[str]) -> pd.DataFrame:
+def sweep(
+    config: ConfigDict, workdir: Place, *, data: Any = None, validation: Any = None, test: Any = None
+) -> pd.DataFrame:
     """Runs the trials that `workdir` lacks, writes the report, and returns what `summary.csv` holds."""
-    run_sweep(flatten(config), pathlib.Path(workdir))
-    return write_report(pathlib.Path(workdir)).summary
+    run_sweep(_with_rows(config, data, validation, test), storage.locate(workdir))
+    return write_report(storage.locate(workdir)).summary
+
+
+def evaluate(
+    model: Place, data: Any, workdir: Place, *, anomalies: Any = None, method: str = "", changes: Changes = None
+) -> dict[str, Any]:
+    """Scores a run, a sweep or a Hugging Face model, and returns what `results.json` holds."""
+    request = evaluation.Request(
+        [as_source(data, "test")], os.fspath(model), method=method, anomalies=as_source(anomalies, "anomalies")
+    )
+    return evaluation.evaluate(request, storage.locate(workdir), changes or {})
+
+
+def predict(
+    model: Place,
+    data: Any,
+    *,
+    risk: float | None = None,
+    coverage: float | None = None,
+    validation: Any = None,
+    method: str = "",
+    changes: Changes = None,
+) -> pd.DataFrame:
+    """A row for each of `data`'s, with `prediction`, `confidence` and `abstain`."""
+    opened = open_model(os.fspath(model), changes or {}, method)
+    return predicting.predict(opened, as_source(data, "rows"), risk, coverage, as_source(validation, "validation"))
+
+
+def audit(
+    data: Any, workdir: Place, *, test: Any = None, model: Place = "", method: str = "", changes: Changes = None
+) -> dict[str, Any]:
+    """Finds shortcuts, writes the report, and returns what `audit.json` holds."""
+    request = report.Request(as_source(data, "train"), as_source(test, "test"), os.fspath(model), method)
+    return report.audit(request, storage.locate(workdir), changes or {})
+
+
+def _with_rows(config: ConfigDict, data: Any, validation: Any, test: Any) -> Values:
+    given = {"train": data, "validation": validation, "test": test}
+    sources = {f"data.{split}": as_source(rows, split) for split, rows in given.items() if rows is not None}
+    if isinstance(data, str) and loading.is_named(data):
+        sources |= {"data.name": data, "data.train": ""}
+    return flatten(config) | sources

@@ -3,9 +3,19 @@
 import difflib
 from collections.abc import Iterable
 
+STOPPED = 143  # the exit status after SIGTERM
+
 
 class UserError(ValueError):
     """A mistake in a command, a config or a data file. The message names the cause and the mend."""
+
+
+class BusyError(UserError):
+    """Another command holds a folder."""
+
+
+class Stopped(BaseException):
+    """SIGTERM came, and any training has saved its step. Like Ctrl-C, it is no failure of a trial."""
 
 
 class DivergedError(RuntimeError):

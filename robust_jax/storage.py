@@ -1,33 +1,58 @@
-"""Reading and writing what a run or a sweep keeps. A file is there whole or not at all."""
+"""Reading and writing what a run or a sweep keeps, on a disk or in a bucket. A file is there whole or not at all."""
 
 import contextlib
+import io
 import json
 import os
 import pathlib
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
-import filelock
 import platformdirs
+from etils import epath
 
 from robust_jax.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Path: TypeAlias = pathlib.Path | epath.Path
+
 FORMAT = 1
 _ROWS_PER_WRITE = 50_000
-LOCK_NAME = ".lock"
 
 
 def cache_folder() -> pathlib.Path:
     return pathlib.Path(os.environ.get("ROBUST_JAX_CACHE") or platformdirs.user_cache_dir("robust_jax"))
 
 
+def locate(name: str | os.PathLike[str]) -> Path:
+    text = os.fspath(name)
+    if "://" not in text:
+        return pathlib.Path(text).expanduser()
+    if not text.startswith("gs://") or not text.removeprefix("gs://").strip("/"):
+        raise UserError(f"{text} is neither a folder nor gs://BUCKET/PATH. Mount any other store as a folder.")
+    import fsspec
+
+    for protocol in ("gs", "gcs"):  # other workers write there, so a listing is soon out of date
+        fsspec.config.conf.setdefault(protocol, {})["use_listings_cache"] = False
+    return epath.Path(text)
+
+
+def in_bucket(path: Path) -> bool:
+    return os.fspath(path).startswith("gs://")
+
+
 @contextlib.contextmanager
-def atomic(path: pathlib.Path) -> Iterator[IO[bytes]]:
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    if in_bucket(path):  # there is no rename, and an object appears whole when its upload ends
+        buffer = io.BytesIO()
+        yield buffer
+        path.write_bytes(buffer.getvalue())
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("wb") as stream:
             yield stream
@@ -38,17 +63,37 @@ def atomic(path: pathlib.Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def write_text(path: pathlib.Path, text: str) -> None:
+class _Uploaded(io.BytesIO):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+
+    def flush(self) -> None:
+        self._path.write_bytes(self.getvalue())
+
+
+def growing(path: Path) -> IO[bytes]:
+    """A file that others can read after each flush. A bucket cannot append, so there it is uploaded anew."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return _Uploaded(path) if in_bucket(path) else path.open("wb")
+
+
+def as_stored(value: Any) -> Any:
+    """As it would be read back from a record."""
+    return json.loads(json.dumps(value, default=str))
+
+
+def write_text(path: Path, text: str) -> None:
     with atomic(path) as stream:
         stream.write(text.encode())
 
 
-def write_record(path: pathlib.Path, record: Mapping[str, Any]) -> None:
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
     """A JSON object, stamped with the format version."""
     write_text(path, json.dumps({"format": FORMAT, **record}, indent=1, ensure_ascii=False) + "\n")
 
 
-def read_record(path: pathlib.Path) -> dict[str, Any]:
+def read_record(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
     except ValueError as error:
@@ -60,13 +105,13 @@ def read_record(path: pathlib.Path) -> dict[str, Any]:
     return record
 
 
-def write_lines(path: pathlib.Path, rows: Iterable[Mapping[Any, Any]]) -> None:
+def write_lines(path: Path, rows: Iterable[Mapping[Any, Any]]) -> None:
     with atomic(path) as stream:
         for row in rows:
             stream.write(json.dumps(row, ensure_ascii=False).encode() + b"\n")
 
 
-def write_table(path: pathlib.Path, table: "pd.DataFrame") -> None:
+def write_table(path: Path, table: "pd.DataFrame") -> None:
     """As JSON Lines."""
     with atomic(path) as stream:
         for start in range(0, len(table), _ROWS_PER_WRITE):
@@ -74,36 +119,12 @@ def write_table(path: pathlib.Path, table: "pd.DataFrame") -> None:
             stream.write(piece.to_json(orient="records", lines=True, force_ascii=False).encode())
 
 
-def read_lines(path: pathlib.Path) -> Iterator[dict[str, Any]]:
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
     with path.open("rb") as stream:
-        yield from map(json.loads, stream)
-
-
-@contextlib.contextmanager
-def claim(folder: pathlib.Path, marker: str) -> Iterator[None]:
-    """Holds `folder` for one command. It must be new, empty, or ours, which the file `marker` shows."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file. Give a folder as --workdir.")
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / marker).exists() and any(not child.name.startswith(".") for child in folder.iterdir()):
-        raise UserError(f"{folder} holds other files, and no {marker}. Use a new or empty --workdir.")
-    lock = filelock.FileLock(folder / LOCK_NAME)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UserError(f"Another command is using {folder}. Wait for it, or use another --workdir.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextlib.contextmanager
-def claim_for(folder: pathlib.Path, marker: str, request: Mapping[str, Any]) -> Iterator[None]:
-    """As `claim`, for a command that starts afresh each time: the folder must be new, or from the same request."""
-    asked = json.loads(json.dumps(request, default=str))
-    with claim(folder, marker):
-        if (folder / marker).exists() and read_record(folder / marker).get("request") != asked:
-            raise UserError(f"{folder} holds the results of another command. Use another --workdir.")
-        write_record(folder / marker, {"request": asked})
-        yield
+        for number, line in enumerate(stream, 1):
+            try:
+                yield json.loads(line)
+            except ValueError as error:
+                raise UserError(
+                    f"{path}, line {number}, is damaged. Delete its run's results.json, and rerun."
+                ) from error

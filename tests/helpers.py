@@ -6,6 +6,7 @@ import pathlib
 import subprocess
 import sys
 import tempfile
+import time
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ from robust_jax.config import schema, values
 from robust_jax.data.loading import load_dataset
 from robust_jax.experiment.lab import StageRunner
 from robust_jax.experiment.setup import Workshop
+from robust_jax.training.checkpoints import Checkpoints
 
 TINY = {"model.width": 8, "model.heads": 2, "model.layers": 1, "batch_size": 22, "steps": 3, "parallel.devices": 1}
 SGD = {"optimizer.name": "sgd", "optimizer.learning_rate": 0.3, "model.dropout": 0.2}
@@ -120,3 +122,27 @@ def lines(path):
 
 def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def outcome(folder):
+    """What must be the same, bit for bit, however often a run was stopped."""
+    kept = ("metrics.jsonl", "results.json", "predictions", "model/weights")
+    return {name: content for name, content in contents(folder).items() if name.startswith(kept)}
+
+
+def wait_for(path, process):
+    while not path.exists():
+        assert process.poll() is None
+        time.sleep(0.005)
+
+
+def interrupt_at(step, monkeypatch):
+    save = Checkpoints.save
+
+    def failing(self, at, *arguments):
+        if at == step:
+            monkeypatch.setattr(Checkpoints, "save", save)
+            raise KeyboardInterrupt
+        save(self, at, *arguments)
+
+    monkeypatch.setattr(Checkpoints, "save", failing)

@@ -56,7 +56,9 @@ def updates(part, params, batches, optimizer="sgd", rate=0.1, sizes=None, shards
     hardware, weights = devices.Devices(ParallelSettings(backend, shards)), arrays(params)
     sizes = np.array(sizes or np.bincount(batches[0]["group"]), float)
     optimizer = Optimizer({"adam": "adamw"}.get(optimizer, optimizer), rate)
-    recipe = Recipe(algorithm, criterion, optimizer, np.uint32(0), 3, None, sizes, {})
+    recipe = Recipe(
+        algorithm, criterion, optimizer, np.uint32(0), 3, None, sizes, {}, (type(algorithm), type(criterion))
+    )
     gate, discriminator = (f"W{name}" in weights and layer(weights, name) for name in "gd")
     learner = devices.initial_learner(Network(), weights, recipe, Batch({}, batches[0]))
     if gate:

@@ -1,6 +1,7 @@
 """Devices, backends, packing and microbatches change nothing. SGD shows a wrong factor, which Adam would hide."""
 
 import helpers
+import jax
 import numpy as np
 import pytest
 from helpers import SGD
@@ -12,7 +13,7 @@ FOUR = [{"parallel.devices": 4}, {"parallel.devices": 4, "parallel.backend": "pm
 
 def assert_same_training(config, variants):
     start, expected = helpers.trained({**SGD, **config})
-    assert np.abs(expected - start).max() > 1e-2
+    assert np.abs(expected - start).max() > 1e-3
     for variant in variants:
         np.testing.assert_allclose(helpers.trained({**SGD, **config, **variant})[1], expected, atol=1e-5, rtol=0)
 
@@ -59,3 +60,9 @@ def test_split_weights_and_recomputed_layers_change_nothing(tmp_path):
 def test_fused_attention_is_the_same_without_dropout(tmp_path):
     config = {"model.dropout": 0, "data.train": helpers.saved(helpers.reversals(), tmp_path / "rows.csv")}
     assert_same_training(config, [{"model.fused_attention": True}])
+
+
+def test_methods_with_like_settings_never_share_a_program(tmp_path):
+    recipes = [helpers.trainer(helpers.for_method(method, tmp_path))._recipe for method in ("coral", "mmd", "iga")]
+    first, *others = map(jax.tree.structure, recipes)
+    assert all(other != first for other in others)

@@ -1,18 +1,12 @@
 import signal
 import subprocess
-import time
 
 import helpers
 import pytest
+from helpers import interrupt_at, outcome, wait_for
 
 import robust_jax
 from robust_jax.methods.registry import METHODS
-from robust_jax.training.checkpoints import Checkpoints
-
-
-def outcome(folder):
-    kept = ("metrics.jsonl", "results.json", "predictions", "model/weights")
-    return {name: content for name, content in helpers.contents(folder).items() if name.startswith(kept)}
 
 
 def test_a_killed_run_ends_as_an_unbroken_one(tmp_path):
@@ -26,26 +20,13 @@ def test_a_killed_run_ends_as_an_unbroken_one(tmp_path):
     helpers.cli(*arguments, f"--workdir={tmp_path}/whole")
     for checkpoint in ("450", "1800"):
         with subprocess.Popen(helpers.command(*arguments, f"--workdir={tmp_path}/killed")) as process:
-            while process.poll() is None and not (tmp_path / "killed/checkpoints" / checkpoint).exists():
-                time.sleep(0.005)
+            wait_for(tmp_path / "killed/checkpoints" / checkpoint, process)
             process.kill()
         assert process.returncode == -signal.SIGKILL
         assert not (tmp_path / "killed/results.json").exists()
     helpers.cli(*arguments, f"--workdir={tmp_path}/killed")
     assert outcome(tmp_path / "killed") == outcome(tmp_path / "whole")
     assert len(outcome(tmp_path / "whole")) == 5
-
-
-def interrupt_at(step, monkeypatch):
-    save = Checkpoints.save
-
-    def failing(self, at, *arguments):
-        if at == step:
-            monkeypatch.undo()
-            raise KeyboardInterrupt
-        save(self, at, *arguments)
-
-    monkeypatch.setattr(Checkpoints, "save", failing)
 
 
 def small_run(tmp_path, **changes):
@@ -74,8 +55,7 @@ def test_a_kill_between_stages_repeats_none_of_them(tmp_path):
     arguments = ["train", "--config=custom", *helpers.flags(changes)]
     helpers.cli(*arguments, f"--workdir={tmp_path}/whole")
     with subprocess.Popen(helpers.command(*arguments, f"--workdir={tmp_path}/killed")) as process:
-        while process.poll() is None and not (tmp_path / "killed/checkpoints").exists():
-            time.sleep(0.005)
+        wait_for(tmp_path / "killed/checkpoints", process)
         process.kill()
     assert process.returncode == -signal.SIGKILL
     (first_model,) = (tmp_path / "killed/stages").glob("*/checkpoints/50")

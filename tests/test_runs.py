@@ -8,7 +8,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import robust_jax
-from robust_jax import storage
+from robust_jax import locks
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_the_best_checkpoint_is_the_one_reported(config, tmp_path):
         ({"data.columns.text": "essay"}, "no column 'essay'"),
         ({"data.groups": "label*genre", "method": "group_dro"}, "'genre'"),
         ({"method": "irm", "batch_size": 3}, "batch_size 3"),
-        ({"method": "geca"}, "needs sources and targets"),
+        ({"method": "geca"}, "geca is for seq2seq"),
         ({"select": "test/accuracy"}, "validation score"),
         ({"parallel.devices": 9}, "JAX sees 4"),
         ({"model.name": "transformer", "model.heads": 3}, "multiple of 3"),
@@ -92,7 +92,7 @@ def test_a_workdir_is_never_overwritten(config, tmp_path):
 
 
 def test_a_busy_or_newer_workdir_is_refused(config, tmp_path):
-    with storage.claim(tmp_path / "run", "config.json"), pytest.raises(robust_jax.UserError, match="Another command"):
+    with locks.claim(tmp_path / "run", "config.json"), pytest.raises(robust_jax.UserError, match="Another command"):
         train(config, tmp_path / "run")
     (tmp_path / "run/config.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(robust_jax.UserError, match="format 99"):

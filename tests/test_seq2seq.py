@@ -79,7 +79,9 @@ def test_a_wide_beam_finds_the_likeliest_output():
 def test_an_unseen_token_or_an_unended_output_never_matches():
     task = fit_task("seq2seq", pd.DataFrame({"source": ["a"], "target": ["A"]}), ModelSettings(), DecodeSettings())
     table = pd.DataFrame({"source": ["a"] * 4, "target": ["NEW", "<unk>", "A A", "A"]})
-    read = task.read(table, None, {"tokens": np.array([[0, END], [0, END], [3, 3], [3, END]])})
+    read = task.read(
+        table, None, {"tokens": np.array([[0, END], [0, END], [3, 3], [3, END]]), "log_probability": np.zeros(4)}
+    )
     assert read["exact_match"].tolist() == read["order_free_match"].tolist() == [False, False, False, True]
 
 

@@ -10,6 +10,10 @@ _OVERRIDE = "--config."
 _OVERRIDES = "Any config key can be set with --config.KEY=VALUE. `robust-jax config` lists the keys."
 _DATA = "a file, a catalogue entry or tfds:NAME"
 _MODEL = "a run's or a sweep's folder, a Hugging Face id, or a Hugging Face folder"
+_RUN_FLAGS: Any = {
+    "config": "a shipped config or a file, with an optional :argument",
+    "workdir": "the folder or gs:// path for everything that the command writes",
+}
 
 
 class _Parser(argparse_flags.ArgumentParser):
@@ -38,13 +42,39 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _positive(text: str) -> int:
+    if not _count(text):
+        raise argparse.ArgumentTypeError("expected at least 1")
+    return int(text)
+
+
+def _share(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise argparse.ArgumentTypeError(f"expected I/N, with I from 0 to N - 1, not {text!r}")
+    return int(index), int(count)
+
+
 def _add_training(commands: _Commands) -> None:
-    flags: Any = {
-        "config": "a shipped config or a file, with an optional :argument",
-        "workdir": "the folder for everything that the command writes",
-    }
-    commands.add("train", "runs.train", "Make one run. The same command again resumes it.", **flags)
-    commands.add("sweep", "runs.sweep", "Run methods x settings x seeds, then report. It resumes as well.", **flags)
+    train = commands.add("train", "runs.train", "Make one run. The same command again resumes it.", **_RUN_FLAGS)
+    train.add_argument("--coordinator", default="", help="on several hosts: the first one's HOST:PORT, or `tpu`")
+    train.add_argument("--processes", type=_positive, help="on several hosts: how many processes there are")
+    train.add_argument("--process", type=_count, help="on several hosts: which this is, from 0")
+    sweep = commands.add(
+        "sweep", "runs.sweep", "Run methods x settings x seeds, then report. It resumes.", **_RUN_FLAGS
+    )
+    sweep.add_argument("--plan", action="store_true", help="only list the trials, for `work` to run")
+    work = commands.add("work", "runs.work", "Run a planned sweep's free trials.", False, workdir="the sweep's folder")
+    part = work.add_mutually_exclusive_group()
+    part.add_argument("--trial", default="", help="only this trial")
+    part.add_argument("--share", type=_share, help="I/N: only every Nth trial, from the Ith")
+    commands.add(
+        "status",
+        "runs.status",
+        "Show what is done, running, failed and waiting.",
+        False,
+        workdir="a sweep's or a run's folder",
+    )
     commands.add(
         "report",
         "runs.report",
@@ -56,7 +86,7 @@ def _add_training(commands: _Commands) -> None:
         "refine",
         "runs.refine",
         "Write the rows that a method would train on.",
-        **flags,
+        **_RUN_FLAGS,
         out="a .jsonl, .csv or .tsv file",
     )
     config = commands.add(
@@ -111,11 +141,51 @@ def _add_data(commands: _Commands) -> None:
         action.add_argument("name", metavar="NAME", help=_DATA)
 
 
+def _add_launchers(commands: _Commands) -> None:
+    launch = commands.add("launch", "", "Train or sweep on more hardware.", False)
+    places = _Commands(launch.add_subparsers(required=True, metavar="PLACE"))
+    local = places.add("local", "launch.on_local", "On this machine's GPUs.", **_RUN_FLAGS)
+    local.add_argument("--workers", type=_positive, help="a sweep's processes; unset, one for each GPU")
+
+    slurm = places.add("slurm", "launch.on_slurm", "As Slurm jobs.", **_RUN_FLAGS)
+    slurm.add_argument("--workers", type=_positive, default=1000, help="the most array tasks for a sweep")
+    slurm.add_argument("--nodes", type=_positive, default=1, help="a run's nodes")
+    slurm.add_argument("--tasks_per_node", type=_positive, default=1, help="a run's processes on each node")
+    slurm.add_argument("--gpus", default="", help="on each node, as N or TYPE:N")
+    for name in ("partition", "account", "time"):
+        slurm.add_argument(f"--{name}", default="", help="as for sbatch")
+    slurm.add_argument("--sbatch", action="append", default=[], help="another option, as in --sbatch=--mem=32G")
+    slurm.add_argument("--wait", action="store_true", help="return when the jobs have ended")
+
+    tpu = places.add(
+        "tpu",
+        "launch.on_tpu",
+        "On Cloud TPUs, which it creates and deletes.",
+        **_RUN_FLAGS,
+        zone="such as us-west4-a",
+        accelerator_type="such as v5litepod-8",
+        runtime_version="such as v2-alpha-tpuv5-lite",
+    )
+    tpu.add_argument("--project", default="", help="unset, gcloud's own")
+    tpu.add_argument("--spot", action="store_true", help="cheaper, and may be preempted")
+    tpu.add_argument("--workers", type=_positive, default=1, help="a sweep's TPU VMs")
+    tpu.add_argument(
+        "--wheel", default="", help="the robust_jax wheel to install; unset, it is built from the checkout"
+    )
+    tpu.add_argument("--restarts", type=_count, default=100, help="the most preemptions to recover from")
+    tpu.add_argument("--poll_seconds", type=float, default=30, help="between looks at a TPU's state")
+    for place in (local, slurm, tpu):
+        place.add_argument(
+            "job", nargs="?", choices=("train", "sweep"), help="unset, `sweep` if the config sets any sweep.* key"
+        )
+        place.add_argument("--dry_run", action="store_true", help="print the commands, and run none")
+
+
 def make_parser() -> argparse.ArgumentParser:
     summary = "Train and compare NLP models under distribution shift."
     parser = _Parser(prog="robust-jax", description=summary, allow_abbrev=False)
     commands = _Commands(parser.add_subparsers(dest="command", required=True, metavar="COMMAND"))
-    for add in (_add_training, _add_models, _add_data):
+    for add in (_add_training, _add_models, _add_data, _add_launchers):
         add(commands)
     return parser
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from robust_jax.audit import report
+from robust_jax.auditing import report
 from robust_jax.cli import outputs
 
 

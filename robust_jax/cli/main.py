@@ -8,7 +8,7 @@ from absl import app
 
 from robust_jax.cli import process
 from robust_jax.cli.arguments import parse
-from robust_jax.errors import DivergedError, UserError
+from robust_jax.errors import STOPPED, DivergedError, Stopped, UserError
 
 
 def _main(arguments: argparse.Namespace) -> int:
@@ -22,6 +22,8 @@ def _main(arguments: argparse.Namespace) -> int:
         return _fail(1, f"The run stopped. {error}")
     except OSError as error:
         return _fail(1, f"Error: {error}. Mend that, and give the same command again.")
+    except Stopped:
+        return _fail(STOPPED, "Stopped by SIGTERM. The same command goes on from here.")
     except KeyboardInterrupt:
         return _fail(130, "Interrupted. The same command goes on from the last checkpoint.")
 

@@ -14,8 +14,8 @@ from robust_jax.reports import tables
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def workdir(arguments: argparse.Namespace) -> pathlib.Path:
-    return pathlib.Path(arguments.workdir).expanduser()
+def workdir(arguments: argparse.Namespace) -> storage.Path:
+    return storage.locate(arguments.workdir)
 
 
 def request(kind: Any, arguments: argparse.Namespace) -> Any:

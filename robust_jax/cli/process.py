@@ -4,18 +4,20 @@ import ctypes
 import logging
 import os
 import platform
+import signal
 import sys
 
 import absl.logging
 from absl import flags
 
-from robust_jax import storage
+from robust_jax import stopping, storage
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def set_up() -> None:
     keep_freed_memory()
+    signal.signal(signal.SIGTERM, stopping.on_sigterm)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(storage.cache_folder() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

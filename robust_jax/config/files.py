@@ -5,7 +5,7 @@ import inspect
 import pathlib
 import runpy
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -51,9 +51,13 @@ def shipped() -> dict[str, pathlib.Path]:
     return {path.stem: path for path in sorted(folder.glob("[a-z]*.py"))}
 
 
+def run_imports(names: Sequence[str]) -> None:
+    for name in names:
+        _guarded(pathlib.Path(name), runpy.run_path, name)
+
+
 def _resolved(given: Mapping[str, Any]) -> Values:
-    for file in values.checked({"imports": given.get("imports", ())})["imports"]:
-        _guarded(pathlib.Path(file), runpy.run_path, file)
+    run_imports(values.checked({"imports": given.get("imports", ())})["imports"])
     return values.checked(given)
 
 

@@ -29,6 +29,9 @@ _NO_EFFECT = ("checkpoint_every", "imports", "parallel.", "sweep.")
 class SweepSettings:
     methods: tuple[str, ...] = setting((), "The methods to compare. Unset, only `method` runs.")
     seeds: tuple[int, ...] = setting((0, 1, 2), "The seeds of each setting.", high=2**32 - 1, item=int)
+    winner_seeds: tuple[int, ...] = setting(
+        (), "More seeds, for each method's winning setting alone.", high=2**32 - 1, item=int
+    )
     search: str = setting("grid", "How settings are taken from `sweep.space`.", choices=("grid", "random"))
     trials: int = setting(
         0, "Settings to try for each method. 0 is the size of the largest grid, or 10 at random.", high=limits.TRIALS

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax import storage
+from robust_jax import locks, storage
 from robust_jax.data import loading
 from robust_jax.data.dataset import Dataset
 from robust_jax.data.settings import DataSettings
@@ -17,6 +17,7 @@ from robust_jax.errors import UserError
 from robust_jax.evaluation import detection, given, page
 from robust_jax.evaluation.model import Model, Reading, open_model, right_answers, settings_for_use
 from robust_jax.experiment import record, run
+from robust_jax.storage import Path
 from robust_jax.tasks import scoring
 from robust_jax.tasks.base import Scoring
 from robust_jax.training.evaluation import SplitScorer, groupings_of
@@ -38,13 +39,13 @@ class Request:
     dropout_samples: int = 0
 
 
-def evaluate(request: Request, folder: pathlib.Path, changes: Mapping[str, Any]) -> dict[str, Any]:
+def evaluate(request: Request, folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Returns what `results.json` holds."""
     if bool(request.model) == bool(request.predictions):
         raise UserError("Give either --model or --predictions.")
     evaluation = _Evaluation(request, changes)
     evaluation.prepare()
-    with storage.claim_for(folder, _MARKER, {**dataclasses.asdict(request), "changes": changes}):
+    with locks.claim_for(folder, _MARKER, {**dataclasses.asdict(request), "changes": changes}):
         results = evaluation.run()
         for name, rows in evaluation.rows.items():
             storage.write_table(folder / "predictions" / f"{name}.jsonl", rows)

@@ -1,7 +1,6 @@
 """A trained model, from a run, a sweep or Hugging Face, and running it on rows."""
 
 import dataclasses
-import pathlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,7 +17,8 @@ from robust_jax.detect import calibration
 from robust_jax.errors import UserError, unknown
 from robust_jax.experiment import record, run
 from robust_jax.reports.collect import collect
-from robust_jax.sweeps.running import MANIFEST
+from robust_jax.storage import Path
+from robust_jax.sweeps import manifest
 from robust_jax.tasks import registry, saving
 from robust_jax.tasks.base import FIXED_CLASSES, Inference, Task
 from robust_jax.tasks.encoder_task import EncoderTask, Forward
@@ -44,7 +44,7 @@ class Model:
     task: Task
     members: list[Tree]  # the weights of one run, or of each seed of a sweep
     settings: schema.Settings
-    folder: pathlib.Path | None = None  # of the first run
+    folder: Path | None = None  # of the first run
 
     def sample(self, name: str) -> pd.DataFrame | None:
         """Up to 5,000 of its `train` or `validation` rows."""
@@ -122,8 +122,8 @@ def settings_for_use(changes: Mapping[str, Any], stored: Mapping[str, Any] | Non
 
 def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model:
     """A sweep gives the ensemble of one method's seeds, under its first selection rule."""
-    folder = pathlib.Path(name).expanduser()
-    folders = _seeds(folder, method) if (folder / MANIFEST).exists() else [folder]
+    folder = storage.locate(name)
+    folders = _seeds(folder, method) if (folder / manifest.NAME).exists() else [folder]
     if not (folders[0] / run.RESULTS).exists() or not (folders[0] / run.MODEL).is_dir():
         settings = settings_for_use(changes)
         task = registry.published_task(dataclasses.replace(settings.model, name=name), settings.decode)
@@ -141,7 +141,7 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model
     return Model(name, task, members, settings, folders[0])
 
 
-def _seeds(folder: pathlib.Path, method: str) -> list[pathlib.Path]:
+def _seeds(folder: Path, method: str) -> list[Path]:
     headlines = [comparison for comparison in collect(folder).comparisons if comparison.is_headline]
     if len(headlines) != 1:
         raise UserError(f"{folder} has finished runs on {len(headlines)} data sets. Give a run's folder as --model.")

@@ -1,17 +1,16 @@
 """Runs a method's stages, and keeps what they train in folders named by what decides it."""
 
+import contextlib
 import dataclasses
 import hashlib
 import io
 import json
-import pathlib
 from collections.abc import Callable
 from typing import Any
 
-import filelock
 import numpy as np
 
-from robust_jax import storage
+from robust_jax import hosts, locks, storage
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.erm import Erm
 from robust_jax.config import schema
@@ -20,6 +19,7 @@ from robust_jax.data.grouping import Grouping, number_groups
 from robust_jax.errors import UserError
 from robust_jax.experiment.setup import Prepared
 from robust_jax.methods.last_layer import ProbeFirst
+from robust_jax.storage import Path
 from robust_jax.training import inspection, loop
 from robust_jax.training.devices import Devices
 from robust_jax.training.plan import Plan
@@ -33,7 +33,7 @@ _GENERATOR_STREAM = 4
 class StageRunner:
     """The `Lab` that stages get."""
 
-    def __init__(self, values: schema.Values, prepared: Prepared, folder: pathlib.Path) -> None:
+    def __init__(self, values: schema.Values, prepared: Prepared, folder: Path) -> None:
         self._values, self._prepared, self._folder = values, prepared, folder
         self._settings = settings = schema.settings_of(values)
         self.task, self.table, self.bias = prepared.task, prepared.train, settings.bias
@@ -68,9 +68,10 @@ class StageRunner:
         return self._train(plan, steps, rate or self.rate, 0, lambda folder, step, params: None)[1]
 
     def track(self, plan: Plan, steps: int, looks: int) -> dict[str, np.ndarray]:
-        def look(folder: pathlib.Path, step: int, params: Tree) -> None:
+        def look(folder: Path, step: int, params: Tree) -> None:
             found = self.inspect(params, plan.examples, "confidence", "correct")
-            _save(folder / f"look_{step:010}.npy", np.stack([found["confidence"], found["correct"]]))
+            both = np.stack([found["confidence"], found["correct"]])
+            hosts.on_lead(lambda: _save(folder / f"look_{step:010}.npy", both))
 
         folder, _ = self._train(plan, steps, self.rate, -(-steps // looks), look)
         confidence, correct = np.stack([_load(path) for path in sorted(folder.glob("look_*.npy"))], axis=1)
@@ -96,8 +97,7 @@ class StageRunner:
         }
         rows = [self._identity()] if self._prepared.augmented else []
         path = self._folder / f"{_digest(identity, name, *rows)}.npy"
-        if not path.exists():
-            _save(path, compute())
+        hosts.on_lead(lambda: None if path.exists() else _save(path, compute()))
         return _load(path)
 
     def report(self, **findings: Any) -> None:
@@ -113,8 +113,8 @@ class StageRunner:
         return {**kept, "data.hashes": self._prepared.dataset.hashes, "added": augmented and augmented.counts["name"]}
 
     def _train(
-        self, plan: Plan, steps: int, rate: float, every: int, look: Callable[[pathlib.Path, int, Tree], None]
-    ) -> tuple[pathlib.Path, Tree]:
+        self, plan: Plan, steps: int, rate: float, every: int, look: Callable[[Path, int, Tree], None]
+    ) -> tuple[Path, Tree]:
         settings = dataclasses.replace(self._settings, steps=steps, select="last", eval_every=every, sampling="uniform")
         warmup = min(settings.optimizer.warmup_steps, steps * settings.optimizer.warmup_steps // self.steps)
         optimizer = settings.optimizer.replace(learning_rate=rate, warmup_steps=warmup)
@@ -131,8 +131,8 @@ class StageRunner:
             look(folder, step, params)
             return {}
 
-        folder.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder / storage.LOCK_NAME):  # another worker may need the same model: wait for it
+        with contextlib.ExitStack() as held:  # another worker may need the same model: wait for it
+            hosts.on_lead(lambda: held.enter_context(locks.hold(folder, wait=True)))
             return folder, loop.train(trainer, evaluate, folder, f"{self._current}, a stage").params
 
 
@@ -145,10 +145,10 @@ def _digest(*parts: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def _save(path: pathlib.Path, array: np.ndarray) -> None:
+def _save(path: Path, array: np.ndarray) -> None:
     with storage.atomic(path) as stream:
         np.save(stream, array, allow_pickle=False)
 
 
-def _load(path: pathlib.Path) -> np.ndarray:
+def _load(path: Path) -> np.ndarray:
     return np.asarray(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False))

@@ -1,7 +1,6 @@
 """`config.json`: what made a run, and whether a folder belongs to the run at hand."""
 
 import importlib.metadata
-import pathlib
 import platform
 from collections.abc import Mapping
 from typing import Any
@@ -13,12 +12,13 @@ from robust_jax.config import schema
 from robust_jax.config.values import as_text
 from robust_jax.data.dataset import Dataset
 from robust_jax.errors import UserError
+from robust_jax.storage import Path
 
 NAME = "config.json"
 _PACKAGES = ("robust_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pandas", "tokenizers")
 
 
-def write_or_check(folder: pathlib.Path, values: schema.Values, dataset: Dataset, model_hash: str) -> None:
+def write_or_check(folder: Path, values: schema.Values, dataset: Dataset, model_hash: str) -> None:
     if (folder / NAME).exists():
         check(folder, values, dataset)  # another command may have got here first
         if storage.read_record(folder / NAME)["model_hash"] != model_hash:
@@ -47,7 +47,7 @@ def write_or_check(folder: pathlib.Path, values: schema.Values, dataset: Dataset
     storage.write_record(folder / NAME, record)
 
 
-def check(folder: pathlib.Path, values: schema.Values, dataset: Dataset) -> None:
+def check(folder: Path, values: schema.Values, dataset: Dataset) -> None:
     stored = storage.read_record(folder / NAME)
     if "config" not in stored:
         raise UserError(f"{folder} is not a run's folder. Use another --workdir.")

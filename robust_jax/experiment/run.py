@@ -1,23 +1,30 @@
 """Starts or resumes a run, and writes its model, predictions and results."""
 
+import contextlib
+import functools
 import logging
 import pathlib
+import traceback
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
-from robust_jax import storage
+from robust_jax import hosts, locks, storage
 from robust_jax.config import schema
 from robust_jax.data.dataset import VALIDATION_SPLITS
-from robust_jax.errors import DivergedError
+from robust_jax.errors import DivergedError, UserError
 from robust_jax.experiment import record
 from robust_jax.experiment.lab import StageRunner
 from robust_jax.experiment.setup import Prepared, Workshop
+from robust_jax.storage import Path
 from robust_jax.tasks import saving, scoring
 from robust_jax.training import loop
 from robust_jax.types import Tree
 
-RESULTS, FAILURE, MODEL, STAGES = "results.json", "failure.json", "model", "stages"
+RESULTS, MODEL, STAGES = "results.json", "model", "stages"
+FAILURE, FAILURE_LOG = "failure.json", "failure.log"
+_BEFORE_THE_RECORD = (FAILURE, FAILURE_LOG, "logs")  # the last is a launcher's
 
 _log = logging.getLogger(__name__)
 
@@ -29,44 +36,81 @@ def check(values: schema.Values, workshop: Workshop) -> None:
     trainer.check()
 
 
+def check_folder(values: schema.Values, folder: Path) -> None:
+    """As `check`, and refuses a folder that is not this run's."""
+    workshop = Workshop()
+    check(values, workshop)
+    locks.check_ours(folder, record.NAME, _BEFORE_THE_RECORD)
+    if (folder / record.NAME).exists():
+        record.check(folder, values, workshop.prepare(values).dataset)
+
+
 def run(
     values: schema.Values,
-    folder: pathlib.Path,
+    folder: Path,
     workshop: Workshop | None = None,
     title: str = "",
-    stages: pathlib.Path | None = None,
+    stages: Path | None = None,
+    wait: bool = False,
 ) -> dict[str, Any]:
     """Returns what `results.json` holds. A sweep's runs share their folder of `stages`."""
     workshop = workshop or Workshop()
     settings = schema.settings_of(values)
     dataset = workshop.dataset(settings.data)
-    if (folder / record.NAME).exists():
+
+    def finished() -> dict[str, Any] | None:
+        if not (folder / record.NAME).exists():
+            return None
         record.check(folder, values, dataset)
-        if (folder / RESULTS).exists():
-            return storage.read_record(folder / RESULTS)
+        return storage.read_record(folder / RESULTS) if (folder / RESULTS).exists() else None
+
+    if hosts.on_lead(lambda: dataset.hashes) != dataset.hashes:
+        raise UserError("This process has other data files than the first one. Give every host the same.")
+    if results := hosts.on_lead(finished):
+        return dict(results)
     check(values, workshop)
     prepared = workshop.prepare(values)
-    with storage.claim(folder, record.NAME):
-        record.write_or_check(folder, values, dataset, prepared.task.fingerprint)
-        _write_learned(folder, prepared)
-        lab = StageRunner(values, prepared, stages or folder / STAGES)
-        try:
-            results = _train_and_score(values, workshop, lab, folder, title or settings.method)
-        except DivergedError as error:
-            storage.write_record(folder / FAILURE, {"message": str(error)})
-            raise
-        (folder / FAILURE).unlink(missing_ok=True)
-        storage.write_record(folder / RESULTS, {"method": settings.method, "seed": settings.seed, **results})
-    return storage.read_record(folder / RESULTS)
+    with _claimed(folder, values, prepared, wait):
+        if not hosts.on_lead(finished):  # another worker may have been at it
+            hosts.on_lead(lambda: _write_learned(folder, prepared))
+            lab = StageRunner(values, prepared, stages or folder / STAGES)
+            try:
+                results = _train_and_score(values, workshop, lab, folder, title or settings.method)
+            except DivergedError as error:
+                hosts.on_lead(functools.partial(write_failure, folder, error))
+                raise
+            results = {"method": settings.method, "seed": settings.seed, **results}
+            hosts.on_lead(lambda: storage.write_record(folder / RESULTS, results))
+    return dict(hosts.on_lead(finished))
 
 
-def refined_rows(values: schema.Values, folder: pathlib.Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+def write_failure(folder: Path, error: Exception) -> None:
+    expected, first_line = isinstance(error, UserError | DivergedError), str(error).partition("\n")[0]
+    storage.write_text(folder / FAILURE_LOG, "".join(traceback.format_exception(error)))
+    storage.write_record(
+        folder / FAILURE, {"message": str(error) if expected else f"{type(error).__name__}: {first_line:.300}"}
+    )
+
+
+@contextlib.contextmanager
+def _claimed(folder: Path, values: schema.Values, prepared: Prepared, wait: bool) -> Iterator[None]:
+    def claim() -> None:
+        held.enter_context(locks.claim(folder, record.NAME, wait, _BEFORE_THE_RECORD))
+        record.write_or_check(folder, values, prepared.dataset, prepared.task.fingerprint)
+        for name in (FAILURE, FAILURE_LOG):
+            (folder / name).unlink(missing_ok=True)
+
+    with contextlib.ExitStack() as held:
+        hosts.on_lead(claim)
+        yield
+
+
+def refined_rows(values: schema.Values, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The rows that the method would train on, each as often as it would, and what its stages found."""
     workshop = Workshop()
     check(values, workshop)
     prepared = workshop.prepare(values)
-    with storage.claim(folder, record.NAME):
-        record.write_or_check(folder, values, prepared.dataset, prepared.task.fingerprint)
+    with _claimed(folder, values, prepared, wait=False):
         lab = StageRunner(values, prepared, folder / STAGES)
         plan = lab.before(workshop.plan(values))
     by_row = pd.DataFrame({"count": plan.counts, "group": plan.groups}).groupby(plan.examples.rows).max()
@@ -76,7 +120,7 @@ def refined_rows(values: schema.Values, folder: pathlib.Path) -> tuple[pd.DataFr
     return rows.loc[rows.index.repeat(by_row["count"])], lab.findings
 
 
-def _write_learned(folder: pathlib.Path, prepared: Prepared) -> None:
+def _write_learned(folder: Path, prepared: Prepared) -> None:
     for name, content in prepared.task.artifacts.items():
         storage.write_record(folder / f"{name}.json", {name: content})
     if prepared.augmented:
@@ -87,7 +131,7 @@ def _write_learned(folder: pathlib.Path, prepared: Prepared) -> None:
 
 
 def _train_and_score(
-    values: schema.Values, workshop: Workshop, lab: StageRunner, folder: pathlib.Path, title: str
+    values: schema.Values, workshop: Workshop, lab: StageRunner, folder: Path, title: str
 ) -> dict[str, Any]:
     prepared, plan = workshop.prepare(values), lab.before(workshop.plan(values))
     evaluators, dataset = prepared.evaluators, prepared.dataset
@@ -108,13 +152,14 @@ def _train_and_score(
     for name, evaluator in evaluators.items():
         known = name in latest and selected.step == values["steps"] and not retrained
         predictions = latest[name] if known else evaluator.predict(params)
-        storage.write_table(folder / "predictions" / f"{name}.jsonl", evaluator.rows(predictions))
+        path = folder / "predictions" / f"{name}.jsonl"
+        hosts.on_lead(functools.partial(storage.write_table, path, evaluator.rows(predictions)))
         splits[name] = evaluator.scores(predictions, evaluator.truncated)
     if inside := splits.get(dataset.in_distribution):
         for name in splits.keys() - {dataset.in_distribution, *VALIDATION_SPLITS}:
             splits[name]["gap"] = scoring.gap(dataset.in_distribution, inside, splits[name])
     samples = {name: table for name, table in dataset.splits.items() if name in ("train", "validation")}
-    saving.save(folder / MODEL, prepared.task, params, samples)
+    hosts.on_lead(lambda: saving.save(folder / MODEL, prepared.task, params, samples))
     results = {"step": selected.step, "select": values["select"], "metrics": prepared.task.metrics, "splits": splits}
     extras = {
         "uses": schema.assembly_of(values).uses,

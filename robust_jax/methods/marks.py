@@ -35,9 +35,11 @@ class MarkRationales(Stage):
 
 
 class MarkBiasedTokens(Stage):
+    """Marks what `bias.models` names of the input. Its other models, such as `overlap`, name no tokens."""
+
     def check(self, lab: Lab) -> None:
         allowed = {"tokens", *(_FIELDS if "text_pair" in lab.table else ())}
-        if not lab.bias.models or any(views.parse(view)[0] not in allowed for view in lab.bias.models):
+        if not any(views.parse(view)[0] in allowed for view in lab.bias.models):
             raise UserError(
                 "adversary needs bias.models to name the biased input: tokens(A|B), or of a pair text or text_pair."
             )

@@ -1,50 +1,19 @@
 """Reads a sweep's or a run's folder, and applies the selection rules to it."""
 
-import collections
 import dataclasses
-import functools
-import pathlib
 import shlex
-import statistics
 from typing import Any
 
 from robust_jax import metrics, storage
 from robust_jax.config import schema, values
 from robust_jax.data.dataset import VALIDATION_SPLITS
 from robust_jax.errors import UserError
-from robust_jax.experiment import record, run
-from robust_jax.sweeps.planning import Benchmark, Trial
-from robust_jax.sweeps.running import MANIFEST, read_manifest
+from robust_jax.experiment import record
+from robust_jax.storage import Path
+from robust_jax.sweeps import manifest, outcomes
+from robust_jax.sweeps.manifest import Benchmark, Trial
+from robust_jax.sweeps.outcomes import Run
 from robust_jax.sweeps.selection import Rule
-
-
-@dataclasses.dataclass(frozen=True)
-class Run:
-    trial: Trial
-    folder: pathlib.Path
-
-    @functools.cached_property
-    def results(self) -> dict[str, Any]:
-        return storage.read_record(self.folder / run.RESULTS)
-
-    @functools.cached_property
-    def log(self) -> list[dict[str, Any]]:
-        return list(storage.read_lines(self.folder / "metrics.jsonl"))
-
-    def scores(self, rule: Rule) -> dict[str, float]:
-        """By `split/metric`, at the checkpoint that the rule picks."""
-        # A last stage, such as DFR's, ran on the headline rule's checkpoint alone.
-        if rule.checkpoint == self.results["select"] or self.results.get("retrained"):
-            splits = self.results["splits"]
-            return {
-                f"{name}/{key}": value
-                for name in splits
-                for key, value in splits[name].items()
-                if isinstance(value, float)
-            }
-        rows = self.log[-1:] if rule.checkpoint == "last" else [row for row in self.log if rule.checkpoint in row]
-        best = max(rows, key=lambda row: row.get(rule.checkpoint, 0))
-        return {key: value for key, value in best.items() if "/" in key}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,28 +79,23 @@ class Findings:
     failures: dict[str, str]  # messages by folder
 
 
-def collect(folder: pathlib.Path) -> Findings:
+def collect(folder: Path) -> Findings:
     benchmarks = _benchmarks(folder)
-    trials = {trial.folder for benchmark in benchmarks for trial in benchmark.trials}
-    finished = {name for name in trials if (folder / name / run.RESULTS).exists()}
-    failed = [name for name in sorted(trials - finished) if (folder / name / run.FAILURE).exists()]
+    states = {name: manifest.state(folder / name) for name in manifest.trials_of(benchmarks)}
     comparisons = []
     for benchmark in benchmarks:
-        by_method = collections.defaultdict(list)
-        for trial in benchmark.trials:
-            if trial.folder in finished:
-                by_method[trial.method].append(Run(trial, folder / trial.folder))
+        by_method = outcomes.finished_by_method(benchmark, folder)
         for rule in benchmark.rules:
             if winners := [found for runs in by_method.values() if (found := _choose(benchmark, rule, runs))]:
                 data = storage.read_record(winners[0].runs[0].folder / record.NAME)["data"]
                 comparisons.append(Comparison(benchmark.name, data, rule, rule == benchmark.rules[0], winners))
-    failures = {name: storage.read_record(folder / name / run.FAILURE)["message"] for name in failed}
-    return Findings(comparisons, len(trials), len(finished), failures)
+    failures = {name: manifest.failure(folder / name) for name, state in states.items() if state == "failed"}
+    return Findings(comparisons, len(states), list(states.values()).count("done"), failures)
 
 
-def _benchmarks(folder: pathlib.Path) -> list[Benchmark]:
-    if (folder / MANIFEST).exists():
-        return read_manifest(folder)
+def _benchmarks(folder: Path) -> list[Benchmark]:
+    if (folder / manifest.NAME).exists():
+        return manifest.read(folder)
     stored = storage.read_record(folder / record.NAME) if (folder / record.NAME).exists() else {}
     if "config" not in stored:
         raise UserError(f"{folder} holds no sweep and no run. Give the --workdir of one.")
@@ -148,21 +112,13 @@ def _benchmarks(folder: pathlib.Path) -> list[Benchmark]:
 
 
 def _choose(benchmark: Benchmark, rule: Rule, runs: list[Run]) -> Winner | None:
-    """Ranks settings by their mean over seeds. One that lost a run to divergence ranks below those that did not."""
-    reported, judged = collections.defaultdict(list), collections.defaultdict(list)
-    for one in runs:
-        if not one.trial.holdout:
-            reported[one.trial.candidate].append(one)
-        if bool(one.trial.holdout) == (rule.name == "leave_one_domain_out"):
-            judged[one.trial.candidate].append(one.scores(rule)[rule.score] if rule.score else 0.0)
-    ranked = [candidate for candidate in reported if candidate in judged]
-    if not ranked:
+    best, tried = outcomes.choose(rule, runs)
+    if not best:
         return None
-    best = reported[max(ranked, key=lambda c: (len(reported[c]), len(judged[c]), statistics.fmean(judged[c])))]
     changes = schema.changes(schema.of_one_run({**benchmark.changes(best[0].trial), "select": rule.checkpoint}))
     command = [
         "robust-jax train --config=custom",
         shlex.quote(f"--workdir=runs/{best[0].trial.method}"),
         *values.as_flags(changes),
     ]
-    return Winner(best[0].trial.method, best, [one.scores(rule) for one in best], len(ranked), " ".join(command))
+    return Winner(best[0].trial.method, best, [one.scores(rule) for one in best], tried, " ".join(command))

@@ -1,6 +1,5 @@
 """The comparison as text, as CSV and as LaTeX."""
 
-import pathlib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import tabulate
 from robust_jax import metrics
 from robust_jax.reports import splits
 from robust_jax.reports.collect import Comparison, Findings, Winner, collect
+from robust_jax.storage import Path
 from robust_jax.sweeps.selection import DESCRIPTIONS
 
 _FORMULA = re.compile(r"\s*[=+\-@](?![\d.]+$)")
@@ -57,7 +57,7 @@ def as_latex(findings: Findings) -> str:
     return "\n".join(["% Needs \\usepackage{booktabs}.", *map(table, findings.comparisons)])
 
 
-def one_run(folder: pathlib.Path) -> str:
+def one_run(folder: Path) -> str:
     comparison = collect(folder).comparisons[0]
     results = comparison.winners[0].runs[0].results
     title = f"{comparison.name}, {results['method']}, seed {results['seed']}, step {results['step']}"

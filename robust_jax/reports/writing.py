@@ -1,6 +1,5 @@
 """Writes a folder's report files."""
 
-import pathlib
 from typing import NamedTuple
 
 import pandas as pd
@@ -8,6 +7,7 @@ import pandas as pd
 from robust_jax import storage
 from robust_jax.reports import details, pages, plots, tables
 from robust_jax.reports.collect import collect
+from robust_jax.storage import Path
 
 
 class Report(NamedTuple):
@@ -15,7 +15,7 @@ class Report(NamedTuple):
     summary: pd.DataFrame
 
 
-def write_report(folder: pathlib.Path) -> Report:
+def write_report(folder: Path) -> Report:
     findings = collect(folder)
     summary = tables.summary(findings)
     storage.write_text(folder / "summary.csv", tables.as_csv(summary.round(6)))

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from robust_jax.config import files, schema
 from robust_jax.config.schema import Values
@@ -10,46 +11,14 @@ from robust_jax.data.dataset import Dataset
 from robust_jax.data.grouping import Grouping, number_groups
 from robust_jax.errors import UserError
 from robust_jax.experiment.setup import Workshop
-from robust_jax.sweeps import search, selection
+from robust_jax.storage import Path
+from robust_jax.sweeps import manifest, outcomes, search, selection
+from robust_jax.sweeps.manifest import Benchmark, Trial
 
 _EVALUATIONS = 10  # per run, where a rule picks a checkpoint and `eval_every` is unset
 
 
-class Trial(NamedTuple):
-    folder: str
-    method: str
-    candidate: int  # which of the method's settings
-    setting: Values
-    seed: int
-    holdout: str  # for the extra runs of leave-one-domain-out selection
-
-
-class Benchmark(NamedTuple):
-    """The trials on one data set."""
-
-    name: str
-    config: Values  # what they share, as changes to the defaults
-    rules: list[selection.Rule]
-    trials: list[Trial]
-
-    def changes(self, trial: Trial) -> Values:
-        own: Values = {"method": trial.method, **trial.setting, "seed": trial.seed}
-        return {**self.config, **own, **({"data.holdout": trial.holdout} if trial.holdout else {})}
-
-    def as_record(self) -> dict[str, Any]:
-        return {
-            **self._asdict(),
-            "rules": [r._asdict() for r in self.rules],
-            "trials": [t._asdict() for t in self.trials],
-        }
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Benchmark":
-        rules, trials = [selection.Rule(**rule) for rule in record["rules"]], [Trial(**t) for t in record["trials"]]
-        return cls(record["name"], record["config"], rules, trials)
-
-
-def plan(values: Values, workshop: Workshop) -> list[Benchmark]:
+def plan(values: Values, workshop: Workshop, while_planning: Values) -> list[Benchmark]:
     for key in ("sweep.seeds", "sweep.selection"):
         if not values[key]:
             raise UserError(f"{key} is empty.")
@@ -57,14 +26,30 @@ def plan(values: Values, workshop: Workshop) -> list[Benchmark]:
         raise UserError("A sweep sets `seed` for each run. Use sweep.seeds.")
     on_top = {key: value for key, value in schema.changes(values).items() if key != "sweep.configs"}
     configs = {name: files.load_values(name, on_top) for name in values["sweep.configs"]} or {"": values}
-    return [_plan_benchmark(name, config, workshop) for name, config in configs.items()]
+    return [_plan_benchmark(name, config, workshop, while_planning) for name, config in configs.items()]
 
 
-def _plan_benchmark(name: str, values: Values, workshop: Workshop) -> Benchmark:
+def with_winner_seeds(benchmark: Benchmark, earlier: list[Benchmark], seeds: Sequence[int], folder: Path) -> Benchmark:
+    """Adds the seeds once no other trial is left to run. Those that earlier winners got stay."""
+    extra = [trial for old in earlier if old.name == benchmark.name for trial in old.trials if trial.after_selection]
+    if seeds and all(manifest.state(folder / trial.folder) in ("done", "failed") for trial in benchmark.trials):
+        methods = outcomes.finished_by_method(benchmark, folder).values()
+        winners = [one for runs in methods for rule in benchmark.rules for one in outcomes.choose(rule, runs)[0][:1]]
+        extra += [one.trial._replace(seed=seed, after_selection=True) for one in winners for seed in seeds]
+    trials = {trial.folder: trial for trial in benchmark.trials}
+    candidates = {(trial.method, str(sorted(trial.setting.items()))): trial.candidate for trial in benchmark.trials}
+    for trial in extra:
+        name, key = _folder_name(benchmark.changes(trial)), (trial.method, str(sorted(trial.setting.items())))
+        trials.setdefault(name, trial._replace(folder=name, candidate=candidates.get(key, -1)))
+    return benchmark._replace(trials=list(trials.values()))
+
+
+def _plan_benchmark(name: str, values: Values, workshop: Workshop, while_planning: Values) -> Benchmark:
     settings = schema.settings_of(values)
     dataset = workshop.dataset(settings.data)
     candidates = search.candidates(values, list(dict.fromkeys(settings.sweep.methods or [settings.method])))
-    metric, several = workshop.prepare(values).task.metrics[0], any(len(found) > 1 for found in candidates.values())
+    metric = workshop.prepare(values | while_planning).task.metrics[0]
+    several = any(len(found) > 1 for found in candidates.values())
     rules = [selection.rule_for(rule, dataset, metric, several) for rule in dict.fromkeys(settings.sweep.selection)]
     if settings.select not in ("last", rules[0].checkpoint):
         raise UserError(

@@ -1,68 +1,112 @@
-"""Makes a sweep's runs, one after another in one process, so that they share data and compiled programs."""
+"""Makes a sweep's runs. One process makes many, so that they share data and compiled programs."""
 
+import collections
 import logging
-import pathlib
+from collections.abc import Sequence
 
-from robust_jax import storage
-from robust_jax.config import schema, values
-from robust_jax.errors import DivergedError, UserError
+from robust_jax import locks
+from robust_jax.config import files, schema, values
+from robust_jax.errors import BusyError, UserError, unknown
 from robust_jax.experiment import record, run
 from robust_jax.experiment.setup import Workshop
-from robust_jax.sweeps.planning import Benchmark, plan
+from robust_jax.storage import Path
+from robust_jax.sweeps import manifest, planning
+from robust_jax.sweeps.manifest import Benchmark
 
-MANIFEST = "sweep.json"
+ANYWHERE = {"parallel.devices": 0}  # for checks, which may be made on another machine than the runs
+
 _log = logging.getLogger(__name__)
 
 
-def run_sweep(config: schema.Values, folder: pathlib.Path) -> int:
-    """Returns the number of runs that diverged."""
+def run_sweep(config: schema.Values, folder: Path) -> None:
     workshop = Workshop()
-    benchmarks = plan(config, workshop)
-    for benchmark in benchmarks:  # a method that does not suit the data is refused now, not after hours of the others
+    benchmarks = checked_plan(config, folder, workshop)
+    with locks.claim(folder, manifest.NAME):
+        for retry in (True, False) if config["sweep.winner_seeds"] else (True,):  # winners are known the second time
+            _run_trials(folder, _write_plan(config, folder, benchmarks, workshop, retry), workshop, wait=True)
+
+
+def plan_sweep(config: schema.Values, folder: Path, retry: bool = True) -> int:
+    """Writes the manifest for workers, and returns the number of trials that are left for them."""
+    workshop = Workshop()
+    benchmarks = checked_plan(config, folder, workshop)
+    with locks.claim(folder, manifest.NAME):
+        return len(_write_plan(config, folder, benchmarks, workshop, retry))
+
+
+def work(folder: Path, trial: str = "", share: tuple[int, int] | None = None) -> int:
+    """Makes one trial, one share of them all, or any that no one else is making. Returns how many of those failed."""
+    benchmarks = manifest.read(folder)
+    files.run_imports(list(dict.fromkeys(file for one in benchmarks for file in one.config.get("imports", ()))))
+    names = list(manifest.trials_of(benchmarks))
+    if trial:
+        if trial not in names:
+            raise unknown("trial", trial, names)
+        names = [trial]
+        if manifest.state(folder / trial) == "failed":
+            (folder / trial / run.FAILURE).unlink(missing_ok=True)
+    elif share:  # dealt in turn, so that each share has its part of every method, and of what is left
+        names = names[share[0] :: share[1]]
+    _run_trials(folder, names, Workshop(), wait=bool(trial or share))
+    return sum(manifest.state(folder / name) == "failed" for name in names)
+
+
+def checked_plan(config: schema.Values, folder: Path, workshop: Workshop) -> list[Benchmark]:
+    """A method that does not suit the data is refused now, not after hours of the others."""
+    benchmarks = planning.plan(config, workshop, ANYWHERE)
+    for benchmark in benchmarks:
         for trial in {(trial.holdout, trial.method): trial for trial in benchmark.trials}.values():
             if not (folder / trial.folder / run.RESULTS).exists():
-                run.check(values.checked(benchmark.changes(trial)), workshop)
-    trials = {trial.folder: (benchmark, trial) for benchmark in benchmarks for trial in benchmark.trials}
-    failures = 0
-    with storage.claim(folder, MANIFEST):
-        if (folder / MANIFEST).exists():
-            _check_extends(folder, benchmarks, workshop)
-        storage.write_record(folder / MANIFEST, {"benchmarks": [benchmark.as_record() for benchmark in benchmarks]})
-        for number, (benchmark, trial) in enumerate(trials.values(), 1):
-            if (folder / trial.folder / run.RESULTS).exists():
-                continue
-            title = f"[{number}/{len(trials)}] {trial.folder}"
-            try:
-                run.run(
-                    values.checked(benchmark.changes(trial)),
-                    folder / trial.folder,
-                    workshop,
-                    title,
-                    folder / run.STAGES,
-                )
-                _log.info("%s is done.", title)
-            except DivergedError as error:
-                failures += 1
-                _log.warning("%s failed. %s", title, error)
-    return failures
+                run.check(values.checked(benchmark.changes(trial) | ANYWHERE), workshop)
+    return benchmarks
 
 
-def read_manifest(folder: pathlib.Path) -> list[Benchmark]:
-    return [Benchmark.from_record(found) for found in storage.read_record(folder / MANIFEST)["benchmarks"]]
+def _write_plan(
+    config: schema.Values, folder: Path, benchmarks: list[Benchmark], workshop: Workshop, retry: bool
+) -> list[str]:
+    earlier = manifest.read(folder) if (folder / manifest.NAME).exists() else []
+    _check_extends(folder, earlier, benchmarks, workshop)
+    benchmarks = [planning.with_winner_seeds(one, earlier, config["sweep.winner_seeds"], folder) for one in benchmarks]
+    manifest.write(folder, benchmarks)
+    by_state = collections.defaultdict(set)
+    for name in (names := manifest.trials_of(benchmarks)):
+        by_state[manifest.state(folder / name)].add(name)
+    for name in by_state["failed"] if retry else ():
+        (folder / name / run.FAILURE).unlink()
+    return [name for name in names if name not in by_state["done"] and (retry or name not in by_state["failed"])]
 
 
-def _check_extends(folder: pathlib.Path, benchmarks: list[Benchmark], workshop: Workshop) -> None:
+def _run_trials(folder: Path, names: Sequence[str], workshop: Workshop, wait: bool) -> None:
+    trials = manifest.trials_of(manifest.read(folder))
+    numbers = {name: number for number, name in enumerate(trials, 1)}
+    for name in names:
+        if any((folder / name / file).exists() for file in (run.RESULTS, run.FAILURE)):
+            continue
+        (benchmark, trial), title = trials[name], f"[{numbers[name]}/{len(trials)}] {name}"
+        try:
+            run.run(values.checked(benchmark.changes(trial)), folder / name, workshop, title, folder / run.STAGES, wait)
+            _log.info("%s is done.", title)
+        except BusyError:
+            continue
+        except OSError:  # a full disk would fail all the others too
+            raise
+        except Exception as error:
+            run.write_failure(folder / name, error)
+            _log.warning("%s failed. %s", title, manifest.failure(folder / name))
+
+
+def _check_extends(folder: Path, earlier: list[Benchmark], benchmarks: list[Benchmark], workshop: Workshop) -> None:
     """A sweep may grow by seeds, methods and settings. It never loses a trial, nor mixes two versions of the data."""
-    planned = {trial.folder for benchmark in benchmarks for trial in benchmark.trials}
-    for old in read_manifest(folder):
-        if lost := [trial for trial in old.trials if trial.folder not in planned]:
+    planned = manifest.trials_of(benchmarks)
+    for old in earlier:
+        if lost := [trial for trial in old.trials if trial.folder not in planned and not trial.after_selection]:
             new = next((benchmark for benchmark in benchmarks if benchmark.name == old.name), benchmarks[0])
-            difference = (
-                record.differences(schema.changes(old.config), new.config) or f"this one lacks {lost[0].folder}"
+            difference = record.differences(schema.changes(old.config), new.config)
+            raise UserError(
+                f"{folder} was made by another config ({difference or f'this one lacks {lost[0].folder}'}). "
+                "Use another --workdir."
             )
-            raise UserError(f"{folder} was made by another config ({difference}). Use another --workdir.")
-    for benchmark in benchmarks:
-        started = [trial for trial in benchmark.trials if (folder / trial.folder / record.NAME).exists()]
-        for trial in started[:1]:
-            config = values.checked(benchmark.changes(trial))
-            record.check(folder / trial.folder, config, workshop.dataset(schema.settings_of(config).data))
+    for benchmark in benchmarks if earlier else ():
+        if started := next((one for one in benchmark.trials if (folder / one.folder / record.NAME).exists()), None):
+            config = values.checked(benchmark.changes(started))
+            record.check(folder / started.folder, config, workshop.dataset(schema.settings_of(config).data))

@@ -1,7 +1,6 @@
 """A run's `model/`: all that is needed to use the trained model without its data."""
 
 import dataclasses
-import pathlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,13 +11,14 @@ from safetensors import SafetensorError, numpy
 from robust_jax import storage
 from robust_jax.errors import UserError
 from robust_jax.models.settings import DecodeSettings, ModelSettings
+from robust_jax.storage import Path
 from robust_jax.tasks.base import Spec, Task
 from robust_jax.types import Tree, flat, nested
 
 _SAMPLE_ROWS = 5000
 
 
-def save(folder: pathlib.Path, task: Task, params: Tree, samples: Mapping[str, pd.DataFrame]) -> None:
+def save(folder: Path, task: Task, params: Tree, samples: Mapping[str, pd.DataFrame]) -> None:
     """`samples` are for later use: training rows for detectors, and validation rows for calibration."""
     with storage.atomic(folder / "weights.safetensors") as stream:
         stream.write(numpy.save({path: np.asarray(array) for path, array in flat(params).items()}))
@@ -30,18 +30,18 @@ def save(folder: pathlib.Path, task: Task, params: Tree, samples: Mapping[str, p
     storage.write_record(folder / "model.json", {"task": spec.kind, **settings, "learned": spec.learned})
 
 
-def load_spec(folder: pathlib.Path) -> Spec:
+def load_spec(folder: Path) -> Spec:
     record = storage.read_record(folder / "model.json")
     return Spec(record["task"], ModelSettings(**record["model"]), DecodeSettings(**record["decode"]), record["learned"])
 
 
-def load_weights(folder: pathlib.Path) -> Tree:
+def load_weights(folder: Path) -> Tree:
     try:
         return nested(numpy.load((folder / "weights.safetensors").read_bytes()))
     except SafetensorError as error:
         raise UserError(f"The weights in {folder} are damaged ({error}). Delete results.json and rerun.") from error
 
 
-def load_sample(folder: pathlib.Path, name: str) -> pd.DataFrame | None:
+def load_sample(folder: Path, name: str) -> pd.DataFrame | None:
     path = folder / f"{name}.parquet"
     return pd.read_parquet(pa.BufferReader(path.read_bytes())) if path.exists() else None

@@ -11,6 +11,7 @@ from robust_jax.data import shapes
 from robust_jax.data.packing import Packer, Shape
 from robust_jax.data.sampling import Sampler, deal_slots
 from robust_jax.errors import UserError
+from robust_jax.training.devices import Devices
 from robust_jax.training.plan import Plan
 from robust_jax.training.settings import LoopSettings, ParallelSettings
 from robust_jax.types import Batch
@@ -39,10 +40,12 @@ def make_sampler(plan: Plan, algorithm: Algorithm, loop: LoopSettings) -> Sample
 
 class Batches:
     def __init__(
-        self, packer: Packer, sampler: Sampler, separate: bool, shards: int, parallel: ParallelSettings
+        self, packer: Packer, sampler: Sampler, separate: bool, devices: Devices, parallel: ParallelSettings
     ) -> None:
-        self._packer, self.sampler = packer, sampler
-        self._slots = deal_slots(sampler.shares if separate else 0 * sampler.shares, shards, parallel.microbatches)
+        self._packer, self.sampler, self._own = packer, sampler, devices.own
+        self._slots = deal_slots(
+            sampler.shares if separate else 0 * sampler.shares, devices.count, parallel.microbatches
+        )
         sample = self._examples(0, np.arange(np.clip(_PLANNING_EXAMPLES // sampler.batch_size, 32, 512)))
         self.shapes = shapes.plan_shapes(packer, sample, parallel.shapes)
         lengths = packer.lengths(sample)
@@ -56,13 +59,13 @@ class Batches:
         return self._packer.pack(first, first, Shape(self._packer.encoded.sequences_per_example, widths))
 
     def chunks(self, seed: int, start: int, stop: int, size: int) -> Iterator[tuple[int, Batch]]:
-        """The steps from `start` to `stop`, as counts and arrays [shard, size, part, microbatch, ...]."""
+        """The steps from `start` to `stop`, as counts and this process's [shard, size, part, microbatch, ...]."""
         for first in range(start, stop, max(size, 64)):
             examples = self._examples(seed, np.arange(first, min(first + max(size, 64), stop)))
             assigned = shapes.assign_shapes(self._packer, self.shapes, examples)
             for shape, same in itertools.groupby(range(len(examples)), key=assigned.__getitem__):
                 while steps := list(itertools.islice(same, size)):
-                    batch = self._packer.pack(examples[steps], self._slots, shape)
+                    batch = self._packer.pack(examples[steps, self._own], self._slots[self._own], shape)
                     yield len(steps), jax.tree.map(lambda x: _padded(x, size).swapaxes(0, 1), batch)
 
     def _examples(self, seed: int, steps: np.ndarray) -> np.ndarray:

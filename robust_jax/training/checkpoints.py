@@ -1,29 +1,32 @@
 """Orbax checkpoints of everything that affects the next step, and of the log so far."""
 
+import contextlib
 import logging
-import pathlib
-import shutil
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import orbax.checkpoint as ocp
 
+from robust_jax import storage
 from robust_jax.errors import UserError
+from robust_jax.storage import Path
 from robust_jax.types import Tree
 
 _KEPT = 2  # so that a damaged newest one costs only the steps since the one before
 
 
 class Checkpoints:
-    def __init__(self, folder: pathlib.Path) -> None:
-        self._folder = folder.absolute()
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder if storage.in_bucket(folder) else folder.resolve()
         options = ocp.CheckpointManagerOptions(max_to_keep=_KEPT, cleanup_tmp_directories=True)
         self._manager = ocp.CheckpointManager(self._folder, options=options)
 
     def save(self, step: int, arrays: Tree, progress: dict[str, Any]) -> None:
         """Returns once the arrays are copied; writing goes on beside training."""
         items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), progress=ocp.args.JsonSave(progress))
-        self._manager.save(step, args=items, force=True)
+        with self._writing():
+            self._manager.save(step, args=items, force=True)
 
     def restore(self, like: Tree) -> tuple[int, Tree, dict[str, Any]] | None:
         """The newest readable checkpoint, on the devices of `like`."""
@@ -38,8 +41,7 @@ class Checkpoints:
                 continue
             for damaged in failures:
                 logging.getLogger(__name__).warning("Checkpoint %d is damaged; going on from step %d.", damaged, step)
-                shutil.rmtree(self._folder / str(damaged))
-            self._manager.reload()
+                self._manager.delete(damaged)
             return step, restored["arrays"], restored["progress"]
         if failures:
             cause = str(next(iter(failures.values()))).partition("\n")[0]
@@ -49,4 +51,13 @@ class Checkpoints:
         return None
 
     def close(self) -> None:
-        self._manager.close()
+        with self._writing():
+            self._manager.close()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:  # as TensorStore reports a full disk
+            cause = str(error).partition("\n")[0].partition(" [")[0]
+            raise OSError(f"Could not save a checkpoint in {self._folder} ({cause:.300})") from error

@@ -7,8 +7,10 @@ from typing import Any
 import flax.linen as nn
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from robust_jax import hosts
 from robust_jax.algorithms.base import Learner
 from robust_jax.algorithms.parts import Start
 from robust_jax.errors import UserError
@@ -23,7 +25,9 @@ _AXIS = "data"
 
 class Devices:
     def __init__(self, settings: ParallelSettings) -> None:
-        available = jax.devices()
+        available = sorted(jax.devices(), key=lambda device: device.process_index)
+        if jax.process_count() > 1 and (not hosts.several() or 0 < settings.devices < len(available)):
+            raise UserError("On several hosts, `train` needs --coordinator and all devices. A sweep needs one host.")
         if settings.devices > len(available):
             raise UserError(f"parallel.devices is {settings.devices}, and JAX sees {len(available)}.")
         self.count = settings.devices or len(available)
@@ -31,21 +35,38 @@ class Devices:
             raise UserError("parallel.shard_weights needs parallel.backend=jit.")
         self._backend, self._split = settings.backend, settings.shard_weights
         self._mesh = Mesh(np.array(available[: self.count]), (_AXIS,))
+        own = [index for index, device in enumerate(self._mesh.devices) if device.process_index == jax.process_index()]
+        self.own = slice(own[0], own[-1] + 1)  # this process's shards
 
     def replicate(self, tree: Tree) -> Tree:
-        return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
+        return jax.tree.map(_put, tree, _layout(tree, self._mesh, False))
 
     def place(self, weights: Tree) -> Tree:
         """Weights and their like: whole on each device, or split."""
-        return jax.device_put(weights, _layout(weights, self._mesh, self._split))
+        return jax.tree.map(_put, weights, _layout(weights, self._mesh, self._split))
+
+    def whole(self, tree: Tree) -> Tree:
+        """So that every process can read all of it."""
+        return self.replicate(tree) if hosts.several() else tree
 
     def shard(self, tree: Tree) -> Tree:
-        """Splits the leading axis."""
-        return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec(_AXIS)))
+        """From this process's shards, along the leading axis."""
+        sharding = NamedSharding(self._mesh, PartitionSpec(_AXIS))
+        if hosts.several():
+            return jax.tree.map(functools.partial(jax.make_array_from_process_local_data, sharding), tree)
+        return jax.device_put(tree, sharding)
 
     def train_function(self, network: nn.Module) -> Callable[..., tuple[Learner, Logs]]:
         """`TrainChunk`, compiled. It consumes the learner that it is given."""
         return _compile(network, self._backend, self._mesh, self._split)
+
+
+def _put(x: Array, sharding: NamedSharding) -> Array:
+    if hosts.several() and getattr(x, "is_fully_addressable", True):
+        # `device_put` would first gather every process's copy, to compare them.
+        whole = np.asarray(x, jax.numpy.result_type(x))
+        return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
+    return jax.device_put(x, sharding)
 
 
 def _layout(tree: Tree, mesh: Mesh, split: bool) -> Tree:
@@ -71,8 +92,18 @@ def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> Calla
     def on_one_device(learner: Learner, batches: Batch, *others: Any) -> tuple[Learner, Logs]:
         return TrainChunk(network, Shards(_AXIS))(learner, jax.tree.map(lambda x: x[None], batches), *others)
 
-    in_axes = (None, 0, None, None, None)
-    return jax.pmap(on_one_device, _AXIS, in_axes=in_axes, out_axes=None, devices=list(mesh.devices), donate_argnums=0)
+    in_axes, devices = (None, 0, None, None, None), list(mesh.devices)
+    mapped = jax.pmap(on_one_device, _AXIS, in_axes=in_axes, out_axes=None, devices=devices, donate_argnums=0)
+
+    def across_hosts(learner: Learner, batches: Batch, *others: Any) -> tuple[Learner, Logs]:
+        """`pmap` takes and gives a process's own arrays."""
+        own = multihost_utils.global_array_to_host_local_array(batches, mesh, PartitionSpec(_AXIS))
+        results: tuple[Learner, Logs] = multihost_utils.host_local_array_to_global_array(
+            mapped(learner, own, *others), mesh, PartitionSpec()
+        )
+        return results
+
+    return across_hosts if hosts.several() else mapped
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -1,7 +1,7 @@
 """The run's log: `metrics.jsonl`, TensorBoard scalars and the progress bar."""
 
 import collections
-import pathlib
+import io
 import time
 from typing import Any
 
@@ -10,8 +10,9 @@ import tqdm
 from tensorboard.compat.proto import event_pb2, summary_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from robust_jax import storage
+from robust_jax import hosts, storage
 from robust_jax.errors import DivergedError
+from robust_jax.storage import Path
 from robust_jax.training.settings import LoopSettings
 from robust_jax.training.step import Logs
 
@@ -22,9 +23,9 @@ _SECONDS_BETWEEN_WRITES = 5.0
 class _Board(RecordWriter):
     """TensorBoard's events, written directly: its own writers import TensorFlow or PyTorch where they find them."""
 
-    def __init__(self, folder: pathlib.Path, step: int) -> None:
-        folder.mkdir(exist_ok=True)
-        super().__init__((folder / f"events.out.tfevents.{time.time():.6f}").open("wb"))
+    def __init__(self, folder: Path, step: int) -> None:
+        path = folder / f"events.out.tfevents.{time.time():.6f}"
+        super().__init__(storage.growing(path) if hosts.is_lead() else io.BytesIO())
         self._event(file_version="brain.Event:2")
         self._event(step=step + 1, session_log=event_pb2.SessionLog(status="START"))  # hides what a killed run left
 
@@ -39,14 +40,13 @@ class _Board(RecordWriter):
 class RunLog:
     """`metrics.jsonl` holds no timings, and is rebuilt from the checkpoint's rows, so a restart leaves no trace."""
 
-    def __init__(
-        self, folder: pathlib.Path, loop: LoopSettings, title: str, step: int, rows: list[dict[str, Any]]
-    ) -> None:
+    def __init__(self, folder: Path, loop: LoopSettings, title: str, step: int, rows: list[dict[str, Any]]) -> None:
         self.rows = rows
         self._path, self._loop = folder / "metrics.jsonl", loop
         self._pending: collections.deque[tuple[int, int, Logs]] = collections.deque()
         self._board = _Board(folder / "tensorboard", step)
-        self._bar = tqdm.tqdm(desc=title, total=loop.steps, initial=step, unit="step", leave=False, disable=None)
+        hidden = None if hosts.is_lead() else True
+        self._bar = tqdm.tqdm(desc=title, total=loop.steps, initial=step, unit="step", leave=False, disable=hidden)
         self._written = time.monotonic()
         self._on_board = len(rows)
 
@@ -87,7 +87,8 @@ class RunLog:
         self._board.add({"step": step, **{f"throughput/{name}": value for name, value in figures.items()}})
 
     def write(self) -> None:
-        storage.write_lines(self._path, self.rows)
+        if hosts.is_lead():
+            storage.write_lines(self._path, self.rows)
         for row in self.rows[self._on_board :]:
             self._board.add(row)
         self._board.flush()

@@ -1,14 +1,15 @@
 """Trains to the last step, from wherever an earlier attempt stopped."""
 
 import contextlib
-import pathlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from robust_jax import stopping
 from robust_jax.errors import DivergedError
+from robust_jax.storage import Path
 from robust_jax.training.checkpoints import Checkpoints
 from robust_jax.training.logs import RunLog
 from robust_jax.training.settings import LoopSettings
@@ -22,16 +23,14 @@ class Selected(NamedTuple):
     params: Tree
 
 
-def train(
-    trainer: Trainer, evaluate: Callable[[int, Tree], dict[str, float]], folder: pathlib.Path, title: str
-) -> Selected:
+def train(trainer: Trainer, evaluate: Callable[[int, Tree], dict[str, float]], folder: Path, title: str) -> Selected:
     """`evaluate` returns scores named `split/metric`, among them the one that `select` names."""
     loop = trainer.loop
     learner = trainer.initial_learner()
     best = None if loop.select == "last" else _copy(learner.params)
     step = 0
     progress: dict[str, Any] = {"rows": [], "best_step": loop.steps, "best_score": None}
-    with contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
+    with stopping.deferred(), contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
         if restored := checkpoints.restore({"learner": learner, "best": best}):
             step, arrays, progress = restored
             learner, best = arrays["learner"], arrays["best"]
@@ -43,7 +42,9 @@ def train(
                     learner = chunk.learner
                     log.add_chunk(chunk.first, chunk.steps, chunk.logs)
                     speed.add(chunk)
-                step = stop
+                    step = chunk.first + chunk.steps
+                    if leaving := stopping.is_asked():
+                        break
                 log.drain()
                 log.add_timings(step, speed.pause())
                 if not _all_finite(learner.params):
@@ -56,9 +57,12 @@ def train(
                     ):
                         best = _copy(learner.params)
                         progress |= {"best_step": step, "best_score": scores[loop.select]}
-                if _due(step, loop.checkpoint_every, loop):
+                if leaving or _due(step, loop.checkpoint_every, loop):
                     checkpoints.save(step, {"learner": learner, "best": best}, {**progress, "rows": list(log.rows)})
-    return Selected(progress["best_step"], trainer.network_params(learner.params if best is None else best))
+                if leaving:
+                    break
+    params = trainer.network_params(learner.params if best is None else best)
+    return Selected(progress["best_step"], trainer.devices.whole(params))
 
 
 def _stops(loop: LoopSettings, step: int) -> Iterator[int]:

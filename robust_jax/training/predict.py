@@ -40,9 +40,9 @@ class Predictor:
         """With `names`, only those results are kept."""
         results: list[Tree] = []
         for index, examples in enumerate(self._examples):
-            batch = self._packer.pack(examples, np.arange(examples.shape[-1]), self._shape)
+            batch = self._packer.pack(examples[self._devices.own], np.arange(examples.shape[-1]), self._shape)
             found = _run(self._inference.function, params, self._devices.shard(batch))
-            results.append({name: found[name] for name in names or found})
+            results.append(self._devices.whole({name: found[name] for name in names or found}))
             if index >= _BLOCKS_IN_FLIGHT:
                 results[index - _BLOCKS_IN_FLIGHT] = jax.device_get(results[index - _BLOCKS_IN_FLIGHT])
         order = self._examples.ravel()

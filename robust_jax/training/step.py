@@ -30,6 +30,8 @@ class Recipe(struct.PyTreeNode):
     dropout: Array  # None if there is none
     group_sizes: Array
     frozen: dict[str, Array]  # weights by path; they get no gradient and no optimizer state
+    # JAX can take two dataclasses with like fields for the same structure, and run one method's program for another.
+    kinds: tuple[type, ...] = struct.field(pytree_node=False)
 
     def whole(self, trained: Tree) -> Tree:
         return nested({**flat(trained), **self.frozen}) if self.frozen else trained

@@ -1,11 +1,11 @@
 """How fast a run goes, and a profile of it."""
 
-import pathlib
 import time
 
 import jax
 
-from robust_jax import storage
+from robust_jax import hosts, storage
+from robust_jax.storage import Path
 from robust_jax.training.trainer import Chunk, Trainer
 
 # Dense bfloat16 TFLOP/s of one device, by a part of its kind's name. The first that fits counts.
@@ -16,7 +16,7 @@ _PROFILED_CHUNKS = range(1, 3)  # the first one compiles
 class Throughput:
     """Counts real tokens. It times stretches of training between pauses, and leaves out the chunk that compiles."""
 
-    def __init__(self, trainer: Trainer, flops_per_step: float, folder: pathlib.Path) -> None:
+    def __init__(self, trainer: Trainer, flops_per_step: float, folder: Path) -> None:
         self._trainer, self._flops, self._folder = trainer, flops_per_step, folder
         self._chunks, self._steps, self._seconds, self._tracing = 0, 0, 0.0, False
         self._since = time.perf_counter()
@@ -45,7 +45,8 @@ class Throughput:
         figures["model_tflops"] = rate * self._flops / 1e12
         if peak := self._trainer.parallel.peak_tflops or next((_PEAKS[name] for name in _PEAKS if name in kind), 0):
             figures["model_flop_utilisation"] = figures["model_tflops"] / peak / self._trainer.devices.count
-        storage.write_record(self._folder / "throughput.json", figures)
+        if hosts.is_lead():
+            storage.write_record(self._folder / "throughput.json", figures)
         return figures
 
     def close(self) -> None:
@@ -55,6 +56,6 @@ class Throughput:
     def _trace(self, on: bool) -> None:
         self._tracing = on
         if on:
-            jax.profiler.start_trace(self._folder / "tensorboard")
+            jax.profiler.start_trace(str(self._folder / "tensorboard"))
         else:
             jax.profiler.stop_trace()

@@ -48,10 +48,11 @@ class Trainer:
         self.parallel, plan = parallel, plan.without_empty_groups()
         packer = Packer(plan.examples, task.layout if parallel.packing else "padded")
         sampler = make_sampler(plan, algorithm, loop)
-        self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices.count, parallel)
+        self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices, parallel)
         sizes = np.bincount(plan.groups[plan.members]).astype(np.float32)
+        kinds = type(algorithm), type(criterion)
         self._recipe = Recipe(
-            algorithm, criterion, optimizer, np.uint32(loop.seed), loop.steps, dropout or None, sizes, {}
+            algorithm, criterion, optimizer, np.uint32(loop.seed), loop.steps, dropout or None, sizes, {}, kinds
         )
 
     def check(self) -> None:

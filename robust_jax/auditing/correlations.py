@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from robust_jax.audit.subject import Finding, Subject
+from robust_jax.auditing.subject import Finding, Subject
 from robust_jax.shallow import ngrams, views
 
 FEWEST_ROWS = 5

@@ -8,8 +8,8 @@ import pandas as pd
 import scipy.sparse
 import scipy.special
 
-from robust_jax.audit import candidates
-from robust_jax.audit.subject import Finding, Subject
+from robust_jax.auditing import candidates
+from robust_jax.auditing.subject import Finding, Subject
 from robust_jax.shallow import linear, views
 
 _FOLDS, _EPOCHS, _FIRST_WORDS = 5, 6, 3

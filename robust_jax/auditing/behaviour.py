@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from robust_jax.audit.subject import shown
+from robust_jax.auditing.subject import shown
 from robust_jax.data import files, labels, layouts, tables
 from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError

@@ -1,7 +1,6 @@
 """Runs an audit and writes its folder: the page, `audit.json`, and the rows with what was found in them."""
 
 import dataclasses
-import pathlib
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -9,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax import storage
-from robust_jax.audit.data import DataAudit, audit_data
-from robust_jax.audit.model import ModelAudit
-from robust_jax.audit.subject import Finding, Subject, load_subject
+from robust_jax import locks, storage
+from robust_jax.auditing.data import DataAudit, audit_data
+from robust_jax.auditing.model import ModelAudit
+from robust_jax.auditing.subject import Finding, Subject, load_subject
 from robust_jax.config.values import as_flags
 from robust_jax.evaluation.model import open_model, settings_for_use
 from robust_jax.reports import pages
+from robust_jax.storage import Path
 
 _MARKER = "request.json"
 _MOST_POINTS = 3000
@@ -34,12 +34,12 @@ class Request:
     synonyms: str = ""
 
 
-def audit(request: Request, folder: pathlib.Path, changes: Mapping[str, Any]) -> dict[str, Any]:
+def audit(request: Request, folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Returns what `audit.json` holds."""
     subject = load_subject(request.data, request.test, settings_for_use(changes).data)
     model = open_model(request.model, changes, request.method) if request.model else None
     of_model = ModelAudit(model, subject, max(request.rows, 1), request.suite, request.synonyms) if model else None
-    with storage.claim_for(folder, _MARKER, {**dataclasses.asdict(request), "changes": changes}):
+    with locks.claim_for(folder, _MARKER, {**dataclasses.asdict(request), "changes": changes}):
         data = audit_data(subject)
         findings = [_described(subject, rank, one, folder) for rank, one in enumerate(data.findings, 1)]
         sizes = {
@@ -63,7 +63,7 @@ def audit(request: Request, folder: pathlib.Path, changes: Mapping[str, Any]) ->
     return storage.read_record(folder / "audit.json")
 
 
-def _described(subject: Subject, rank: int, finding: Finding, folder: pathlib.Path) -> dict[str, Any]:
+def _described(subject: Subject, rank: int, finding: Finding, folder: Path) -> dict[str, Any]:
     column, labelled = f"shortcut_{rank}", subject.task == "classification"
     files = {
         "data.train": folder / "train.jsonl",
@@ -80,7 +80,7 @@ def _described(subject: Subject, rank: int, finding: Finding, folder: pathlib.Pa
     return {**told, "effect": float(finding.effect), "column": column, "command": " ".join(command)}
 
 
-def _write_rows(folder: pathlib.Path, subject: Subject, rows: pd.DataFrame) -> None:
+def _write_rows(folder: Path, subject: Subject, rows: pd.DataFrame) -> None:
     """The challenge split is the hard test rows. Without test rows, it is the hard rows, and `easy` is the rest."""
     rows, hard, tested = (
         rows.drop(columns="split", errors="ignore"),

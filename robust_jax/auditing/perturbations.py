@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax.audit.subject import shown
+from robust_jax.auditing.subject import shown
 from robust_jax.data.dataset import input_text
 from robust_jax.evaluation.model import Model, right_answers
 from robust_jax.refine.word_edits import Alternatives, swap_words

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from robust_jax.audit import correlations
-from robust_jax.audit.subject import Finding, Subject
+from robust_jax.auditing import correlations
+from robust_jax.auditing.subject import Finding, Subject
 from robust_jax.data.questions import sentence_starts
 from robust_jax.shallow import linear, ngrams, views
 

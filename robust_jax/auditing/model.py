@@ -7,9 +7,9 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from robust_jax.audit import behaviour, gradients, perturbations
-from robust_jax.audit.data import DataAudit
-from robust_jax.audit.subject import Subject, shown
+from robust_jax.auditing import behaviour, gradients, perturbations
+from robust_jax.auditing.data import DataAudit
+from robust_jax.auditing.subject import Subject, shown
 from robust_jax.data import labels, loading
 from robust_jax.errors import UserError
 from robust_jax.evaluation.model import Model, Reading, right_answers

@@ -1,0 +1,34 @@
+"""The archive that a remote machine needs: the wheel, two scripts, and the user's files under their own paths."""
+
+import pathlib
+import sys
+import tarfile
+
+from robust_jax.launch.job import Job
+
+from robust_jax.errors import UserError
+
+OWN = ".robust_jax"  # its folder for the wheel and the scripts
+_HERE = pathlib.Path(__file__).resolve().parent
+
+
+def check(job: Job, wheel: str) -> None:
+    for path in job.files:
+        if path.is_absolute() or ".." in path.parts:
+            raise UserError(f"{path} is copied to the TPU, so it must be a relative path inside the current folder.")
+    if not (pathlib.Path(wheel) if wheel else _HERE.parent / "pyproject.toml").is_file():
+        raise UserError("Give a wheel of robust_jax as --wheel. `pip wheel --no-deps` makes one.")
+
+
+def make(job: Job, wheel: str, folder: pathlib.Path) -> pathlib.Path:
+    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", f"--wheel-dir={folder}", str(_HERE.parent)]
+    if not wheel and job.call(build)[0]:
+        raise UserError("The wheel was not built, for the reason above. Build it yourself, and give it as --wheel.")
+    path = folder / "job.tar"
+    if not job.dry_run:
+        with tarfile.open(path, "w", dereference=True) as archive:
+            for file in (*([pathlib.Path(wheel)] if wheel else folder.glob("*.whl")), *_HERE.glob("tpu_*.sh")):
+                archive.add(file, f"{OWN}/{file.name}")
+            for file in job.files:
+                archive.add(file)
+    return path

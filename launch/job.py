@@ -1,0 +1,38 @@
+"""What a launcher is asked to run."""
+
+import dataclasses
+import pathlib
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from robust_jax.errors import UserError
+
+PROGRAM = (sys.executable, "-m", "robust_jax")
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    workdir: str
+    config_flags: list[str]
+    files: list[pathlib.Path]  # the user's, which the config names
+    dry_run: bool
+
+    def command(self, name: str, *flags: str) -> list[str]:
+        """Without the program."""
+        return [name, f"--workdir={self.workdir}", *(self.config_flags if name == "train" else ()), *flags]
+
+    def call(self, words: Sequence[str], script: str | None = None, capture: bool = True) -> tuple[int, str]:
+        """The exit status and the output. A dry run prints the command, with `script` as its input."""
+        if self.dry_run:
+            print(shlex.join(words) if script is None else f"printf %s {shlex.quote(script)} | {shlex.join(words)}")
+            return 0, ""
+        try:
+            output = subprocess.PIPE if capture else None
+            done = subprocess.run(words, input=script or "", stdout=output, text=True, check=False)
+        except FileNotFoundError as error:
+            raise UserError(
+                f"There is no `{words[0]}` here. Install it, or see its commands with --dry_run."
+            ) from error
+        return done.returncode, (done.stdout or "").strip()

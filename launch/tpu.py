@@ -1,0 +1,193 @@
+"""Cloud TPUs, as queued resources: created, followed, recreated after preemption, and deleted."""
+
+import concurrent.futures
+import dataclasses
+import logging
+import pathlib
+import secrets
+import shlex
+import tempfile
+import threading
+from collections.abc import Callable
+
+from robust_jax.launch import bundle
+from robust_jax.launch.job import Job
+
+from robust_jax.errors import STOPPED, UserError
+
+_PENDING = ("STATE_UNSPECIFIED", "CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES", "PROVISIONING")
+_TRIES = 5  # of a call that may fail for the network's sake
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tpu:
+    zone: str
+    accelerator_type: str
+    runtime_version: str
+    project: str
+    spot: bool
+    workers: int
+    wheel: str
+    restarts: int
+    poll_seconds: float
+
+    def check(self, job: Job) -> None:
+        if not job.workdir.startswith("gs://"):
+            raise UserError("A TPU's disk is lost with it. Give a gs:// path as --workdir.")
+        bundle.check(job, self.wheel)
+
+    def train(self, job: Job) -> int:
+        return self._run_all(job, [job.command("train", "--coordinator=tpu")])
+
+    def sweep(self, job: Job, trials: int) -> bool:
+        """Returns whether it waited for the end."""
+        count = min(self.workers, trials)
+        self._run_all(job, [job.command("work", f"--share={index}/{count}") for index in range(count)])
+        return True
+
+    def _run_all(self, job: Job, commands: list[list[str]]) -> int:
+        ending = threading.Event()
+        with tempfile.TemporaryDirectory() as folder:
+            archive = bundle.make(job, self.wheel, pathlib.Path(folder))
+            with concurrent.futures.ThreadPoolExecutor(1 if job.dry_run else len(commands)) as pool:
+                machines: list[_Machine] = []
+                results = [pool.submit(self._run, job, words, archive, ending, machines.append) for words in commands]
+                try:
+                    concurrent.futures.wait(results)
+                finally:  # on Ctrl-C or SIGTERM: a deleted TPU also ends the `ssh` that follows it
+                    ending.set()
+                    for machine in machines:
+                        machine.delete()
+        return max(result.result() for result in results)
+
+    def _run(
+        self,
+        job: Job,
+        command: list[str],
+        archive: pathlib.Path,
+        ending: threading.Event,
+        remember: Callable[["_Machine"], None],
+    ) -> int:
+        for _ in range(self.restarts + 1):
+            machine = _Machine(self, job, ending)
+            remember(machine)
+            try:
+                status = machine.run(command, archive)
+            finally:
+                machine.delete()
+            if status != STOPPED or ending.is_set():
+                return status
+            _log.warning("%s was preempted. A new one goes on from the last checkpoint.", machine.name)
+        raise UserError(f"The TPU was preempted more than --restarts={self.restarts} times. Launch again to go on.")
+
+
+class _Machine:
+    """One queued resource. Its name is random, so that it is never one that someone else created."""
+
+    def __init__(self, settings: Tpu, job: Job, ending: threading.Event) -> None:
+        self.name = f"robust-jax-{secrets.token_hex(5)}"
+        self._settings, self._job, self._ending = settings, job, ending
+        self._exists, self._changing = False, threading.Lock()
+
+    def run(self, command: list[str], archive: pathlib.Path) -> int:
+        """The command's exit status, or STOPPED if the machine was lost."""
+        if not (self._create() and self._await_start()):
+            return STOPPED
+        steps = (
+            ("tpu-vm", "scp", str(archive), f"{self.name}:{archive.name}", "--worker=all"),
+            self._ssh(f"mkdir -p job && tar -xf {archive.name} -C job && bash job/{bundle.OWN}/tpu_install.sh"),
+        )
+        for step in steps:
+            if not self._persist(lambda step=step: self._gcloud(*step, capture=False)[0] == 0, "install robust_jax"):  # type: ignore[misc]
+                return STOPPED
+        found: list[str] = []
+
+        def follow() -> bool:
+            self._gcloud(*self._ssh(shlex.join(["bash", f"job/{bundle.OWN}/tpu_run.sh", *command])), capture=False)
+            status, answer = self._gcloud(*self._ssh(f"cat job/{bundle.OWN}/status", worker="0"))
+            found[:] = (answer or "0").split()
+            return status == 0
+
+        if not self._persist(follow, "follow the job"):
+            return STOPPED
+        status = int(found[-1])
+        # A lost worker brings down the others before the state shows it.
+        return STOPPED if status and not self._alive_after_a_pause() else status
+
+    def delete(self) -> None:
+        with self._changing:
+            words = ("queued-resources", "delete", self.name, "--force")
+            for _ in range(_TRIES if self._exists else 0):
+                if self._gcloud(*words)[0] == 0:
+                    break
+                threading.Event().wait(self._settings.poll_seconds)  # one that is being provisioned cannot be deleted
+            else:
+                if self._exists:
+                    _log.error("%s may still be charged for. Run: %s", self.name, shlex.join(self._words(*words)))
+            self._exists = False
+
+    def _create(self) -> bool:
+        settings = self._settings
+        kind = [f"--accelerator-type={settings.accelerator_type}", f"--runtime-version={settings.runtime_version}"]
+        with self._changing:
+            if self._ending.is_set():
+                return False
+            words = (
+                "queued-resources",
+                "create",
+                self.name,
+                f"--node-id={self.name}",
+                *kind,
+                *["--spot"] * settings.spot,
+            )
+            refused = self._gcloud(*words)[0] != 0
+            self._exists = not refused or bool(self._state())  # the request may have arrived all the same
+        if refused:
+            raise UserError("gcloud did not create the TPU, for the reason above.")
+        return True
+
+    def _await_start(self) -> bool:
+        state, unanswered = "", 0
+        while not self._job.dry_run:
+            before, state = state, self._state()
+            unanswered = 0 if state else unanswered + 1
+            if state and state != before:
+                _log.info("%s is %s.", self.name, state)
+            if state == "FAILED" or unanswered == _TRIES:
+                reason = self._describe("state.failedData.error.message") if state else "gcloud does not find it"
+                raise UserError(f"The request for {self.name} failed: {reason}")
+            if state and state not in _PENDING:
+                return state == "ACTIVE"
+            if self._ending.wait(self._settings.poll_seconds):
+                return False
+        return True
+
+    def _persist(self, attempt: Callable[[], bool], purpose: str) -> bool:
+        """False if the machine is lost meanwhile."""
+        for _ in range(_TRIES):
+            if attempt():
+                return True
+            if not self._alive_after_a_pause():
+                return False
+        raise UserError(f"Could not {purpose} on {self.name} in {_TRIES} tries, for the reason above.")
+
+    def _alive_after_a_pause(self) -> bool:
+        return not self._ending.wait(self._settings.poll_seconds) and self._state() in ("ACTIVE", "")
+
+    def _state(self) -> str:
+        return self._describe("state.state")
+
+    def _describe(self, field: str) -> str:
+        return self._gcloud("queued-resources", "describe", self.name, f"--format=value({field})")[1]
+
+    def _ssh(self, command: str, worker: str = "all") -> tuple[str, ...]:
+        return "tpu-vm", "ssh", self.name, f"--worker={worker}", f"--command={command}"
+
+    def _gcloud(self, *words: str, capture: bool = True) -> tuple[int, str]:
+        return self._job.call(self._words(*words), capture=capture)
+
+    def _words(self, *words: str) -> list[str]:
+        project = [f"--project={self._settings.project}"] if self._settings.project else []
+        return ["gcloud", "compute", "tpus", *words, f"--zone={self._settings.zone}", *project, "--quiet"]

@@ -1,0 +1,7 @@
+#!/bin/bash
+# Installs the wheel beside this script. TPU images have too old a Python, so uv fetches one.
+set -euo pipefail
+cd "$(dirname "$0")"
+python3 -m pip install --quiet --upgrade --target=tools uv
+tools/bin/uv venv --quiet --allow-existing --python=3.12 venv
+tools/bin/uv pip install --quiet --python=venv/bin/python ./*.whl 'jax[tpu]'

@@ -1,0 +1,80 @@
+"""An algorithm's loss, for a training loop of the user's own."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import Algorithm, Objective
+from robust_jax.algorithms.context import Step
+from robust_jax.algorithms.criterion import Criterion
+from robust_jax.algorithms.cvar_dro import CvarDro
+from robust_jax.algorithms.erm import Erm
+from robust_jax.algorithms.group_dro import GroupDro
+from robust_jax.algorithms.irm import Irm
+from robust_jax.algorithms.parts import Start
+from robust_jax.algorithms.spectral_decoupling import SpectralDecoupling
+from robust_jax.algorithms.vrex import VRex
+from robust_jax.errors import unknown
+from robust_jax.optim import Optimizer
+from robust_jax.registry import Registry
+from robust_jax.rng import Noise
+from robust_jax.shards import Shards
+from robust_jax.types import Array, Batch, Outputs, Tree
+
+_OF_LOGITS: Registry[type[Algorithm]] = Registry(
+    "loss of logits alone",
+    {
+        "erm": Erm,
+        "group_dro": GroupDro,
+        "irm": Irm,
+        "vrex": VRex,
+        "cvar_dro": CvarDro,
+        "spectral_decoupling": SpectralDecoupling,
+    },
+)
+
+
+class Loss:
+    """A method's objective as a pure function of logits. Under `pmap` or `shard_map`, name the `axis`.
+
+    The loss is then the whole batch's on every device, and gradients must be averaged. Restarting Adam's moments
+    when IRM's or V-REx's annealing ends is left to the caller.
+    """
+
+    def __init__(
+        self, method: str, group_sizes: Sequence[float] = (1,), axis: str | None = None, **settings: Any
+    ) -> None:
+        known = [field.name for field in dataclasses.fields(_OF_LOGITS[method])]
+        if strange := [name for name in settings if name not in known]:
+            raise unknown(f"setting of {method}", strange[0], known)
+        self._algorithm, self._shards = _OF_LOGITS[method](**settings), Shards(axis)
+        self._sizes = jnp.asarray(group_sizes, jnp.float32)
+
+    def init(self) -> Tree:
+        return self._algorithm.init(Start(None, self._sizes, 0, 0, Optimizer(), None))
+
+    def __call__(
+        self, logits: Array, labels: Array, groups: Array = None, state: Tree = None, step: Array = 0
+    ) -> Objective:
+        """`logits` are [example, class], and `groups` are numbered from 0. The next call takes the result's `state`."""
+        places = jnp.arange(len(labels))
+        first = 0 if self._shards.axis is None else jax.lax.axis_index(self._shards.axis) * len(labels)
+        columns = {"slot": first + places, "group": 0 * places if groups is None else jnp.asarray(groups)}
+        outputs = Outputs(jnp.asarray(logits), jnp.asarray(labels), places, jnp.ones(len(labels)), jnp.asarray(logits))
+        context = Step(
+            number=step,
+            progress=0.0,
+            group_sizes=self._sizes,
+            batch=Batch({}, {name: values[None, None, None] for name, values in columns.items()}),
+            network=lambda *_: outputs,
+            embedding_width=0,
+            criterion=Criterion(),
+            noise=Noise(),
+            optimizer=Optimizer(),
+            learning_rate=0.0,
+            shards=self._shards,
+        )
+        return self._algorithm.loss({"model": None}, self.init() if state is None else state, context)

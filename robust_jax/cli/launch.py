@@ -1,0 +1,68 @@
+"""The `launch` commands."""
+
+import argparse
+import pathlib
+
+import jax
+
+from robust_jax.cli import outputs, runs
+from robust_jax.config import files, schema
+from robust_jax.data import loading
+from robust_jax.experiment import run
+from robust_jax.experiment.setup import Workshop
+from robust_jax.launch import local, slurm, tpu
+from robust_jax.launch.job import Job
+from robust_jax.sweeps import manifest, running
+
+_FILE_KEYS = ("data.dir", "data.train", "data.validation", "data.test", "model.name")
+
+
+def on_local(arguments: argparse.Namespace) -> int:
+    return _launch(arguments, local.Local(arguments.workers))
+
+
+def on_slurm(arguments: argparse.Namespace) -> int:
+    return _launch(arguments, outputs.request(slurm.Slurm, arguments))
+
+
+def on_tpu(arguments: argparse.Namespace) -> int:
+    return _launch(arguments, outputs.request(tpu.Tpu, arguments))
+
+
+def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | tpu.Tpu") -> int:
+    """Mistakes are found here, before anything waits in a queue."""
+    jax.config.update("jax_platforms", "cpu")  # the accelerators are for the processes that this one starts
+    config, folder = files.load_values(arguments.config, arguments.overrides), outputs.workdir(arguments)
+    keys = [f"--config.{key}" + ("" if value is None else f"={value}") for key, value in arguments.overrides.items()]
+    job = Job(
+        str(folder), [f"--config={arguments.config}", *keys], _own_files(arguments.config, config), arguments.dry_run
+    )
+    place.check(job)
+    implied = "sweep" if any(key.startswith("sweep.") for key in schema.changes(config)) else "train"
+    if (arguments.job or implied) == "train":
+        run.check_folder(config | running.ANYWHERE, folder)
+        return place.train(job)
+    if job.dry_run:
+        place.sweep(job, len(manifest.trials_of(running.checked_plan(config, folder, Workshop()))))
+        return 0
+    for retry in (True, False) if config["sweep.winner_seeds"] else (True,):  # winners are known the second time
+        if (left := running.plan_sweep(config, folder, retry)) and not place.sweep(job, left):
+            print(
+                "Once they have ended, launch again for sweep.winner_seeds.\n" * bool(config["sweep.winner_seeds"]),
+                end="",
+            )
+            return 0
+    runs.report(arguments)
+    return int({*manifest.states(folder).values()} != {"done"})
+
+
+def _own_files(name: str, config: schema.Values) -> list[pathlib.Path]:
+    tests = (loading.named(test)[1] for test in config["data.tests"])
+    names = [
+        name.partition(":")[0],
+        *config["imports"],
+        *tests,
+        config["augment.word_list"],
+        *map(config.get, _FILE_KEYS),
+    ]
+    return [path for name in dict.fromkeys(names) if name and (path := pathlib.Path(name).expanduser()).exists()]

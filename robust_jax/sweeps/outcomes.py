@@ -1,0 +1,61 @@
+"""Finished runs, and which of a method's settings a selection rule picks from them."""
+
+import collections
+import dataclasses
+import functools
+import statistics
+from typing import Any
+
+from robust_jax import storage
+from robust_jax.experiment import run
+from robust_jax.storage import Path
+from robust_jax.sweeps.manifest import Benchmark, Trial
+from robust_jax.sweeps.selection import Rule
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    trial: Trial
+    folder: Path
+
+    @functools.cached_property
+    def results(self) -> dict[str, Any]:
+        return storage.read_record(self.folder / run.RESULTS)
+
+    @functools.cached_property
+    def log(self) -> list[dict[str, Any]]:
+        return list(storage.read_lines(self.folder / "metrics.jsonl"))
+
+    def scores(self, rule: Rule) -> dict[str, float]:
+        """By `split/metric`, at the checkpoint that the rule picks."""
+        # A last stage, such as DFR's, ran on the headline rule's checkpoint alone.
+        if rule.checkpoint == self.results["select"] or self.results.get("retrained"):
+            each = ((name, *item) for name, split in self.results["splits"].items() for item in split.items())
+            return {f"{name}/{key}": value for name, key, value in each if isinstance(value, float)}
+        rows = self.log[-1:] if rule.checkpoint == "last" else [row for row in self.log if rule.checkpoint in row]
+        best = max(rows, key=lambda row: row.get(rule.checkpoint, 0))
+        return {key: value for key, value in best.items() if "/" in key}
+
+
+def finished_by_method(benchmark: Benchmark, folder: Path) -> dict[str, list[Run]]:
+    found = collections.defaultdict(list)
+    for trial in benchmark.trials:
+        if (folder / trial.folder / run.RESULTS).exists():
+            found[trial.method].append(Run(trial, folder / trial.folder))
+    return found
+
+
+def choose(rule: Rule, runs: list[Run]) -> tuple[list[Run], int]:
+    """The best setting's runs, and how many settings were ranked.
+
+    They are ranked by their mean over seeds. One that lost a run to a failure ranks below those that did not.
+    """
+    seeds: collections.Counter[int] = collections.Counter()
+    judged = collections.defaultdict(list)
+    for one in (one for one in runs if not one.trial.after_selection):
+        seeds[one.trial.candidate] += not one.trial.holdout
+        if bool(one.trial.holdout) == (rule.name == "leave_one_domain_out"):
+            judged[one.trial.candidate].append(one.scores(rule)[rule.score] if rule.score else 0.0)
+    ranked = [candidate for candidate in +seeds if candidate in judged]
+    best = max(ranked, key=lambda c: (seeds[c], len(judged[c]), statistics.fmean(judged[c])), default=None)
+    return [one for one in runs if one.trial.candidate == best and not one.trial.holdout], len(ranked)
