@@ -1,5 +1,7 @@
 import functools
+import gc
 import http.server
+import importlib.metadata
 import os
 import pathlib
 import tempfile
@@ -10,7 +12,10 @@ import pytest
 
 # Before JAX loads. Tests are short, so compiling takes longer than running, and unoptimised code is quicker.
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+_OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * importlib.metadata.version("jaxlib").startswith("0.10.")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + _OLD_EMITTERS)
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # the other cores have tests too
+gc.set_threshold(100_000)
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="robust_jax_tests_")
     os.environ["ROBUST_JAX_CACHE"] = _cache.name

@@ -66,3 +66,8 @@ def test_methods_with_like_settings_never_share_a_program(tmp_path):
     recipes = [helpers.trainer(helpers.for_method(method, tmp_path))._recipe for method in ("coral", "mmd", "iga")]
     first, *others = map(jax.tree.structure, recipes)
     assert all(other != first for other in others)
+
+
+@pytest.mark.parametrize("method", ["rationales", "freelb"])
+def test_fillers_add_nothing_to_gradients_of_the_input(method, tmp_path):
+    assert_same_training({**helpers.for_method(method, tmp_path), "model.name": "transformer"}, FOUR[:1])

@@ -89,10 +89,10 @@ class Step:
         return self.criterion.adjust(jax.tree.map(lambda x: x.reshape(-1, *x.shape[4:]), outputs), params, self)
 
     def losses(self, outputs: Outputs) -> Array:
-        """Each example's loss under the criterion, averaged over its units."""
+        """Each example's loss under the criterion, averaged over its units. A filler's is 0."""
         per_unit = self.criterion.unit_losses(outputs, self)
         per_unit = per_unit if outputs.penalty is None else per_unit + outputs.penalty
-        return outputs.per_example(per_unit * outputs.weights)
+        return jnp.where(self.column("slot") >= 0, outputs.per_example(per_unit * outputs.weights), 0)
 
     def mean(self, values: Array) -> Array:
         real = self.column("slot") >= 0

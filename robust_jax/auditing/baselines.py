@@ -85,7 +85,7 @@ def findings(subject: Subject, baselines: dict[str, Baseline]) -> list[Finding]:
         z = (score - expected) * np.sqrt(subject.counted.sum() / max(expected * (1 - expected), 1e-6))
         partial = name != "majority" and not (name == "text" and len(subject.fields) == 1)
         if partial and z > _LEAST_Z and score - expected > _LEAST_GAIN:
-            title, values = f"{description.capitalize()}: {score:.1%} right", np.where(right, "easy", "hard")
+            title, values = f"Guessing from {description}: {score:.1%} right", np.where(right, "easy", "hard")
             detail = (
                 f"A linear model that sees nothing else, scored on rows that it did not see. Chance is {expected:.1%}."
             )
@@ -116,7 +116,7 @@ def data_map(subject: Subject) -> pd.DataFrame:
     )
     for _ in range(_EPOCHS):
         order = generator.permutation(np.flatnonzero(subject.counted[owners]))
-        model.partial_fit(features[order], classes[order], np.unique(classes))
+        model.partial_fit(features[order], classes[order], np.union1d(classes, [0, 1]))
         epochs.append(judge(model.decision_function(features)))
     confidence, right = np.stack(epochs, axis=1)
     forgetting = ((right[:-1] > 0) & (right[1:] == 0)).sum(axis=0)

@@ -36,7 +36,8 @@ class _Integrate:
             gated = batch.replace(streams={"text": tokens.replace(extras={**tokens.extras, "gate": gate})})
             outputs: Any = self.network.apply({"params": params}, gated, Noise())
             chosen = jnp.take_along_axis(outputs.logits, batch.columns["chosen"].reshape(-1, 1), axis=1)[:, 0]
-            return outputs.per_example(chosen - outputs.logits.mean(axis=1, where=outputs.logits > MASKED / 2))
+            margin = outputs.per_example(chosen - outputs.logits.mean(axis=1, where=outputs.logits > MASKED / 2))
+            return margin * (batch.columns["slot"] >= 0)  # a filler reads the block's first token
 
         def add(step: Array, total: Array) -> Array:
             return total + jax.grad(lambda gate: margins(gate).sum())(ones * (step + 0.5) / steps) / steps

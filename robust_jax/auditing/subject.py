@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robust_jax import limits
 from robust_jax.data import labels, loading
 from robust_jax.data.dataset import input_text
 from robust_jax.data.settings import DataSettings
@@ -77,6 +78,8 @@ def load_subject(data: str, test: str, settings: DataSettings) -> Subject:
         loading.check_columns(other, parts[0], test)
         known = sorted(parts[0]["label"].unique())
         parts[1:] = [labels.match_labels(other, known, test) if dataset.task == "classification" else other]
+    if dataset.task == "classification" and (classes := parts[0]["label"].nunique()) > limits.AUDIT_CLASSES:
+        raise UserError(f"{dataset.name} has {classes:,} labels, over the audit's limit of {limits.AUDIT_CLASSES}.")
     table = pd.concat(parts, ignore_index=True)
     is_test = np.arange(len(table)) >= len(parts[0])
     counted = ~is_test & ~row_keys(table, "label").duplicated().to_numpy() & (table["label"] != "").to_numpy()

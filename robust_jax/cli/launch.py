@@ -40,10 +40,10 @@ def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | t
     place.check(job)
     implied = "sweep" if any(key.startswith("sweep.") for key in schema.changes(config)) else "train"
     if (arguments.job or implied) == "train":
-        run.check_folder(config | running.ANYWHERE, folder)
+        run.check_folder(config | running.ANYWHERE, None if job.dry_run else folder)
         return place.train(job)
     if job.dry_run:
-        place.sweep(job, len(manifest.trials_of(running.checked_plan(config, folder, Workshop()))))
+        place.sweep(job, len(manifest.trials_of(running.checked_plan(config, None, Workshop()))))
         return 0
     for retry in (True, False) if config["sweep.winner_seeds"] else (True,):  # winners are known the second time
         if (left := running.plan_sweep(config, folder, retry)) and not place.sweep(job, left):

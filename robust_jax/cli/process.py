@@ -1,6 +1,7 @@
 """Settings of the whole process, which a library must not make. They come before JAX is imported."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -17,6 +18,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 def set_up() -> None:
     keep_freed_memory()
+    gc.set_threshold(100_000)  # imports and tracing make millions of objects that stay
     signal.signal(signal.SIGTERM, stopping.on_sigterm)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(storage.cache_folder() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
@@ -24,7 +26,7 @@ def set_up() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it warns that it finds no PyTorch
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not sys.stderr.isatty())))
     if not flags.FLAGS["verbosity"].present:
-        absl.logging.set_verbosity(absl.logging.ERROR)  # Orbax reports every step of a save
+        absl.logging.set_verbosity(absl.logging.FATAL)  # Orbax logs every step of a save, and a fault many times
     ours = logging.getLogger("robust_jax")
     ours.addHandler(logging.StreamHandler(sys.stderr))
     ours.setLevel(logging.INFO)

@@ -34,13 +34,17 @@ def content_hash(path: pathlib.Path) -> str:
         return hashlib.sha256("".join(map(content_hash, inside(path))).encode()).hexdigest()
     digest, size = hashlib.sha256(), 0
     with open_bytes(path) as stream:
-        most = min(limits.FILE_BYTES, max(limits.SMALL_FILE_BYTES, path.stat().st_size * limits.COMPRESSION_RATIO))
+        packed = path.stat().st_size
         while block := stream.read(2**20):
             digest.update(block)
             size += len(block)
-            if size > most:
-                raise UserError(f"{path} unpacks to more than the limit of {most:,} bytes. Use a part of it.")
+            check_unpacked(path, packed, size)
     return digest.hexdigest()
+
+
+def check_unpacked(path: pathlib.Path, packed: int, unpacked: int) -> None:
+    if unpacked > (most := min(limits.FILE_BYTES, max(limits.SMALL_FILE_BYTES, packed * limits.COMPRESSION_RATIO))):
+        raise UserError(f"{path} unpacks to more than the limit of {most:,} bytes. Use a part of it.")
 
 
 def inside(folder: pathlib.Path) -> list[pathlib.Path]:

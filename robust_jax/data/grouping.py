@@ -50,9 +50,13 @@ class Grouping:
 
 def number_groups(names: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes, distinct = pd.factorize(names, sort=True)
-    if len(distinct) > limits.GROUPS:
-        raise UserError(f"{len(distinct):,} groups are over the limit of {limits.GROUPS:,}. Use a coarser rule.")
+    check_count(len(distinct))
     return codes.astype(np.int32), list(distinct)
+
+
+def check_count(groups: int) -> None:
+    if groups > limits.GROUPS:
+        raise UserError(f"{groups:,} groups are over the limit of {limits.GROUPS:,}. Use a coarser column or rule.")
 
 
 def _fit_factor(term: str, train: pd.DataFrame) -> _Factor:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from robust_jax import limits
 from robust_jax.data import columns, documents, files, line_layouts, questions, tables
 from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError
@@ -30,6 +31,9 @@ def interpret(
     cells: pd.DataFrame, origin: str, settings: DataSettings, training: bool = True, labelled: bool = True
 ) -> Rows:
     """From a table of strings to the columns of its task."""
+    for _, column in cells.items():
+        if len(long := column.index[column.str.len() > limits.ROW_CHARACTERS]):
+            raise UserError(f"{origin}, line {long[0]}: over the limit of {limits.ROW_CHARACTERS:,} characters.")
     task = columns.task_of(cells, settings.columns) if settings.task == "auto" else settings.task
     table = columns.assign_roles(cells, origin, settings.columns, task, training, labelled)
     if "id" not in table and "pairid" in table:

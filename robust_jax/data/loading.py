@@ -6,7 +6,7 @@ import re
 
 import pandas as pd
 
-from robust_jax.data import files, labels, layouts, markers, splitting, tfds
+from robust_jax.data import files, grouping, labels, layouts, markers, splitting, tfds
 from robust_jax.data.catalogue import CATALOGUE
 from robust_jax.data.dataset import VALIDATION_SPLITS, Dataset
 from robust_jax.data.settings import DataSettings
@@ -117,6 +117,8 @@ def _with_test(dataset: Dataset, test: str, settings: DataSettings) -> Dataset:
 
 def _with_groupings(dataset: Dataset, settings: DataSettings) -> Dataset:
     column = "group" if "group" in dataset.splits["train"] else ""
+    if column:
+        grouping.check_count(dataset.splits["train"][column].nunique())
     groups = settings.groups or dataset.groups or column
     environments = settings.environments or dataset.environments or column or groups
     return dataclasses.replace(dataset, groups=groups, environments=environments)

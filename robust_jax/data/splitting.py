@@ -42,7 +42,7 @@ def hold_out_fraction(dataset: Dataset, name: str, fraction: float, seed: int) -
         lost = ~train["label"].isin(train["label"][~held].unique()).to_numpy()
         held &= ~np.isin(inputs, inputs[lost])
     if held.all() or not held.any():
-        raise UserError(f"{len(train)} training rows are too few to hold out a {name} split. Set data.{name}.")
+        raise UserError(f"{len(distinct):,} distinct inputs are too few to hold out a {name} split. Set data.{name}.")
     note = f"`{name}` is {held.sum():,} rows held out of the training rows at random, so it is in distribution."
     return dataset.revised(note, **{"train": train[~held], name: train[held]})
 

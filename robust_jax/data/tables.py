@@ -1,16 +1,20 @@
 """Reads a table of strings from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, indexed by line or row number."""
 
 import io
+import itertools
 import json
 import pathlib
 import zipfile
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from robust_jax import limits
 from robust_jax.data import delimited, documents, files
 from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError
@@ -78,24 +82,44 @@ def read_document(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]
 
 def _parse(path: pathlib.Path, text: str, first_line: int) -> Any:
     try:
-        return json.loads(text.rstrip())
+        value = json.loads(text.rstrip())
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise UserError(f"{path}, line {line}: not JSON ({error.msg}). Check that the file is not cut off.") from error
     except (RecursionError, ValueError) as error:
         raise UserError(f"{path}, line {first_line}: a value is nested too deeply or a number is too long.") from error
+    if text.count("[") + text.count("{") > limits.NESTING and _depth(value) > limits.NESTING:
+        raise UserError(f"{path}, line {first_line}: a value is nested too deeply, past {limits.NESTING} levels.")
+    return value
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)]:
+        depth, level = depth + 1, list(itertools.chain.from_iterable(level))
+    return depth
 
 
 def _read_parquet(path: pathlib.Path) -> pd.DataFrame:
     try:
         with files.open_bytes(path) as stream:
-            table = pq.read_table(pa.BufferReader(stream.read()))
+            content = pa.py_buffer(stream.read())
+        about = pq.read_metadata(pa.BufferReader(content))
+        stored = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
+        files.check_unpacked(path, path.stat().st_size, stored + about.num_rows * about.num_columns)
+        # One stored text can stand for any number of rows, so they are measured before they are spelt out.
+        table = pq.read_table(pa.BufferReader(content), read_dictionary=about.schema.names)
+        texts = (part for column in table.columns for part in column.chunks if pa.types.is_dictionary(part.type))
+        size = sum(pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0 for part in texts)
+        files.check_unpacked(path, path.stat().st_size, size)
     except pa.ArrowException as error:
         raise UserError(f"{path} is cut off or is not Parquet ({error}).") from error
     if not len(table):
         raise UserError(f"{path} has no rows.")
     columns = [
-        column if pa.types.is_string(column.type) else pa.array(map(as_text, column.to_pylist()), pa.string())
+        column.cast(pa.large_string())
+        if pa.types.is_dictionary(column.type)
+        else pa.array(map(as_text, column.to_pylist()), pa.string())
         for column in table.columns
     ]
     frame: pd.DataFrame = pa.table(columns, names=table.column_names).to_pandas().fillna("")
@@ -105,8 +129,13 @@ def _read_parquet(path: pathlib.Path) -> pd.DataFrame:
 def _read_workbook(path: pathlib.Path, score: delimited.HeaderScore) -> pd.DataFrame:
     try:
         with files.open_bytes(path) as stream:
-            book = pd.read_excel(io.BytesIO(stream.read()), None, header=None, dtype=object, na_filter=False)
-    except (zipfile.BadZipFile, ValueError, KeyError) as error:
+            content = io.BytesIO(stream.read())
+        with zipfile.ZipFile(content) as archive:
+            files.check_unpacked(path, path.stat().st_size, sum(member.file_size for member in archive.infolist()))
+        book = pd.read_excel(content, None, header=None, dtype=object, na_filter=False)
+    except UserError:
+        raise
+    except (SyntaxError, zlib.error, zipfile.BadZipFile, ValueError, KeyError) as error:
         raise UserError(f"{path} is cut off or is not an xlsx workbook ({error}).") from error
     sheets = {name: sheet.map(as_text).to_numpy().tolist() for name, sheet in book.items() if not sheet.empty}
     named = {name: rows for name, rows in sheets.items() if any(map(score, rows[: delimited.HEAD_LINES]))} or sheets

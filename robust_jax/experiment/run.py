@@ -36,10 +36,12 @@ def check(values: schema.Values, workshop: Workshop) -> None:
     trainer.check()
 
 
-def check_folder(values: schema.Values, folder: Path) -> None:
+def check_folder(values: schema.Values, folder: Path | None) -> None:
     """As `check`, and refuses a folder that is not this run's."""
     workshop = Workshop()
     check(values, workshop)
+    if folder is None:
+        return
     locks.check_ours(folder, record.NAME, _BEFORE_THE_RECORD)
     if (folder / record.NAME).exists():
         record.check(folder, values, workshop.prepare(values).dataset)
@@ -88,7 +90,8 @@ def write_failure(folder: Path, error: Exception) -> None:
     expected, first_line = isinstance(error, UserError | DivergedError), str(error).partition("\n")[0]
     storage.write_text(folder / FAILURE_LOG, "".join(traceback.format_exception(error)))
     storage.write_record(
-        folder / FAILURE, {"message": str(error) if expected else f"{type(error).__name__}: {first_line:.300}"}
+        folder / FAILURE,
+        {"message": str(error) if expected else f"{type(error).__name__}: {first_line.rstrip('.'):.300}."},
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import scipy.special
+import threadpoolctl
 
 from robust_jax.shallow import views
 from robust_jax.types import MASKED
@@ -28,11 +29,13 @@ def out_of_fold(features: scipy.sparse.csr_array | np.ndarray, classes: np.ndarr
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
+    threads = threadpoolctl.ThreadpoolController()
     found = np.full((len(classes), classes.max() + 1), 1e-6)
     for fold in np.unique(folds):
         seen, held = np.flatnonzero((folds != fold) & (folds >= 0)), np.flatnonzero(folds == fold)
         if features.shape[1] and len(np.unique(classes[seen])) > 1:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early regularises
+            # Stopping early regularises. BLAS threads gain nothing here, and spin when another program has the cores.
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threads.limit(limits=1):
                 model = LogisticRegression(C=0.3, max_iter=40).fit(features[seen], classes[seen])
             found[np.ix_(held, model.classes_)] += model.predict_proba(features[held])
         else:

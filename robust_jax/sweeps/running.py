@@ -51,12 +51,12 @@ def work(folder: Path, trial: str = "", share: tuple[int, int] | None = None) ->
     return sum(manifest.state(folder / name) == "failed" for name in names)
 
 
-def checked_plan(config: schema.Values, folder: Path, workshop: Workshop) -> list[Benchmark]:
+def checked_plan(config: schema.Values, folder: Path | None, workshop: Workshop) -> list[Benchmark]:
     """A method that does not suit the data is refused now, not after hours of the others."""
     benchmarks = planning.plan(config, workshop, ANYWHERE)
     for benchmark in benchmarks:
         for trial in {(trial.holdout, trial.method): trial for trial in benchmark.trials}.values():
-            if not (folder / trial.folder / run.RESULTS).exists():
+            if folder is None or not (folder / trial.folder / run.RESULTS).exists():
                 run.check(values.checked(benchmark.changes(trial) | ANYWHERE), workshop)
     return benchmarks
 

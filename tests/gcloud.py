@@ -1,0 +1,72 @@
+"""A stand-in for `gcloud compute tpus`. It takes only documented flags, and a TPU is a folder.
+
+$FAKE_TPUS/script.json lists, for each TPU in turn, the states that it goes through while it waits, and its fate.
+"""
+
+import argparse
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+import tarfile
+
+root = pathlib.Path(os.environ["FAKE_TPUS"])
+parser = argparse.ArgumentParser(allow_abbrev=False)
+parser.add_argument("words", nargs="+")
+parser.add_argument("--zone", required=True)
+parser.add_argument("--project")
+parser.add_argument("--quiet", action="store_true")
+FLAGS = {
+    "queued-resources create": ["--node-id", "--accelerator-type", "--runtime-version", "--spot"],
+    "queued-resources describe": ["--format"],
+    "queued-resources delete": ["--force"],
+    "tpu-vm scp": ["--worker"],
+    "tpu-vm ssh": ["--worker", "--command"],
+}
+assert sys.argv[1:3] == ["compute", "tpus"]
+for flag in FLAGS[" ".join(sys.argv[3:5])]:
+    parser.add_argument(flag, **({"action": "store_true"} if flag in ("--spot", "--force") else {"required": True}))
+given = parser.parse_args(sys.argv[4:])
+action, name = given.words[0], given.words[-1].partition(":")[0]
+home = root / name
+with (root / "calls").open("a") as calls:
+    print(action, name, file=calls)
+
+if action == "create":
+    turn = [line.split()[1] for line in (root / "calls").read_text().splitlines() if line.startswith("create")].index(
+        name
+    )
+    states, fate = json.loads((root / "script.json").read_text())[turn]
+    if fate == "refused":
+        sys.exit("ERROR: quota exceeded")
+    home.mkdir()
+    (home / "states").write_text(" ".join(states))
+    (home / "fate").write_text(fate)
+    sys.exit()
+if not home.exists():
+    sys.exit("ERROR: NOT_FOUND")
+states, fate = (home / "states").read_text().split(), (home / "fate").read_text()
+if action == "describe":
+    print(states[0] if given.format == "value(state.state)" else "no capacity in this zone")
+    (home / "states").write_text(" ".join(states[1:] or states))
+elif action == "delete":
+    shutil.rmtree(home)
+elif states[0] != "ACTIVE":
+    sys.exit(255)
+elif action == "scp":
+    shutil.copy(given.words[1], home)
+elif "tpu_install.sh" in given.command:  # it would download Python and JAX
+    with tarfile.open(home / "job.tar") as archive:
+        archive.extractall(home / "job", filter="data")
+    program = home / "job/.robust_jax/venv/bin/robust-jax"
+    program.parent.mkdir(parents=True, exist_ok=True)
+    program.write_text(f'#!/bin/bash\nprintf "%s\\n" "$@" >{root}/{name}.ran\nls\nexit {2 if fate == "fails" else 0}\n')
+    program.chmod(0o755)
+elif fate == "preempted":
+    (home / "states").write_text("SUSPENDING SUSPENDED")
+    sys.exit(255)
+else:
+    status = subprocess.run(["bash", "-c", given.command], cwd=home, check=False).returncode
+    sys.exit(status)
