@@ -114,7 +114,7 @@ class Transformer(nn.Module):
             joined = functional.linear(x, attention.in_proj_weight[part], attention.in_proj_bias[part])
             return joined.view(rows, x.shape[1], stop - first, heads, -1).permute(2, 0, 3, 1, 4).unbind()
 
-        def attend(attention: Any, *arguments: torch.Tensor) -> torch.Tensor:
+        def attend(attention: Any, *arguments: Any) -> torch.Tensor:
             return attention.out_proj(functional.scaled_dot_product_attention(*arguments).reshape(rows, 1, width))
 
         sources = [[x.contiguous() for x in project(layer.multihead_attn, memory, 1, 3)] for layer in self.decoder]

@@ -89,7 +89,7 @@ class Ours:
 class Collator:
     def __init__(self, examples: Encoded) -> None:
         self._labels = torch.tensor(examples.columns["label"]).long() if "label" in examples.columns else None
-        self.lengths = sum(stream.lengths for stream in examples.streams.values())
+        self.lengths = np.sum([stream.lengths for stream in examples.streams.values()], axis=0)
         self._rows = {
             (name, key): torch.tensor(array).long().split(stream.lengths.tolist())
             for name, stream in examples.streams.items()
@@ -138,7 +138,9 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
     figures["third_loss"] = {"ours": exact.run(0, 3)}
     figures["first_steps_seconds"] = {"ours": round(time.perf_counter() - start, 1)}
     figures["third_loss"]["eager"] = [float(twin.step(collate(chosen))) for chosen in exact.drawn(0, 3)][-1]
-    np.testing.assert_allclose(*figures["third_loss"].values(), rtol=1e-3 if baselines.DEVICE == "cpu" else 5e-2)
+    np.testing.assert_allclose(
+        figures["third_loss"]["ours"], figures["third_loss"]["eager"], rtol=1e-3 if baselines.DEVICE == "cpu" else 5e-2
+    )
 
     ours = Ours(workload.changes, workshop)
     drawn = ours.drawn(0, max(rounds * steps, _GROUPED_BATCHES))

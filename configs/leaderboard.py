@@ -11,7 +11,7 @@ _METHODS = (
     *("confidence_regularization", "jtt", "lff", "focal", "dfr", "eiil", "clusters", "forgettables", "freelb", "mixup"),
     *("contrastive", "aflite", "data_map", "subsample", "z_balance", "eda", "word_swap", "word_swap+counterfactual"),
 )
-_SHIFTS = {
+_SHIFTS: dict[str, tuple[str, dict[str, object]]] = {
     "sst2_shortcut": ("sst2_shortcut", {"bias.models": ("tokens(marker0|marker1)",)}),
     "mnli": ("mnli:bag", {"batch_size": 120}),
     "sentiment_domains": ("sentiment_domains", {"batch_size": 48, "groups_per_batch": 3}),

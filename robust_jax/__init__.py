@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from robust_jax.algorithms.standalone import Loss
     from robust_jax.api import audit, evaluate, predict, sweep, train
     from robust_jax.config.files import default_config, load_config
+    from robust_jax.data.catalogue import register_dataset
     from robust_jax.errors import DivergedError, UserError
     from robust_jax.methods.registry import register_method
+    from robust_jax.models.registry import register_model
     from robust_jax.settings import Range, setting
 
 __all__ = [
@@ -28,7 +30,9 @@ __all__ = [
     "evaluate",
     "load_config",
     "predict",
+    "register_dataset",
     "register_method",
+    "register_model",
     "setting",
     "sweep",
     "train",
@@ -41,8 +45,10 @@ _HOMES = {
     "algorithms.standalone": ("Loss",),
     "api": ("audit", "evaluate", "predict", "sweep", "train"),
     "config.files": ("default_config", "load_config"),
+    "data.catalogue": ("register_dataset",),
     "errors": ("DivergedError", "UserError"),
     "methods.registry": ("register_method",),
+    "models.registry": ("register_model",),
     "settings": ("Range", "setting"),
 }
 

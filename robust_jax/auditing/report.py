@@ -116,6 +116,6 @@ def _words(axes: Any, tokens: pd.DataFrame) -> None:
 def _map(axes: Any, data: DataAudit, subject: Subject) -> None:
     rows = data.rows[subject.counted].sample(min(_MOST_POINTS, int(subject.counted.sum())), random_state=0)
     for times, found in rows.groupby(rows["forgetting"].clip(upper=2)):
-        label = ("never forgotten", "forgotten once", "forgotten more often")[int(times)]  # type: ignore[call-overload]
+        label = ("never forgotten", "forgotten once", "forgotten more often")[int(times)]
         axes[0].scatter(found["variability"], found["confidence"], s=4, alpha=0.6, label=label, rasterized=True)
     axes[0].set(xlabel="variability across epochs", ylabel="confidence in the truth")

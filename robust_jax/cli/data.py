@@ -9,7 +9,7 @@ import pandas as pd
 import tabulate
 
 from robust_jax.cli import outputs
-from robust_jax.config import schema, values
+from robust_jax.config import files, schema
 from robust_jax.data import divergence
 from robust_jax.data.catalogue import CATALOGUE
 from robust_jax.data.dataset import Dataset
@@ -52,7 +52,7 @@ def split(arguments: argparse.Namespace) -> None:
 def _settings(arguments: argparse.Namespace) -> DataSettings:
     name = arguments.name
     return schema.settings_of(
-        values.checked({"data.name" if is_named(name) else "data.train": name, **arguments.overrides})
+        files.resolved({"data.name" if is_named(name) else "data.train": name, **arguments.overrides})
     ).data
 
 

@@ -13,6 +13,11 @@ from robust_jax.errors import STOPPED, DivergedError, Stopped, UserError
 
 def _main(arguments: argparse.Namespace) -> int:
     process.set_up()
+    return execute(arguments)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    """Returns the exit status."""
     module, function = arguments.handler.split(".")
     try:
         return getattr(importlib.import_module(f"robust_jax.cli.{module}"), function)(arguments) or 0

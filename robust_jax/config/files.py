@@ -17,7 +17,7 @@ from robust_jax.errors import UserError, unknown
 
 def default_config(changes: Mapping[str, Any] | None = None) -> ConfigDict:
     """Every key at its default, or at its value in `changes`, whose keys are dotted."""
-    return _nested(_resolved(changes or {}))
+    return _nested(resolved(changes or {}))
 
 
 def load_config(name: str, changes: Mapping[str, Any] | None = None) -> ConfigDict:
@@ -39,11 +39,11 @@ def load_values(name: str, changes: Mapping[str, Any]) -> Values:
     config = _guarded(path, get_config, *([argument] if argument else []))
     if not isinstance(config, ConfigDict | dict):
         raise UserError(f"get_config in {path} must return a ConfigDict, such as robust_jax.default_config().")
-    return _resolved({**dict(_leaves(config, "")), **changes})
+    return resolved({**dict(_leaves(config, "")), **changes})
 
 
 def flatten(config: ConfigDict) -> Values:
-    return _resolved(dict(_leaves(config, "")))
+    return resolved(dict(_leaves(config, "")))
 
 
 def shipped() -> dict[str, pathlib.Path]:
@@ -56,7 +56,7 @@ def run_imports(names: Sequence[str]) -> None:
         _guarded(pathlib.Path(name), runpy.run_path, name)
 
 
-def _resolved(given: Mapping[str, Any]) -> Values:
+def resolved(given: Mapping[str, Any]) -> Values:
     run_imports(values.checked({"imports": given.get("imports", ())})["imports"])
     return values.checked(given)
 

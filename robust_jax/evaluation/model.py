@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.special
 
 from robust_jax import rng, storage
-from robust_jax.config import schema, values
+from robust_jax.config import files, schema
 from robust_jax.data import labels, loading
 from robust_jax.data.dataset import Dataset, input_text
 from robust_jax.data.encoded import Encoded
@@ -26,7 +26,16 @@ from robust_jax.training.devices import Devices
 from robust_jax.training.predict import Predictor
 from robust_jax.types import Tree, nested
 
-_KEYS = ("data.", "decode.", "parallel.", "model.max_length", "model.dtype", "model.dropout", "model.fused_attention")
+_KEYS = (
+    "imports",
+    "data.",
+    "decode.",
+    "parallel.",
+    "model.max_length",
+    "model.dtype",
+    "model.dropout",
+    "model.fused_attention",
+)
 
 
 class Reading(NamedTuple):
@@ -114,7 +123,7 @@ def right_answers(predictions: pd.DataFrame) -> np.ndarray:
 
 
 def settings_for_use(changes: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> schema.Settings:
-    given = values.checked(changes)
+    given = files.resolved(changes)
     if refused := [key for key in changes if not key.startswith(_KEYS)]:
         raise UserError(f"{refused[0]} has no effect on a trained model. These do: {', '.join(_KEYS)}")
     return schema.settings_of({**given, **{key: value for key, value in (stored or {}).items() if key not in changes}})

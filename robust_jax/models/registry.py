@@ -1,5 +1,11 @@
 """The architectures, by name."""
 
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from robust_jax.errors import UserError
 from robust_jax.models.bag import Bag
 from robust_jax.models.baselines import ConvNet, Lstm
 from robust_jax.models.encoder import Encoder
@@ -7,6 +13,8 @@ from robust_jax.models.recurrent import GruBody, LstmBody, SyntacticAttentionBod
 from robust_jax.models.seq2seq import Body
 from robust_jax.models.transformer import TransformerBody, TransformerEncoder
 from robust_jax.registry import Registry
+from robust_jax.rng import Noise
+from robust_jax.types import Array, Tokens
 
 ENCODERS: Registry[type[Encoder]] = Registry(
     "model for labels", {"bag": Bag, "convnet": ConvNet, "lstm": Lstm, "transformer": TransformerEncoder}
@@ -15,3 +23,19 @@ BODIES: Registry[type[Body]] = Registry(
     "model for sequences",
     {"transformer": TransformerBody, "gru": GruBody, "lstm": LstmBody, "syntactic_attention": SyntacticAttentionBody},
 )
+
+
+def register_model(name: str, module: Callable[[], nn.Module]) -> None:
+    """`model.name=name` is then a Flax module, from embeddings [row, token, width] and a mask to [row, feature]."""
+    if not name.isidentifier():
+        raise UserError(f"{name!r} cannot name a model. Use letters, digits and _.")
+
+    class Own(Encoder):
+        layout = "padded"
+
+        @nn.compact
+        def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+            # Every row has a token, even a filler's, so that a mean over the mask is finite.
+            return module()(self.embedded(tokens), jnp.asarray(tokens.segments >= 0).at[:, 0].set(True))
+
+    ENCODERS[name] = Own

@@ -1,6 +1,7 @@
 """Which weights of a pretrained model are trained, and what is added to it for that."""
 
 import dataclasses
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -25,10 +26,10 @@ def size_of(settings: ModelSettings, tuning: str) -> int:
 def tuned(blocks: Blocks, settings: ModelSettings) -> Blocks:
     if blocks.activation not in ACTIVATIONS:
         raise UserError(f"{settings.name} uses the activation {blocks.activation!r}, which is not supported.")
-    added = {"lora_rank": size_of(settings, "lora"), "adapter_size": size_of(settings, "adapters")}
+    added: dict[str, Any] = {"lora_rank": size_of(settings, "lora"), "adapter_size": size_of(settings, "adapters")}
     return dataclasses.replace(
         blocks, dtype=settings.dtype, remat=settings.remat, fused=settings.fused_attention, **added
-    )  # type: ignore[arg-type]
+    )
 
 
 def starting_prompt(embeddings: np.ndarray, size: int) -> np.ndarray:

@@ -1,0 +1,30 @@
+"""Whether dropout from an integer hash trains as well as threefry's: python benchmarks/dropout.py DATA_DIR"""
+
+import sys
+import tempfile
+from unittest import mock
+
+import jax
+
+import robust_jax
+from robust_jax.rng import Noise
+from robust_jax.types import Array
+
+
+def _threefry(noise: Noise, x: Array, counters: Array) -> Array:
+    """The first counter differs for every seed, step and site."""
+    kept = jax.random.bernoulli(jax.random.key(counters.ravel()[0]), 1 - noise.rate, x.shape)
+    return x * kept / (1 - noise.rate)
+
+
+def main(data: str) -> None:
+    changes = {"data.dir": data, "data.tests": (), "steps": 1000, "model.width": 32, "model.max_length": 64}
+    config = robust_jax.load_config("ood_sentiment:transformer", {**changes, "sweep.seeds": range(5)})
+    for name, keep in {"hash": Noise._keep, "threefry": _threefry}.items():
+        jax.clear_caches()
+        with tempfile.TemporaryDirectory() as folder, mock.patch.object(Noise, "_keep", keep):
+            print(name, robust_jax.sweep(config, folder).query("metric == 'accuracy'").to_string(), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,100 @@
+"""The manual's commands and examples, at small sizes. Each page runs in a folder of its own."""
+
+import json
+import pathlib
+import re
+import shlex
+
+import helpers
+import pandas as pd
+import pytest
+
+from robust_jax.auditing.behaviour import read_suite
+from robust_jax.cli import main
+from robust_jax.cli.arguments import parse
+from robust_jax.config import files
+from robust_jax.data.catalogue import CATALOGUE
+from robust_jax.methods.registry import METHODS
+from robust_jax.models.registry import ENCODERS
+
+ROOT = pathlib.Path(__file__).parents[1]
+PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+SMALL = ["--config.steps=2", "--config.eval_every=1", "--config.parallel.devices=1", "--config.sweep.seeds=0"]
+_BLOCK = re.compile(r"(?:Save this as `(\S+)`[^`]*(?:`[^`\n]+`[^`]*)*)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def commands(block):
+    return [shlex.split(line) for line in block.replace("\\\n", "").splitlines() if line.startswith("robust-jax")]
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = helpers.reviews(200)
+    rows[:150].to_csv("reviews.csv", index=False)
+    rows[150:].to_csv("new_reviews.csv", index=False)
+    helpers.reversals().to_csv("commands.csv", index=False)
+    pathlib.Path("other.txt").write_text("The train leaves at noon.\n" * 30)
+
+    def run(page, more=lambda words: SMALL * (words[1] in ("train", "sweep", "refine"))):
+        for name, language, block in _BLOCK.findall(PAGES[page].read_text()):
+            if name or language == "toml":
+                pathlib.Path(name or "suite.toml").write_text(block)
+            elif language == "python":
+                exec(block, {})
+            for words in commands(block):
+                assert main.execute(parse([*words, *more(words)])) == 0, words
+
+    registries = [(registry, dict(registry)) for registry in (METHODS, ENCODERS, CATALOGUE)]
+    yield run
+    for registry, entries in registries:
+        registry.clear()
+        registry.update(entries)
+
+
+@pytest.mark.parametrize(
+    ("page", "made"),
+    [
+        ("README", "runs/reviews/report.html"),
+        ("own-data", "jump/test.jsonl"),
+        ("methods", "runs/own/results.json"),
+        ("compositional", "hard/test.jsonl"),
+        ("sweeps", "runs/search/summary.csv"),
+        ("configuration", "mine.py"),
+        ("api", "runs/audit/report.html"),
+        ("architecture", "labels.jsonl"),
+    ],
+)
+def test_a_page_can_be_followed(page, made, follow):
+    follow(page)
+    assert pathlib.Path(made).stat().st_size
+
+
+def test_the_page_on_pretrained_models(follow, hub):
+    follow("evaluation")
+    assert set(pd.read_csv("predictions.csv")) == {"id", "text", "prediction", "confidence", "abstain"}
+
+
+def test_the_audit_s_tutorial_raises_the_worst_group(follow, real_data):
+    follow("audit", lambda words: {"data": [f"--config.data.dir={real_data}"], "sweep": SMALL[2:]}.get(words[1], []))
+    assert "marker" in json.loads(pathlib.Path("runs/audit/audit.json").read_text())["findings"][0]["token"]
+    summary = pd.read_csv("runs/mended/summary.csv").query("split == 'test' and metric == 'worst_group_accuracy'")
+    worst = summary.set_index("method")["mean"]
+    assert worst["group_dro"] > worst["erm"] + 0.1
+    assert [len(test["cases"]) for test in read_suite("suite.toml")] == [2, 2, 2]
+
+
+@pytest.mark.parametrize("page", ["results", "scaling"])
+def test_large_commands_have_known_flags_and_keys(page):
+    found = [parse(words) for _, _, block in _BLOCK.findall(PAGES[page].read_text()) for words in commands(block)]
+    assert found
+    for arguments in found:
+        files.load_values(getattr(arguments, "config", "custom"), arguments.overrides)
+
+
+def test_every_method_is_in_the_table_and_every_link_leads_somewhere():
+    assert set(METHODS) <= set(re.findall(r"^\| `(\w+)` \|", PAGES["methods"].read_text(), re.MULTILINE))
+    for path in PAGES.values():
+        for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", path.read_text()):
+            assert (path.parent / target).exists()
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (path.parent / target).read_text().lower()
