@@ -12,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robust_jax import UserError, limits
+from robust_jax.data import layouts
+from robust_jax.data.settings import DataSettings
 
 ROWS = [
     ["NA", "good"],
@@ -46,6 +48,8 @@ FORMS = {
     "aliases.csv": as_csv(header=("sentence", "gold_label")),
     "indexed.csv": TABLE.to_csv(),
     "cases.csv": as_csv([[ROWS[0][0], " GOOD"], *ROWS[1:]]),
+    "typed.csv": as_csv([[ROWS[0][0], "\uff47ood."], *ROWS[1:]]),
+    "array.jsonl": TABLE.to_json(orient="records", indent=1),
     "lines.jsonl": TABLE.to_json(orient="records", lines=True),
     "array.json": TABLE.to_json(orient="records"),
     "columns.parquet": TABLE.to_parquet(),
@@ -91,6 +95,8 @@ def test_whatever_csv_writes_is_read_back(tmp_path_factory, texts, separator):
         ("a.csv", b'text,label\nx,a\n"y', "line 3: a quoted field does not end"),
         ("a.csv", b"review,comment,label\nx,y,a\n", "Set data.columns.text"),
         ("a.csv", b"essay,label\nx,a\n", "Its columns are: essay, label"),
+        ("a.csv", b"text,label\n,a\n,b\n", "every text is empty"),
+        ("a.csv", b"text,score\nx,1.5\ny,2\nTotal,3.5\n", "line 4: this looks like a row of totals"),
         ("a.csv", b"", "is empty"),
         ("a.csv", b"text,label\n", "no rows"),
         ("a.jsonl", b'{"text": "x", "label": "a"}\n{"text": "y', "line 2: not JSON"),
@@ -122,3 +128,22 @@ def test_a_file_that_unpacks_without_end_is_refused(tmp_path, monkeypatch):
     (tmp_path / "bomb.csv.gz").write_bytes(gzip.compress(b"\n" * 2**23))
     with pytest.raises(UserError, match="unpacks to more than"):
         read(tmp_path / "bomb.csv.gz")
+
+
+def test_an_empty_text_stays_and_is_counted(tmp_path):
+    path = helpers.saved(TABLE.assign(text=["", *TABLE["text"][1:]]), tmp_path / "gap.csv")
+    assert read(path)[0] == ["", "good"]
+    assert "1 rows of gap.csv have an empty text, as on line 2." in helpers.dataset(train=path).notes
+
+
+def test_options_go_by_their_names_and_a_label_by_any_case(tmp_path):
+    (tmp_path / "quiz.csv").write_text("option_b,question,option_a,label\nRome,Where?,Oslo,ROME\n")
+    row = layouts.read_file(tmp_path / "quiz.csv", DataSettings()).table.iloc[0]
+    assert (row["options"], row["label"]) == ('["Oslo", "Rome"]', "Rome")
+
+
+def test_one_quoted_column(tmp_path):
+    TABLE[["text"]].to_csv(tmp_path / "new.csv", index=False)
+    assert layouts.read_file(tmp_path / "new.csv", DataSettings(), labelled=False).table["text"].tolist() == [
+        *TABLE["text"]
+    ]

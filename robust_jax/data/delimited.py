@@ -29,7 +29,7 @@ def read_delimited(path: pathlib.Path, settings: DataSettings, score: HeaderScor
         lines = itertools.islice(files.read_lines(path, settings.encoding), skipped, None)
         return to_table(path, _rows(path, lines, skipped, separator, quoted))
 
-    if settings.quoting != "auto" or separator != "\t":
+    if settings.quoting != "auto" or separator != "\t" or files.suffix(path) == ".csv":
         return parse(settings.quoting != "off")
     # Spreadsheets quote the fields of a TSV file, and GLUE's files hold bare, unbalanced quotes.
     try:

@@ -63,7 +63,9 @@ def read_lines(path: pathlib.Path, encoding: str = "utf-8") -> Iterator[str]:
             for number, line in enumerate(iter(lambda: stream.readline(limits.ROW_CHARACTERS + 1), ""), 1):
                 if len(line) > limits.ROW_CHARACTERS:
                     raise UserError(f"{path}, line {number}: over the limit of {limits.ROW_CHARACTERS:,} characters.")
-                if "\0" in line or not (line.isascii() or _is_unicode(line)):
+                if "\0" in line:
+                    raise _wrong_encoding(f"{path}, line {number}, has a NUL character", encoding)
+                if not (line.isascii() or _is_unicode(line)):
                     raise _wrong_encoding(f"{path}, line {number}", encoding)
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError as error:

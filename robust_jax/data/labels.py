@@ -1,6 +1,7 @@
 """Matches labels and group names across rows and files, whatever their case."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -19,8 +20,9 @@ _POLARITIES = {
 
 
 def spelling_key(name: str) -> str:
-    """Equal for `Positive` and `positive`, and for `1.0` and `1`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(name.casefold().split()))
+    """Equal for `Positive.` and `positive`, for `1.0` and `1`, and for Unicode's ways to write one letter."""
+    folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"^(-?\d+)[.,]0+$|(?<=[^\W\d]{2})\.$", r"\1", folded)
 
 
 def usual_spellings(*columns: pd.Series) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import pathlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from robust_jax import limits
 from robust_jax.data import columns, documents, files, line_layouts, questions, tables
+from robust_jax.data.dataset import TEXT_COLUMNS
 from robust_jax.data.settings import DataSettings
 from robust_jax.errors import UserError
 
@@ -36,6 +38,21 @@ def interpret(
             raise UserError(f"{origin}, line {long[0]}: over the limit of {limits.ROW_CHARACTERS:,} characters.")
     task = columns.task_of(cells, settings.columns) if settings.task == "auto" else settings.task
     table = columns.assign_roles(cells, origin, settings.columns, task, training, labelled)
+    rows = _with_answers(task, table, origin, settings, labelled)
+    return rows._replace(notes=(*rows.notes, *_empty_inputs(rows, origin)))
+
+
+def _empty_inputs(rows: Rows, origin: str) -> Iterator[str]:
+    """Published sets have a few, so they stay. A choice may have no passage or no question."""
+    for name in () if rows.task == "choice" else rows.table.filter(TEXT_COLUMNS):
+        empty = rows.table.index[rows.table[name] == ""]
+        if len(empty) == len(rows.table):
+            raise UserError(f"{origin}: every {name} is empty. Check data.columns.{name}.")
+        if len(empty):
+            yield f"{len(empty):,} rows of {pathlib.Path(origin).name} have an empty {name}, as on line {empty[0]}."
+
+
+def _with_answers(task: str, table: pd.DataFrame, origin: str, settings: DataSettings, labelled: bool) -> Rows:
     if "id" not in table and "pairid" in table:
         table = table.assign(id=table["pairid"])
     if task in ("span", "choice"):
@@ -49,6 +66,8 @@ def interpret(
         scores = table["label"].map(dict(zip(distinct, numbers, strict=True))).astype(float)
         if len(bad := table["label"][~np.isfinite(scores)]):
             raise UserError(f"{origin}, line {bad.index[0]}: the score {bad.iloc[0]!r} is not a number. Mend it.")
+        if table["text"].iloc[-1].casefold().strip(":") in ("total", "sum", "grand total"):
+            raise UserError(f"{origin}, line {table.index[-1]}: this looks like a row of totals. Remove or move it.")
         return Rows("regression", table.assign(label=scores))
     if settings.label_names:
         table = table.assign(label=table["label"].replace({str(i): n for i, n in enumerate(settings.label_names)}))

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.data.columns import OPTION_COLUMN, OPTION_LISTS
+from robust_jax.data.labels import spelling_key
 from robust_jax.errors import UserError
 
 _ADDED_SENTENCE = re.compile(r"-high-conf(-turk\d+)?$")  # how adversarial SQuAD names a question's variants
@@ -56,6 +57,7 @@ def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame
 
 def with_options(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame:
     numbered = {match[2]: name for name in table if (match := OPTION_COLUMN.fullmatch(name))}
+    numbered = {key: numbered[key] for key in sorted(numbered, key=lambda key: (len(key), key))}
     listed = next((name for name in OPTION_LISTS if name in table), None)
     if listed:
         options = [_answers(cell, f"{origin}, line {line}")[0] for line, cell in table[listed].items()]
@@ -84,7 +86,12 @@ def _chosen(table: pd.DataFrame, options: list[list[str]], keys: list[str], orig
     if "label" not in table:
         raise UserError(f"{origin} has no label column. Set data.columns.label.")
     rows = list(zip(table["label"], options, strict=True))
-    readings = [[label if label in row else None for label, row in rows]]
+    readings = [
+        [
+            label if label in row else {spelling_key(one): one for one in row}.get(spelling_key(label))
+            for label, row in rows
+        ]
+    ]
     for names in (keys, string.ascii_lowercase):
         readings.append([dict(zip(names, row, strict=False)).get(label.casefold()) for label, row in rows])
     whole = {tuple(reading) for reading in readings if None not in reading}

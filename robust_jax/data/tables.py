@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import pathlib
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -25,7 +26,8 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 def read_table(path: pathlib.Path, settings: DataSettings, score: delimited.HeaderScore) -> pd.DataFrame:
     kind = files.suffix(path)
     if kind in JSON_SUFFIXES:
-        records = (read_document if kind == ".json" else _read_json_lines)(path, settings.encoding)
+        whole = kind == ".json" or _starts_an_array(path, settings.encoding)
+        records = (read_document if whole else _read_json_lines)(path, settings.encoding)
         return from_records(str(path), documents.flattened(str(path), records))
     if kind in (".parquet", ".pq"):
         return _read_parquet(path)
@@ -59,6 +61,11 @@ def from_records(origin: str, records: Iterable[tuple[int, Any]]) -> pd.DataFram
         return pd.DataFrame(list(rows.values()), index=list(rows), dtype="str").fillna("")
     except UnicodeError as error:
         raise UserError(f"{origin} holds half of a surrogate pair, which is not text ({error}).") from error
+
+
+def _starts_an_array(path: pathlib.Path, encoding: str) -> bool:
+    first = next(filter(None, map(str.strip, files.read_lines(path, encoding))), "")
+    return bool(re.match(r"\[\s*(\{|$)", first))
 
 
 def _read_json_lines(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]]:

@@ -13,7 +13,7 @@ from robust_jax import storage
 
 Arrays = dict[str, np.ndarray]
 
-_LAYOUT = 1  # raise it when what is stored changes
+_LAYOUT = 2  # raise it when what is stored changes
 _FEWEST_CHARACTERS = 200_000  # less is as quick to tokenize again
 _ROWS_PER_PIECE = 100_000
 

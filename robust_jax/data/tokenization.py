@@ -30,7 +30,7 @@ def train_word_tokenizer(table: pd.DataFrame, size: int, min_count: int, special
 
 def _train(table: pd.DataFrame, size: int, min_count: int, special_tokens: bool) -> tokenizers.Tokenizer:
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="[UNK]"))
-    tokenizer.normalizer = normalizers.BertNormalizer(strip_accents=False)
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)])
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     trainer = trainers.WordLevelTrainer(
         vocab_size=size, min_frequency=min_count, special_tokens=_SPECIAL, show_progress=False
