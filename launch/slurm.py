@@ -9,7 +9,7 @@ from robust_jax.launch.job import PROGRAM, Job
 
 from robust_jax.errors import STOPPED, UserError
 
-_WARNING_SECONDS = 120  # before the time limit, to save a checkpoint in
+_WARNING_SECONDS = 120  # before the time limit, to save a checkpoint in; and for tasks to follow one that ended
 
 # A step that stopped before the time limit goes back into the queue. `scancel` ends this script too.
 _SCRIPT = f"""#!/bin/bash
@@ -74,7 +74,7 @@ class Slurm:
         output = f"{str(logs).replace('%', '%%')}/{name}-{'%A_%a' if name == 'work' else '%j'}.log"
         given = [f"--{key}={value}" for key in ("partition", "account", "time") if (value := getattr(self, key))]
         words = ["sbatch", "--parsable", f"--job-name=robust-jax-{name}", f"--output={output}", *given, *options]
-        script = _SCRIPT.format(f"srun --kill-on-bad-exit=1 {command}")
+        script = _SCRIPT.format(f"srun --wait={_WARNING_SECONDS} {command}")
         status, answer = job.call([*words, *self.sbatch, *["--wait"] * wait], script)
         number = answer.partition(";")[0]
         if not job.dry_run:

@@ -8,6 +8,7 @@ import secrets
 import shlex
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 
 from robust_jax.launch import bundle
@@ -17,6 +18,7 @@ from robust_jax.errors import STOPPED, UserError
 
 _PENDING = ("STATE_UNSPECIFIED", "CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES", "PROVISIONING")
 _TRIES = 5  # of a call that may fail for the network's sake
+_DELETION_TRIES = 20  # one that is being provisioned or suspended may have to finish that first
 
 _log = logging.getLogger(__name__)
 
@@ -95,13 +97,10 @@ class _Machine:
         """The command's exit status, or STOPPED if the machine was lost."""
         if not (self._create() and self._await_start()):
             return STOPPED
-        steps = (
-            ("tpu-vm", "scp", str(archive), f"{self.name}:{archive.name}", "--worker=all"),
-            self._ssh(f"mkdir -p job && tar -xf {archive.name} -C job && bash job/{bundle.OWN}/tpu_install.sh"),
-        )
-        for step in steps:
-            if not self._persist(lambda step=step: self._gcloud(*step, capture=False)[0] == 0, "install robust_jax"):  # type: ignore[misc]
-                return STOPPED
+        install = self._ssh(f"mkdir -p job && tar -xf {archive.name} -C job && bash job/{bundle.OWN}/tpu_install.sh")
+        steps = ("tpu-vm", "scp", str(archive), f"{self.name}:{archive.name}", "--worker=all"), install
+        if not self._persist(lambda: not any(self._gcloud(*step, capture=False)[0] for step in steps), "install"):
+            return STOPPED
         found: list[str] = []
 
         def follow() -> bool:
@@ -118,15 +117,14 @@ class _Machine:
 
     def delete(self) -> None:
         with self._changing:
+            existed, self._exists = self._exists, False
             words = ("queued-resources", "delete", self.name, "--force")
-            for _ in range(_TRIES if self._exists else 0):
+            for _ in range(_DELETION_TRIES * existed):
                 if self._gcloud(*words)[0] == 0:
-                    break
-                threading.Event().wait(self._settings.poll_seconds)  # one that is being provisioned cannot be deleted
-            else:
-                if self._exists:
-                    _log.error("%s may still be charged for. Run: %s", self.name, shlex.join(self._words(*words)))
-            self._exists = False
+                    return
+                time.sleep(self._settings.poll_seconds)
+            if existed:
+                _log.error("%s may still be charged for. Run: %s", self.name, shlex.join(self._words(*words)))
 
     def _create(self) -> bool:
         settings = self._settings

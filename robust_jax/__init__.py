@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from robust_jax.algorithms.standalone import Loss
     from robust_jax.api import audit, evaluate, predict, sweep, train
     from robust_jax.config.files import default_config, load_config
-    from robust_jax.data.catalogue import register_dataset
+    from robust_jax.data.registering import register_dataset
     from robust_jax.errors import DivergedError, UserError
     from robust_jax.methods.registry import register_method
     from robust_jax.models.registry import register_model
@@ -45,7 +45,7 @@ _HOMES = {
     "algorithms.standalone": ("Loss",),
     "api": ("audit", "evaluate", "predict", "sweep", "train"),
     "config.files": ("default_config", "load_config"),
-    "data.catalogue": ("register_dataset",),
+    "data.registering": ("register_dataset",),
     "errors": ("DivergedError", "UserError"),
     "methods.registry": ("register_method",),
     "models.registry": ("register_model",),

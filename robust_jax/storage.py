@@ -63,6 +63,13 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: Path) -> None:
+    """What killed commands were writing. Call it while holding the folder."""
+    if isinstance(folder, pathlib.Path):
+        for path in list(folder.rglob(".*.partial")):
+            path.unlink(missing_ok=True)
+
+
 class _Uploaded(io.BytesIO):
     def __init__(self, path: Path) -> None:
         super().__init__()

@@ -81,7 +81,7 @@ set -eu
 launch() { "$PYTHON" -m robust_jax launch slurm --config=custom --wait "$@"; }
 launch sweep "--workdir=$FOLDER/sweep" "$@" --config.sweep.seeds=0,1 &
 until ls "$FOLDER"/sweep/erm-seed1-*/checkpoints/300 >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done
-scontrol requeue 1_1
+scancel --signal=TERM 1_1  # as the warning before the time limit does
 until scontrol show job 1_1 | grep -q JobState=PENDING; do sleep 0.2; done
 test ! -e "$FOLDER"/sweep/erm-seed1-*/results.json
 sleep 2

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 import robust_jax
 from robust_jax import storage
 from robust_jax.config import values
-from robust_jax.sweeps import search
+from robust_jax.sweeps import outcomes, search
+from robust_jax.sweeps.manifest import Trial
+from robust_jax.sweeps.selection import Rule
 
 RULES = ("worst_group", "last", "validation", "leave_one_domain_out", "oracle")
 
@@ -113,3 +115,16 @@ def test_methods_get_one_budget_and_a_larger_one_extends_it(kind, trials):
     for method, settings in found(trials).items():
         assert len({str(setting) for setting in settings}) == trials
         assert found(trials + 2)[method][:trials] == settings
+
+
+def test_a_method_that_trains_on_validation_rows_is_not_ranked_by_them(tmp_path):
+    runs = []
+    for candidate, (seen, held_out) in enumerate([(0.99, 0.6), (0.8, 0.7)]):
+        results = {
+            "select": "last",
+            "splits": {"validation": {"accuracy": seen}},
+            "stages": {"dfr": {"held_out_score": held_out}},
+        }
+        storage.write_record(tmp_path / f"{candidate}/results.json", results)
+        runs.append(outcomes.Run(Trial("", "dfr", candidate, {}, 0, ""), tmp_path / str(candidate)))
+    assert outcomes.choose(Rule("last", "validation/accuracy"), runs) == (runs[1:], 2)

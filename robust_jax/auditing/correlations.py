@@ -109,7 +109,8 @@ def _measure_finding(
     place, side = np.unravel_index(ngrams.z_scores(counts.to_numpy(), prior).argmax(), counts.shape)
     value, label, total = counts.index[place], counts.columns[side], counts.iloc[place].sum()
     share = counts.iloc[place, side] / total
-    detail = f"Where it is “{value}”, {share:.0%} of {total:,} rows are {label}, against {prior[side]:.0%} of all."
+    where = {"True": "that holds", "False": "that does not hold"}.get(value, f"it is “{value}”")
+    detail = f"Where {where}, {share:.0%} of {total:,} rows are {label}, against {prior[side]:.0%} of all."
     leaning = values.map((counts / counts.sum()).idxmax(axis=1)).fillna(label)
     agrees = (leaning == subject.table["label"]).to_numpy()
     examples = subject.examples(((values == value) & (subject.table["label"] == label)).to_numpy())

@@ -47,10 +47,8 @@ def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | t
         return 0
     for retry in (True, False) if config["sweep.winner_seeds"] else (True,):  # winners are known the second time
         if (left := running.plan_sweep(config, folder, retry)) and not place.sweep(job, left):
-            print(
-                "Once they have ended, launch again for sweep.winner_seeds.\n" * bool(config["sweep.winner_seeds"]),
-                end="",
-            )
+            if config["sweep.winner_seeds"]:
+                print("Once they have ended, launch again for sweep.winner_seeds.")
             return 0
     runs.report(arguments)
     return int({*manifest.states(folder).values()} != {"done"})

@@ -1,18 +1,9 @@
 """The data sets that have a name. A data set is an entry here, and needs code only if it is generated or assembled."""
 
 import dataclasses
-import pathlib
-from collections.abc import Callable, Mapping
-from typing import Any
 
-import pandas as pd
-
-from robust_jax.data import assembled, cfq, downloads, layouts, phrases, scan, shortcut
+from robust_jax.data import assembled, cfq, downloads, phrases, scan, shortcut
 from robust_jax.data.entries import Entry, File
-from robust_jax.data.files import content_hash
-from robust_jax.data.in_memory import as_source
-from robust_jax.data.sources import Source
-from robust_jax.errors import UserError
 from robust_jax.registry import Registry
 
 _SENTIMENT, _NLI = ("negative", "positive"), ("entailment", "neutral", "contradiction")
@@ -262,18 +253,3 @@ CATALOGUE: Registry[Entry] = Registry(
         ),
     },
 )
-
-
-def register_dataset(
-    name: str, splits: Callable[[], Mapping[str, Any]], task: str = "classification", groups: str = ""
-) -> None:
-    """Makes `data.name=name` read what `splits` returns: for `train`, `test` and others, a file or rows in memory."""
-    if not name.isidentifier():
-        raise UserError(f"{name!r} cannot name a data set. Use letters, digits and _.")
-
-    def build(source: Source, _: str) -> dict[str, pd.DataFrame]:
-        paths = {split: pathlib.Path(as_source(rows, split)).expanduser() for split, rows in splits().items()}
-        source.hashes |= {split: content_hash(path) for split, path in paths.items()}
-        return {split: layouts.read_file(path, source.settings).table for split, path in paths.items()}
-
-    CATALOGUE[name] = Entry(splits.__doc__ or "Your own.", task, build=build, groups=groups)

@@ -100,6 +100,7 @@ def _claimed(folder: Path, values: schema.Values, prepared: Prepared, wait: bool
     def claim() -> None:
         held.enter_context(locks.claim(folder, record.NAME, wait, _BEFORE_THE_RECORD))
         record.write_or_check(folder, values, prepared.dataset, prepared.task.fingerprint)
+        storage.remove_partial_files(folder)
         for name in (FAILURE, FAILURE_LOG):
             (folder / name).unlink(missing_ok=True)
 

@@ -59,12 +59,12 @@ class Dfr(Stage):
             right = np.where(halves, *((x @ head).argmax(axis=1) for head in reversed(heads))) == y
             return float(pd.Series(right).groupby(groups).mean().min())
 
-        halves = (
-            np.arange(len(y)) * min(_BLOCKS, len(y)) // len(y) % 2
-        )  # neighbouring rows are often variants of one text
-        strength = max(_STRENGTHS, key=worst_group) if halves.any() else 1.0
+        # In blocks, since neighbouring rows are often variants of one text.
+        halves = np.arange(len(y)) * min(_BLOCKS, len(y)) // len(y) % 2
+        scores = {strength: worst_group(strength) for strength in _STRENGTHS} if halves.any() else {1.0: 0.0}
+        strength = max(scores, key=scores.__getitem__)
         head = np.mean([fitted(np.arange(len(y)), strength) for _ in range(self.fits)], axis=0)
-        lab.report(inverse_l1_strength=strength, validation_rows=len(y))
+        lab.report(inverse_l1_strength=strength, validation_rows=len(y), held_out_score=scores[strength])
         kernel = head[:-1] / scale[:, None]
         return {
             **params,

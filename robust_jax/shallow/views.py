@@ -87,7 +87,12 @@ def _overlap(table: pd.DataFrame, _: str) -> pd.DataFrame:
         return pd.DataFrame({f"options in {name}": overlap(table["options"], table[name]) for name in _FIELDS[:2]})
     spaced = [table[name].map(lambda text: f" {' '.join(ngrams.words(text))} ") for name in _FIELDS[:2]]
     inside = [second in first for first, second in zip(*spaced, strict=True)]
-    return pd.DataFrame({"text_pair in text": overlap(table["text_pair"], table["text"]), "subsequence": inside})
+    return pd.DataFrame(
+        {
+            "the share of text_pair's words in text": overlap(table["text_pair"], table["text"]),
+            "text_pair is a part of text": inside,
+        }
+    )
 
 
 def _column(table: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -36,6 +36,15 @@ class Run:
         best = max(rows, key=lambda row: row.get(rule.checkpoint, 0))
         return {key: value for key, value in best.items() if "/" in key}
 
+    def merit(self, rule: Rule) -> float:
+        """A stage that trains on validation rows gives its own score, or the most overfitted setting would win."""
+        own = [
+            stage["held_out_score"] for stage in self.results.get("stages", {}).values() if "held_out_score" in stage
+        ]
+        if own and "validation/" in rule.score:
+            return float(own[0])
+        return self.scores(rule)[rule.score] if rule.score else 0.0
+
 
 def finished_by_method(benchmark: Benchmark, folder: Path) -> dict[str, list[Run]]:
     found = collections.defaultdict(list)
@@ -55,7 +64,7 @@ def choose(rule: Rule, runs: list[Run]) -> tuple[list[Run], int]:
     for one in (one for one in runs if not one.trial.after_selection):
         seeds[one.trial.candidate] += not one.trial.holdout
         if bool(one.trial.holdout) == (rule.name == "leave_one_domain_out"):
-            judged[one.trial.candidate].append(one.scores(rule)[rule.score] if rule.score else 0.0)
+            judged[one.trial.candidate].append(one.merit(rule))
     ranked = [candidate for candidate in +seeds if candidate in judged]
     best = max(ranked, key=lambda c: (seeds[c], len(judged[c]), statistics.fmean(judged[c])), default=None)
     return [one for one in runs if one.trial.candidate == best and not one.trial.holdout], len(ranked)
