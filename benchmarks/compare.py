@@ -24,7 +24,7 @@ _DATA = flags.DEFINE_string(
 )
 _ONLY = flags.DEFINE_list("only", [], "Workloads to run. Unset, all that suit the hardware.")
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "Timings of each side.")
-_STRONGER = flags.DEFINE_list("stronger", ["grouped", "compiled"], "Further baselines.")
+_STRONGER = flags.DEFINE_list("stronger", ["grouped"], "Further baselines: grouped, and compiled, which takes minutes.")
 _RATES, _SEEDS, _SWEEP_STEPS = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2), (0, 1, 2), 1000
 _SAME_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1), "MALLOC_ARENA_MAX": "1"}
 
@@ -45,10 +45,9 @@ def sweep(folder: pathlib.Path) -> dict[str, Any]:
     cold = {"ROBUST_JAX_CACHE": str(folder / "cache"), "JAX_COMPILATION_CACHE_DIR": str(folder / "cache/compiled")}
     ours = _run("-m", "robust_jax", "sweep", "--config=custom", f"--workdir={folder}/sweep", *keys, space, **cold)
     script = pathlib.Path(__file__).with_name("baseline_trial.py")
-    theirs = sum(
-        _run(script, changes["data.train"], folder / "trial", rate, seed, _SWEEP_STEPS, **_SAME_ALLOCATOR)
+    theirs = len(_SEEDS) * sum(  # every seed is the same work, so one is timed
+        _run(script, changes["data.train"], folder / "trial", rate, 0, _SWEEP_STEPS, **_SAME_ALLOCATOR)
         for rate in _RATES
-        for seed in _SEEDS
     )
     one_step = _run(
         "-m", "robust_jax", "train", "--config=custom", f"--workdir={folder}/run", *keys, "--config.steps=1", **cold
@@ -77,7 +76,7 @@ def main(_: list[str]) -> None:
         "scan_transformer": lambda _: timing.training(workloads.scan(128, 6), rounds, stronger),
         "minilm_mnli": lambda _: timing.training(workloads.minilm(data), rounds, stronger),
         "decode_cogs": lambda _: timing.decoding(workloads.decoding(data), rounds),
-        "cost_over_erm": lambda _: timing.cost_over_erm(workloads.scan(96, 6), rounds),
+        "cost_over_erm": lambda _: timing.cost_over_erm(workloads.scan(96, 6, layers=1), rounds),
         "small_cost_over_erm": lambda folder: timing.cost_over_erm(workloads.small(folder, "erm"), rounds),
         "sweep": sweep,
     }

@@ -48,15 +48,14 @@ def small(folder: pathlib.Path, method: str) -> Workload:
     return Workload(changes, 400)
 
 
-def scan(batch_size: int, steps: int) -> Workload:
-    return Workload(
-        {**_TRANSFORMER, "data.name": "scan:addprim_turn_left", "batch_size": batch_size, "parallel.shapes": 2}, steps
-    )
+def scan(batch_size: int, steps: int, layers: int = 3) -> Workload:
+    changes = {"data.name": "scan:addprim_turn_left", "batch_size": batch_size, "model.layers": layers}
+    return Workload({**_TRANSFORMER, **changes, "parallel.shapes": 2}, steps)
 
 
 def minilm(data: str) -> Workload:
     changes = {"data.name": "mnli", "data.dir": data, "model.name": MINILM, "model.max_length": 128, "batch_size": 32}
-    return Workload({**changes, "optimizer.learning_rate": 2e-5, "parallel.shapes": 3}, 6)
+    return Workload({**changes, "optimizer.learning_rate": 2e-5, "parallel.shapes": 3}, 4)
 
 
 def bert_base(folder: pathlib.Path, layers: int = 12) -> Workload:

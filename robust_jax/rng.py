@@ -92,4 +92,4 @@ class Noise(struct.PyTreeNode):
 
     def _keep(self, x: Array, counters: Array) -> Array:
         threshold = (self.rate * 2.0**24).astype(jnp.uint32)
-        return jnp.where(mix(counters) >> 8 >= threshold, x * (1 / (1 - self.rate)).astype(x.dtype), 0)
+        return x * jnp.where(mix(counters) >> 8 >= threshold, 1 / (1 - self.rate), 0).astype(x.dtype)

@@ -8,6 +8,7 @@ import pytest
 
 import robust_jax
 from robust_jax.data.packing import Packer, Shape
+from robust_jax.models import decoding
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.seq2seq import END, START
 from robust_jax.models.settings import DecodeSettings, ModelSettings
@@ -55,7 +56,8 @@ def total(log_probabilities, tokens):
     ],
     ids=lambda model: "-".join(map(str, model.values())),
 )
-def test_cached_decoding_equals_uncached(model):
+def test_cached_decoding_equals_uncached(model, monkeypatch):
+    monkeypatch.setattr(decoding, "_SHORTEST_CACHE", 2)
     task, params, batch = untrained(helpers.reversals(12), **model)
     found = jax.device_get(jax.jit(Decoder(task.network, LENGTH))(params, batch))
     log_probabilities = uncached(task.network, params, batch, found["tokens"])
@@ -65,7 +67,8 @@ def test_cached_decoding_equals_uncached(model):
     np.testing.assert_allclose(found["log_probability"], scores, atol=1e-4)
 
 
-def test_a_wide_beam_finds_the_likeliest_output():
+def test_a_wide_beam_finds_the_likeliest_output(monkeypatch):
+    monkeypatch.setattr(decoding, "_SHORTEST_CACHE", 2)
     table = pd.DataFrame({"source": ["a b", "b", "b a a"], "target": ["A B", "B", "A"]})
     task, params, batch = untrained(table, name="transformer")
     every = np.array(list(itertools.product(range(5), repeat=3)))

@@ -7,8 +7,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from robust_jax.models.attention import KeyValues
 from robust_jax.models.seq2seq import END, START
 from robust_jax.types import MASKED, Array, Batch, Tree
+
+_SHORTEST_CACHE = 32  # tokens
 
 
 class _Search(NamedTuple):
@@ -35,18 +38,33 @@ class Decoder:
             return self.network.apply({"params": params}, *arguments, method=method)
 
         beam = self.beam
-        constants, cache = run("start", batch.streams["source"], self.length)
+        shortest = min(_SHORTEST_CACHE, self.length) if jax.default_backend() == "cpu" else self.length
+        constants, cache = run("start", batch.streams["source"], shortest)
         if beam > 1:
             constants, cache = jax.tree.map(lambda x: jnp.repeat(x, beam, 0) if jnp.ndim(x) else x, (constants, cache))
+        constants = jax.lax.optimization_barrier(constants)  # or XLA transposes the source's keys at every step
         ended = jnp.repeat(batch.columns["slot"] < 0, beam)
 
-        def unfinished(search: _Search) -> Array:
+        def settled(search: _Search) -> Array:
             # Scores only fall, so an example is settled once its best hypothesis has ended.
-            return (search.position < self.length) & ~search.ended[::beam].all()
+            return search.ended[::beam].all()
+
+        def best(search: _Search) -> dict[str, Array]:
+            return {"tokens": search.tokens[::beam], "log_probability": search.scores[::beam]}
 
         def advance(search: _Search) -> _Search:
             logits, cache = run("step", search.previous, search.position, constants, search.cache)
             return self._extend(search._replace(cache=cache), jax.nn.log_softmax(logits))
+
+        def finish(search: _Search, room: int) -> dict[str, Array]:
+            """Each step reads the whole cache, so it starts short and doubles when it is full."""
+            search = jax.lax.while_loop(lambda now: (now.position < room) & ~settled(now), advance, search)
+            if room == self.length:
+                return best(search)
+            more = self.length if 3 * room >= self.length else 2 * room
+            return jax.lax.cond(
+                settled(search), best, lambda now: finish(now._replace(cache=_grown(now.cache, more)), more), search
+            )
 
         first = _Search(
             position=jnp.int32(0),
@@ -56,8 +74,8 @@ class Decoder:
             ended=ended,
             cache=cache,
         )
-        final = jax.lax.while_loop(unfinished, advance, first)
-        return {"tokens": final.tokens[::beam], "log_probability": final.scores[::beam]}
+        grows = any(map(_is_attention, jax.tree.leaves(cache, _is_attention)))
+        return finish(first, shortest if grows else self.length)
 
     def _extend(self, search: _Search, log_probabilities: Array) -> _Search:
         classes = log_probabilities.shape[-1]
@@ -75,3 +93,16 @@ class Decoder:
         chosen = chosen.astype(jnp.int32)
         tokens = search.tokens.at[:, search.position].set(chosen)
         return _Search(search.position + 1, tokens, chosen, scores, chosen == self.end_token, search.cache)
+
+
+def _is_attention(part: Tree) -> bool:
+    return isinstance(part, KeyValues)
+
+
+def _grown(cache: Tree, length: int) -> Tree:
+    def grow(part: Tree) -> Tree:
+        if not _is_attention(part):
+            return part
+        return KeyValues(*(jnp.pad(x, ((0, 0), (0, 0), (0, length - x.shape[2]), (0, 0))) for x in part))
+
+    return jax.tree.map(grow, cache, is_leaf=_is_attention)

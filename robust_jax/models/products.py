@@ -6,6 +6,7 @@ Left to itself, the backward pass reads one side transposed, which is two to fiv
 from typing import Any
 
 import jax
+from jax.lax import optimization_barrier as barrier
 
 from robust_jax.types import Array
 
@@ -30,8 +31,10 @@ def _backward(inputs: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
     # XLA folds a plain transpose back into the product. It cannot know that this zero is one, so it copies.
     of_a = slope @ (b.mT + 0 * b[(0,) * b.ndim])
     if a.ndim > 2 and a.size < slope.size:  # attention's scores, whose keys came transposed
-        return of_a, (jax.lax.optimization_barrier(slope.mT) @ a).mT
-    return of_a, jax.lax.optimization_barrier(a.mT) @ slope
+        return of_a, (barrier(slope.mT) @ a).mT
+    if a.ndim == 2 and slope.size + b.size < a.size:  # a narrowing layer, whose other side is less to copy
+        return of_a, barrier(barrier(slope.mT) @ a).mT
+    return of_a, barrier(a.mT) @ slope
 
 
 _matmul.defvjp(lambda a, b: (a @ b, (a, b)), _backward)

@@ -14,7 +14,7 @@ from robust_jax.training.devices import Devices
 from robust_jax.types import Array, Batch, Tree
 
 _TOKENS_PER_BLOCK = {"flat": 16_384, "packed": 2048, "padded": 4096}
-_MOST_DECODED = 128  # a block decodes until its slowest row ends
+_MOST_DECODED = 64  # a block decodes until its slowest row ends
 _BLOCKS_IN_FLIGHT = 8
 
 
