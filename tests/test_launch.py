@@ -54,9 +54,15 @@ def test_a_failed_or_busy_trial_stops_no_other(tmp_path, monkeypatch):
     assert list(manifest.states(folder).values()) == ["done", "waiting", "done"]
 
 
-def test_extra_seeds_go_to_the_winner_alone(tmp_path):
+@pytest.mark.parametrize("nested", [False, True])
+def test_extra_seeds_go_to_the_winner_alone(nested, tmp_path):
     changes = {**helpers.TINY, **helpers.for_method("erm", tmp_path), "steps": 30, "sweep.seeds": 0}
     changes |= {"sweep.space.optimizer.learning_rate": "1e-9,0.05", "sweep.winner_seeds": "5,6"}
+    if nested:
+        (tmp_path / "inner.py").write_text(
+            f"import robust_jax\nget_config = lambda: robust_jax.default_config({changes})"
+        )
+        changes = {"sweep.configs": str(tmp_path / "inner.py")}
     for _ in range(2):
         assert set(robust_jax.sweep(robust_jax.default_config(changes), tmp_path / "sweep")["seeds"]) == {3}
     trials = [(trial.seed, *trial.setting.values()) for trial in manifest.read(tmp_path / "sweep")[0].trials]

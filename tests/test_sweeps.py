@@ -1,8 +1,10 @@
+import concurrent.futures
 import html
 import operator
 import re
 import shlex
 import statistics
+import time
 
 import helpers
 import pandas as pd
@@ -11,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robust_jax
-from robust_jax import storage
+from robust_jax import locks, storage
 from robust_jax.config import values
-from robust_jax.sweeps import outcomes, search
+from robust_jax.sweeps import manifest, outcomes, running, search
 from robust_jax.sweeps.manifest import Trial
 from robust_jax.sweeps.selection import Rule
 
@@ -104,6 +106,21 @@ def test_a_sweep_grows_but_never_changes(tmp_path):
     assert first.stat().st_mtime_ns == written
     with pytest.raises(robust_jax.UserError, match="steps was '3', is '4'"):
         sweep({**changes, "steps": 4}, tmp_path / "sweep")
+
+
+def test_a_sweep_goes_past_another_worker_s_trial_and_comes_back_to_it(tmp_path):
+    changes = {"data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv"), "sweep.seeds": "0,1"}
+    running.plan_sweep(values.checked({**helpers.TINY, **changes}), tmp_path / "sweep")
+    first, second = (tmp_path / "sweep" / name for name in manifest.states(tmp_path / "sweep"))
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        with locks.hold(first):
+            made = pool.submit(sweep, changes, tmp_path / "sweep")
+            deadline = time.monotonic() + 200
+            while not (second / "results.json").exists():
+                assert time.monotonic() < deadline and not made.done()
+                time.sleep(0.05)
+            assert not (first / "results.json").exists()
+        assert set(made.result()["seeds"]) == {2}
 
 
 @given(st.sampled_from(["grid", "random"]), st.integers(3, 12))

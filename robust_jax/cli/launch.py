@@ -12,9 +12,9 @@ from robust_jax.experiment import run
 from robust_jax.experiment.setup import Workshop
 from robust_jax.launch import local, slurm, tpu
 from robust_jax.launch.job import Job
-from robust_jax.sweeps import manifest, running
+from robust_jax.sweeps import manifest, planning, running
 
-_FILE_KEYS = ("data.dir", "data.train", "data.validation", "data.test", "model.name")
+_FILE_KEYS = ("data.dir", "data.train", "data.validation", "data.test", "model.name", "augment.word_list")
 
 
 def on_local(arguments: argparse.Namespace) -> int:
@@ -45,9 +45,10 @@ def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | t
     if job.dry_run:
         place.sweep(job, len(manifest.trials_of(running.checked_plan(config, None, Workshop()))))
         return 0
-    for retry in (True, False) if config["sweep.winner_seeds"] else (True,):  # winners are known the second time
+    twice = planning.has_winner_seeds(config)
+    for retry in (True, False) if twice else (True,):  # winners are known the second time
         if (left := running.plan_sweep(config, folder, retry)) and not place.sweep(job, left):
-            if config["sweep.winner_seeds"]:
+            if twice:
                 print("Once they have ended, launch again for sweep.winner_seeds.")
             return 0
     runs.report(arguments)
@@ -55,12 +56,8 @@ def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | t
 
 
 def _own_files(name: str, config: schema.Values) -> list[pathlib.Path]:
-    tests = (loading.named(test)[1] for test in config["data.tests"])
-    names = [
-        name.partition(":")[0],
-        *config["imports"],
-        *tests,
-        config["augment.word_list"],
-        *map(config.get, _FILE_KEYS),
-    ]
+    names = []
+    for source, values in {name: config, **planning.configs_of(config)}.items():
+        tests = (loading.named(test)[1] for test in values["data.tests"])
+        names += [source.partition(":")[0], *values["imports"], *tests, *(values[key] for key in _FILE_KEYS)]
     return [path for name in dict.fromkeys(names) if name and (path := pathlib.Path(name).expanduser()).exists()]

@@ -24,9 +24,17 @@ def plan(values: Values, workshop: Workshop, while_planning: Values) -> list[Ben
             raise UserError(f"{key} is empty.")
     if values["seed"] != schema.Settings.seed:
         raise UserError("A sweep sets `seed` for each run. Use sweep.seeds.")
+    return [_plan_benchmark(name, config, workshop, while_planning) for name, config in configs_of(values).items()]
+
+
+def configs_of(values: Values) -> dict[str, Values]:
+    """Each benchmark's config, by name: those of `sweep.configs` under this one's changes, or else this one."""
     on_top = {key: value for key, value in schema.changes(values).items() if key != "sweep.configs"}
-    configs = {name: files.load_values(name, on_top) for name in values["sweep.configs"]} or {"": values}
-    return [_plan_benchmark(name, config, workshop, while_planning) for name, config in configs.items()]
+    return {name: files.load_values(name, on_top) for name in values["sweep.configs"]} or {"": values}
+
+
+def has_winner_seeds(values: Values) -> bool:
+    return any(config["sweep.winner_seeds"] for config in configs_of(values).values())
 
 
 def with_winner_seeds(benchmark: Benchmark, earlier: list[Benchmark], seeds: Sequence[int], folder: Path) -> Benchmark:

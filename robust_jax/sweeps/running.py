@@ -1,6 +1,7 @@
 """Makes a sweep's runs. One process makes many, so that they share data and compiled programs."""
 
 import collections
+import itertools
 import logging
 from collections.abc import Sequence
 
@@ -22,7 +23,7 @@ def run_sweep(config: schema.Values, folder: Path) -> None:
     workshop = Workshop()
     benchmarks = checked_plan(config, folder, workshop)
     with locks.claim(folder, manifest.NAME):
-        for retry in (True, False) if config["sweep.winner_seeds"] else (True,):  # winners are known the second time
+        for retry in (True, False) if planning.has_winner_seeds(config) else (True,):  # the second knows the winners
             _run_trials(folder, _write_plan(config, folder, benchmarks, workshop, retry), workshop, wait=True)
 
 
@@ -66,7 +67,10 @@ def _write_plan(
 ) -> list[str]:
     earlier = manifest.read(folder) if (folder / manifest.NAME).exists() else []
     _check_extends(folder, earlier, benchmarks, workshop)
-    benchmarks = [planning.with_winner_seeds(one, earlier, config["sweep.winner_seeds"], folder) for one in benchmarks]
+    benchmarks = [
+        planning.with_winner_seeds(one, earlier, own["sweep.winner_seeds"], folder)
+        for one, own in zip(benchmarks, planning.configs_of(config).values(), strict=True)
+    ]
     manifest.write(folder, benchmarks)
     by_state = collections.defaultdict(set)
     for name in (names := manifest.trials_of(benchmarks)):
@@ -79,12 +83,14 @@ def _write_plan(
 def _run_trials(folder: Path, names: Sequence[str], workshop: Workshop, wait: bool) -> None:
     trials = manifest.trials_of(manifest.read(folder))
     numbers = {name: number for number, name in enumerate(trials, 1)}
-    for name in names:
+    # Trials that others are making come last, or this process would trail another worker and do nothing.
+    for waiting, name in itertools.product((False, True) if wait else (False,), names):
         if any((folder / name / file).exists() for file in (run.RESULTS, run.FAILURE)):
             continue
         (benchmark, trial), title = trials[name], f"[{numbers[name]}/{len(trials)}] {name}"
         try:
-            run.run(values.checked(benchmark.changes(trial)), folder / name, workshop, title, folder / run.STAGES, wait)
+            config = values.checked(benchmark.changes(trial))
+            run.run(config, folder / name, workshop, title, folder / run.STAGES, waiting)
             _log.info("%s is done.", title)
         except BusyError:
             continue
