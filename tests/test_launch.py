@@ -104,6 +104,7 @@ def test_a_requeued_array_and_a_two_task_job_on_slurm(tmp_path):
     changes = {**helpers.TINY, **helpers.for_method("erm", tmp_path), "steps": 9000, "checkpoint_every": 300}
     folder = tmp_path / AWKWARD
     environment = {**os.environ, "PYTHON": sys.executable, "FOLDER": str(folder), "JAX_NUM_CPU_DEVICES": "1"}
+    del environment["OMP_NUM_THREADS"]  # `nproc` heeds it, and the node needs two CPUs
     script = ["bash", with_slurm, "bash", "-c", _ON_SLURM, "bash", *helpers.flags(changes)]
     subprocess.run(script, env=environment, cwd=tmp_path, check=True, timeout=500)
     assert "Stopped by SIGTERM" in (folder / "sweep/logs/work-1_1.log").read_text()
