@@ -38,3 +38,4 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for parameter, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(parameter, value)
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads queue for the one arena, at half speed
