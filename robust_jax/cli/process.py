@@ -20,6 +20,7 @@ def set_up() -> None:
     keep_freed_memory()
     gc.set_threshold(100_000)  # imports and tracing make millions of objects that stay
     signal.signal(signal.SIGTERM, stopping.on_sigterm)
+    sys.unraisablehook = _report_unraisable
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(storage.cache_folder() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -31,6 +32,12 @@ def set_up() -> None:
     ours.addHandler(logging.StreamHandler(sys.stderr))
     ours.setLevel(logging.INFO)
     ours.propagate = False
+
+
+def _report_unraisable(event: "sys.UnraisableHookArgs") -> None:
+    """After a failed save, TensorStore's other writes report to an event loop that Orbax has closed."""
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
 
 
 def keep_freed_memory() -> None:
