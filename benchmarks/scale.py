@@ -1,6 +1,6 @@
 """How time and memory grow with rows, groups and trials. docs/performance.md has the figures.
 
-python benchmarks/scale.py [--data=DIR] [--rows=N] [--only=NAME,...]
+python benchmarks/scale.py [--data=DIR] [--only=NAME,...]
 """
 
 import json
@@ -19,7 +19,6 @@ import workloads
 from absl import app, flags
 
 _DATA = flags.DEFINE_string("data", os.environ.get("ROBUST_JAX_TEST_DATA", ""), "A folder with SNLI.")
-_ROWS = flags.DEFINE_integer("rows", 5_000_000, "The larger of two training sets.")
 _ONLY = flags.DEFINE_list("only", [], "Measurements to make. Unset, all.")
 
 
@@ -36,7 +35,7 @@ def _measured(folder: pathlib.Path, *arguments: str) -> dict[str, float]:
 def rows(folder: pathlib.Path) -> dict[Any, Any]:
     """Group DRO over 5,000 groups. The time is the whole command's, and nearly all preparation."""
     figures = {}
-    for count in (_ROWS.value // 10, _ROWS.value):
+    for count in (500_000, 5_000_000):
         # In another process, since a child's peak starts at its parent's.
         making = f"import workloads; workloads.small_rows({str(folder / 'rows.csv')!r}, {count}, 5000)"
         subprocess.run([sys.executable, "-c", making], cwd=pathlib.Path(__file__).parent, check=True)
