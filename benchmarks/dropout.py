@@ -7,11 +7,11 @@ from unittest import mock
 import jax
 
 import robust_jax
-from robust_jax.rng import Noise
-from robust_jax.types import Array
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array
 
 
-def _threefry(noise: Noise, x: Array, counters: Array) -> Array:
+def _threefry(noise: DropoutRng, x: Array, counters: Array) -> Array:
     """The first counter differs for every seed, step and site."""
     kept = jax.random.bernoulli(jax.random.key(counters.ravel()[0]), 1 - noise.rate, x.shape)
     return x * kept / (1 - noise.rate)
@@ -20,9 +20,9 @@ def _threefry(noise: Noise, x: Array, counters: Array) -> Array:
 def main(data: str) -> None:
     changes = {"data.dir": data, "data.tests": (), "steps": 1000, "model.width": 32, "model.max_length": 64}
     config = robust_jax.load_config("ood_sentiment:transformer", {**changes, "sweep.seeds": range(5)})
-    for name, keep in {"hash": Noise._keep, "threefry": _threefry}.items():
+    for name, keep in {"hash": DropoutRng._keep, "threefry": _threefry}.items():
         jax.clear_caches()
-        with tempfile.TemporaryDirectory() as folder, mock.patch.object(Noise, "_keep", keep):
+        with tempfile.TemporaryDirectory() as folder, mock.patch.object(DropoutRng, "_keep", keep):
             print(name, robust_jax.sweep(config, folder).query("metric == 'accuracy'").to_string(), sep="\n")
 
 

@@ -15,11 +15,11 @@ import torch
 from workloads import Workload
 
 from robust_jax.config import values
-from robust_jax.data.encoded import Encoded
-from robust_jax.experiment.setup import Workshop
+from robust_jax.core.types import flat
+from robust_jax.experiment.preparation import RunCache
+from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.training.logs import RunLog
 from robust_jax.training.predict import Predictor
-from robust_jax.types import flat
 
 Figures = dict[str, Any]
 _GROUPED_BATCHES = 50  # that are sorted by length together
@@ -63,21 +63,21 @@ def matmul_rate() -> float:
 class Ours:
     """The product's loop: sampling, packing, steps and the log."""
 
-    def __init__(self, changes: dict[str, Any], workshop: Workshop) -> None:
+    def __init__(self, changes: dict[str, Any], cache: RunCache) -> None:
         self.config = values.checked({**changes, "steps": 10**9})
-        self.trainer, self.examples = workshop.trainer(self.config), workshop.plan(self.config).examples
-        self.learner = self.trainer.initial_learner()
+        self.trainer, self.examples = cache.trainer(self.config), cache.plan(self.config).examples
+        self.train_state = self.trainer.initial_state()
         self._folder = tempfile.TemporaryDirectory()
         self.log = RunLog(
             pathlib.Path(self._folder.name), dataclasses.replace(self.trainer.loop, log_every=10), "", 0, []
         )
 
     def weights(self) -> baselines.Weights:
-        return {path: np.array(value) for path, value in flat(self.learner.params["model"]).items()}
+        return {path: np.array(value) for path, value in flat(self.train_state.params["model"]).items()}
 
     def run(self, start: int, stop: int) -> float:
-        for chunk in self.trainer.advance(self.learner, start, stop):
-            self.learner = chunk.learner
+        for chunk in self.trainer.advance(self.train_state, start, stop):
+            self.train_state = chunk.train_state
             self.log.add_chunk(chunk.first, chunk.steps, chunk.logs)
         self.log.drain()
         return float(chunk.logs.values[chunk.steps - 1, chunk.logs.names.index("loss")])
@@ -129,9 +129,9 @@ def _twin(ours: Ours, dropout: float) -> torch.nn.Module:
 
 
 def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
-    workshop, steps, figures = Workshop(), workload.steps, Figures()
+    cache, steps, figures = RunCache(), workload.steps, Figures()
     # A rate this small drops nothing, and shares the timed program.
-    exact = Ours({**workload.changes, "model.dropout": 1e-9}, workshop)
+    exact = Ours({**workload.changes, "model.dropout": 1e-9}, cache)
     method, rate, collate = exact.config["method"], exact.config["optimizer.learning_rate"], Collator(exact.examples)
     twin = baselines.Learner(_twin(exact, 0.0), method, rate)
     start = time.perf_counter()
@@ -142,7 +142,7 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
         figures["third_loss"]["ours"], figures["third_loss"]["eager"], rtol=1e-3 if baselines.DEVICE == "cpu" else 5e-2
     )
 
-    ours = Ours(workload.changes, workshop)
+    ours = Ours(workload.changes, cache)
     drawn = ours.drawn(0, max(rounds * steps, _GROUPED_BATCHES))
     batches = dict.fromkeys(("eager", *stronger), drawn)
     if "grouped" in batches and method == "erm":
@@ -171,7 +171,7 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
         sum(times["ours"]) / rounds / steps,
         collate.lengths[drawn[: rounds * steps]].sum(axis=1).mean(),
     )
-    flops = ours.trainer.flops_per_step(ours.learner.params) * tokens / ours.trainer.batches.tokens_per_step
+    flops = ours.trainer.flops_per_step(ours.train_state.params) * tokens / ours.trainer.batches.tokens_per_step
     host = seconds(lambda: len(list(ours.trainer.batches.chunks(0, 0, 256, 64)))) / 256
     figures["host_share"] = round(host / step_seconds, 3)
     if ours.config["model.name"] != "auto":  # a bag of embeddings has next to no matrix products
@@ -195,14 +195,14 @@ def _compile_shapes(ours: Ours, steps: int) -> None:
 
 def decoding(workload: Workload, rounds: int) -> Figures:
     """The baseline's batches are sorted by length too."""
-    workshop = Workshop()
-    ours = Ours(workload.changes, workshop)
+    cache = RunCache()
+    ours = Ours(workload.changes, cache)
     ours.run(0, workload.steps)
-    inference = ours.trainer.task.inference(workshop.prepare(ours.config).dataset.splits["test"].head(1024))
+    inference = ours.trainer.task.inference(cache.prepare(ours.config).dataset.splits["test"].head(1024))
     predictor, collate, params = (
         Predictor(inference, ours.trainer.devices),
         Collator(inference.inputs),
-        ours.learner.params["model"],
+        ours.train_state.params["model"],
     )
     model: Any = _twin(ours, 0.0).to(baselines.DEVICE).eval()
     order, length = np.argsort(collate.lengths, kind="stable"), inference.function.length  # type: ignore[attr-defined]
@@ -223,9 +223,9 @@ def decoding(workload: Workload, rounds: int) -> Figures:
 
 
 def cost_over_erm(workload: Workload, rounds: int) -> Figures:
-    workshop, steps = Workshop(), workload.steps
+    cache, steps = RunCache(), workload.steps
     methods = ("erm", "group_dro", "irm", "vrex", "fish", "idgm")
-    runs = {method: Ours({**workload.changes, "method": method}, workshop) for method in methods}
+    runs = {method: Ours({**workload.changes, "method": method}, cache) for method in methods}
     times = {method: [] for method in methods}  # type: dict[str, list[float]]
     for _ in range(rounds + 1):
         for method, ours in runs.items():

@@ -6,7 +6,7 @@ import tarfile
 
 from robust_jax.launch.job import Job
 
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
 
 OWN = ".robust_jax"  # its folder for the wheel and the scripts
 _HERE = pathlib.Path(__file__).resolve().parent

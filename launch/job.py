@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
 
 PROGRAM = (sys.executable, "-m", "robust_jax")
 

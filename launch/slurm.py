@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from robust_jax.launch.job import PROGRAM, Job
 
-from robust_jax.errors import STOPPED, UserError
+from robust_jax.core.errors import STOPPED, UserError
 
 _WARNING_SECONDS = 120  # before the time limit, to save a checkpoint in; and for tasks to follow one that ended
 

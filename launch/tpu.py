@@ -14,7 +14,7 @@ from collections.abc import Callable
 from robust_jax.launch import bundle
 from robust_jax.launch.job import Job
 
-from robust_jax.errors import STOPPED, UserError
+from robust_jax.core.errors import STOPPED, UserError
 
 _PENDING = ("STATE_UNSPECIFIED", "CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES", "PROVISIONING")
 _TRIES = 5  # of a call that may fail for the network's sake

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from robust_jax.algorithms.base import Algorithm, Objective
-    from robust_jax.algorithms.context import Step
     from robust_jax.algorithms.parts import Start
     from robust_jax.algorithms.standalone import Loss
+    from robust_jax.algorithms.step import Step
     from robust_jax.api import audit, evaluate, predict, sweep, train
     from robust_jax.config.files import default_config, load_config
-    from robust_jax.data.registering import register_dataset
-    from robust_jax.errors import DivergedError, UserError
-    from robust_jax.methods.registry import register_method
+    from robust_jax.config.methods import register_method
+    from robust_jax.core.errors import DivergedError, UserError
+    from robust_jax.core.settings import Range, setting
+    from robust_jax.datasets.registering import register_dataset
     from robust_jax.models.registry import register_model
-    from robust_jax.settings import Range, setting
 
 __all__ = [
     "Algorithm",
@@ -40,16 +40,16 @@ __all__ = [
 
 _HOMES = {
     "algorithms.base": ("Algorithm", "Objective"),
-    "algorithms.context": ("Step",),
+    "algorithms.step": ("Step",),
     "algorithms.parts": ("Start",),
     "algorithms.standalone": ("Loss",),
     "api": ("audit", "evaluate", "predict", "sweep", "train"),
     "config.files": ("default_config", "load_config"),
-    "data.registering": ("register_dataset",),
-    "errors": ("DivergedError", "UserError"),
-    "methods.registry": ("register_method",),
+    "datasets.registering": ("register_dataset",),
+    "core.errors": ("DivergedError", "UserError"),
+    "config.methods": ("register_method",),
     "models.registry": ("register_model",),
-    "settings": ("Range", "setting"),
+    "core.settings": ("Range", "setting"),
 }
 
 

@@ -7,16 +7,16 @@ from typing import Any
 import pandas as pd
 from ml_collections import ConfigDict
 
-from robust_jax import storage
 from robust_jax.auditing import report
 from robust_jax.config.files import flatten
 from robust_jax.config.schema import Values
-from robust_jax.data import loading
-from robust_jax.data.in_memory import as_source
+from robust_jax.core import storage
+from robust_jax.datasets import loading
 from robust_jax.evaluation import evaluate as evaluation
 from robust_jax.evaluation import predict as predicting
 from robust_jax.evaluation.model import open_model
 from robust_jax.experiment import run
+from robust_jax.readers.in_memory import as_source
 from robust_jax.reports.writing import write_report
 from robust_jax.sweeps.running import run_sweep
 

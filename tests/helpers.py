@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.config import schema, values
-from robust_jax.data.loading import load_dataset
-from robust_jax.experiment.lab import StageRunner
-from robust_jax.experiment.setup import Workshop
+from robust_jax.datasets.loading import load_dataset
+from robust_jax.experiment.preparation import RunCache
+from robust_jax.experiment.stage_runner import StageRunner
 from robust_jax.training.checkpoints import Checkpoints
 
 TINY = {"model.width": 8, "model.heads": 2, "model.layers": 1, "batch_size": 22, "steps": 3, "parallel.devices": 1}
@@ -67,20 +67,20 @@ def dataset(name="", **keys):
 
 
 def trainer(changes):
-    return Workshop().trainer(values.checked({**TINY, **changes}))
+    return RunCache().trainer(values.checked({**TINY, **changes}))
 
 
 def trained(changes):
     """The weights before and after training, each as one vector. Stages run first."""
-    config, workshop = values.checked({**TINY, **changes}), Workshop()
+    config, cache = values.checked({**TINY, **changes}), RunCache()
     with tempfile.TemporaryDirectory() as folder:
-        lab = StageRunner(config, workshop.prepare(config), pathlib.Path(folder))
-        plan = lab.before(workshop.plan(config))
-        made = workshop.trainer(config, plan)
-        learner = made.initial_learner()
-        before = as_vector(made.network_params(learner.params))
-        *_, last = made.advance(learner, 0, made.loop.steps)
-        return before, as_vector(lab.after(made.network_params(last.learner.params), plan))
+        context = StageRunner(config, cache.prepare(config), pathlib.Path(folder))
+        plan = context.before(cache.plan(config))
+        made = cache.trainer(config, plan)
+        train_state = made.initial_state()
+        before = as_vector(made.network_params(train_state.params))
+        *_, last = made.advance(train_state, 0, made.loop.steps)
+        return before, as_vector(context.after(made.network_params(last.train_state.params), plan))
 
 
 def for_method(method, folder, kind=None):

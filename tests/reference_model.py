@@ -10,12 +10,12 @@ import numpy as np
 
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.erm import Erm
-from robust_jax.data.sampling import deal_slots
-from robust_jax.optim import Optimizer
+from robust_jax.algorithms.optimizer import Optimizer
+from robust_jax.core.types import Batch, Outputs
+from robust_jax.input_pipeline.sampling import deal_slots
 from robust_jax.training import devices
 from robust_jax.training.settings import ParallelSettings
-from robust_jax.training.step import Recipe
-from robust_jax.types import Batch, Outputs
+from robust_jax.training.train_step import Hyperparameters
 
 
 def load(name):
@@ -51,37 +51,39 @@ def layer(weights, name):
 
 
 def updates(part, params, batches, optimizer="sgd", rate=0.1, sizes=None, shards=1, backend="jit"):
-    """Yields the learner and the logs after each batch of columns. `part` is an algorithm or a criterion."""
+    """Yields the train_state and the logs after each batch of columns. `part` is an algorithm or a criterion."""
     algorithm, criterion = (Erm(), part) if isinstance(part, Criterion) else (part, Criterion())
     hardware, weights = devices.Devices(ParallelSettings(backend, shards)), arrays(params)
     sizes = np.array(sizes or np.bincount(batches[0]["group"]), float)
     optimizer = Optimizer({"adam": "adamw"}.get(optimizer, optimizer), rate)
-    recipe = Recipe(
+    recipe = Hyperparameters(
         algorithm, criterion, optimizer, np.uint32(0), 3, None, sizes, {}, (type(algorithm), type(criterion))
     )
     gate, discriminator = (f"W{name}" in weights and layer(weights, name) for name in "gd")
-    learner = devices.initial_learner(Network(), weights, recipe, Batch({}, batches[0]))
+    train_state = devices.initial_state(Network(), weights, recipe, Batch({}, batches[0]))
     if gate:
-        learner.params["gate"] = gate
+        train_state.params["gate"] = gate
     if discriminator:
-        learner = learner.replace(algorithm_state=(discriminator, optimizer.init(discriminator)))
-    learner = hardware.replicate(learner)
+        train_state = train_state.replace(algorithm_state=(discriminator, optimizer.init(discriminator)))
+    train_state = hardware.replicate(train_state)
     for number, columns in enumerate(batches):
         slots = deal_slots(columns["group"] * algorithm.separate_environments, shards)[:, None]
         batch = Batch({}, {**{name: values[slots] for name, values in columns.items()}, "slot": slots})
         run = hardware.train_function(Network())
-        learner, logs = run(learner, hardware.shard(batch), hardware.replicate(recipe), np.int32(number), np.int32(1))
-        yield jax.device_get(learner), dict(zip(logs.names, np.asarray(logs.values)[0], strict=False))
+        train_state, logs = run(
+            train_state, hardware.shard(batch), hardware.replicate(recipe), np.int32(number), np.int32(1)
+        )
+        yield jax.device_get(train_state), dict(zip(logs.names, np.asarray(logs.values)[0], strict=False))
 
 
-def weights_of(learner):
+def weights_of(train_state):
     """By the reference files' names."""
-    state = learner.algorithm_state
-    extras = {"g": learner.params.get("gate"), "d": state[0] if isinstance(state, tuple) else None}
+    state = train_state.algorithm_state
+    extras = {"g": train_state.params.get("gate"), "d": state[0] if isinstance(state, tuple) else None}
     found = {
         f"{letter}{name}": extras[name][0][key]
         for name in extras
         if extras[name]
         for letter, key in (("W", "kernel"), ("b", "bias"))
     }
-    return {**learner.params["model"], **found}
+    return {**train_state.params["model"], **found}

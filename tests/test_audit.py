@@ -10,7 +10,7 @@ import pytest
 import robust_jax
 from robust_jax.auditing import correlations, data, gradients
 from robust_jax.auditing.subject import load_subject
-from robust_jax.data.settings import DataSettings
+from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation.model import open_model
 
 

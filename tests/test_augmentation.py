@@ -2,10 +2,10 @@ import helpers
 import numpy as np
 import pytest
 
-from robust_jax.data import scan
-from robust_jax.data.lexicon import induce_lexicon
-from robust_jax.refine import geca
-from robust_jax.refine.augmentation import AugmentSettings, augment
+from robust_jax.augment import geca
+from robust_jax.augment.augmentation import AugmentSettings, augment
+from robust_jax.compositional import scan
+from robust_jax.input_pipeline.lexicon import induce_lexicon
 
 
 def test_the_lexicon_of_scan():

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robust_jax import rng
-from robust_jax.data import shapes
-from robust_jax.data.encoded import Encoded, Ragged
-from robust_jax.data.packing import Packer
-from robust_jax.data.sampling import Sampler, deal_slots
+from robust_jax.core import rng
+from robust_jax.input_pipeline import shapes
+from robust_jax.input_pipeline.encoded import Encoded, Ragged
+from robust_jax.input_pipeline.packing import Packer
+from robust_jax.input_pipeline.sampling import Sampler, deal_slots
 
 seeds = st.integers(0, 2**32 - 1)
 sequences = st.lists(st.integers(1, 99), min_size=1, max_size=20)
@@ -67,7 +67,7 @@ def test_packing_loses_nothing(pairs, layout):
 
 
 def test_dropout_has_its_rate_and_independent_masks():
-    noise = rng.Noise(rng.fold(7, np.arange(2000)), jnp.float32(0.3))
+    noise = rng.DropoutRng(rng.fold(7, np.arange(2000)), jnp.float32(0.3))
     first, second = (np.asarray(noise.drop(jnp.ones((2000, 64)), site)) for site in (0, 1))
     assert (first == 0).mean() == pytest.approx(0.3, abs=0.005)
     assert first.mean() == pytest.approx(1, abs=0.01)

@@ -8,8 +8,8 @@ import helpers
 import pytest
 
 import robust_jax
-from robust_jax import locks, storage
-from robust_jax.errors import BusyError
+from robust_jax.core import locks, storage
+from robust_jax.core.errors import BusyError
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,9 @@ import helpers
 import pandas as pd
 import pytest
 
-from robust_jax.data import layouts, loading
-from robust_jax.data.settings import DataSettings
+from robust_jax.datasets import loading
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import layouts
 
 
 @pytest.mark.parametrize(

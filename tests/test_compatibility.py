@@ -14,8 +14,8 @@ import pytest
 import robust_jax
 from robust_jax.cli.arguments import make_parser
 from robust_jax.config import files, schema
-from robust_jax.data.catalogue import CATALOGUE
-from robust_jax.methods.registry import METHODS
+from robust_jax.config.methods import METHODS
+from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.reports.writing import write_report
 
 HERE = pathlib.Path(__file__).parent

@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from robust_jax import UserError, metrics
-from robust_jax.data import divergence, scan, structure
-from robust_jax.data.settings import DataSettings
-from robust_jax.data.short_forms import SHORT_FORMS
-from robust_jax.data.sources import Download, Source
+from robust_jax import UserError
+from robust_jax.compositional import divergence, scan
+from robust_jax.compositional.short_forms import SHORT_FORMS
+from robust_jax.datasets import structure
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.datasets.sources import Download, Source
+from robust_jax.tasks import metrics
 
 HASHES = json.loads((pathlib.Path(__file__).parent / "scan_hashes.json").read_text())
 GENERATED = [

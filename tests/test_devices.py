@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import SGD
 
-from robust_jax.methods.registry import METHODS
+from robust_jax.config.methods import METHODS
 
 FOUR = [{"parallel.devices": 4}, {"parallel.devices": 4, "parallel.backend": "pmap"}]
 
@@ -53,7 +53,7 @@ def test_split_weights_and_recomputed_layers_change_nothing(tmp_path):
     config = {"model.name": "transformer", "data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv")}
     split = {"parallel.devices": 4, "parallel.shard_weights": True, "model.remat": True}
     assert_same_training(config, [split])
-    moments = helpers.trainer({**config, **split}).initial_learner().optimizer_state.mu
+    moments = helpers.trainer({**config, **split}).initial_state().optimizer_state.mu
     assert moments["model"]["head"]["kernel"].addressable_data(0).shape == (2, 2)
 
 

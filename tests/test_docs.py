@@ -13,8 +13,8 @@ from robust_jax.auditing.behaviour import read_suite
 from robust_jax.cli import main
 from robust_jax.cli.arguments import parse
 from robust_jax.config import files
-from robust_jax.data.catalogue import CATALOGUE
-from robust_jax.methods.registry import METHODS
+from robust_jax.config.methods import METHODS
+from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.models.registry import ENCODERS
 
 ROOT = pathlib.Path(__file__).parents[1]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robust_jax
-from robust_jax.detect import anomalies, calibration
+from robust_jax.evaluation import calibration, ood
 from robust_jax.evaluation.evaluate import Request, evaluate
 from robust_jax.evaluation.model import open_model
 from robust_jax.evaluation.predict import predict
@@ -20,7 +20,7 @@ SCORES = st.lists(st.integers(0, 9), min_size=2, max_size=40)
 
 @given(SCORES, SCORES)
 def test_separation_by_counting(usual, strange):
-    found = anomalies.separation(np.array(usual + strange), np.arange(len(usual + strange)) >= len(usual))
+    found = ood.separation(np.array(usual + strange), np.arange(len(usual + strange)) >= len(usual))
     threshold = max(t for t in strange if np.mean(np.array(strange) >= t) >= 0.95)
     assert found["auroc"] == pytest.approx(np.mean([(a > b) + (a == b) / 2 for a in strange for b in usual]))
     assert found["far95"] == pytest.approx(np.mean(np.array(usual) >= threshold))
@@ -31,8 +31,8 @@ def test_distances_between_features():
     generator = np.random.default_rng(0)
     classes = np.arange(20_000) % 2
     reference = generator.normal(size=(20_000, 2)) * [1, 3] + 50 * classes[:, None]
-    assert anomalies.mahalanobis(reference, classes, np.array([[2.0, 0], [50, 56]])) == pytest.approx([4, 4], rel=0.05)
-    assert anomalies.nearest_neighbours(np.eye(2), classes[:2], np.array([[5.0, 0], [-1, 0]])) == pytest.approx([0, 2])
+    assert ood.mahalanobis(reference, classes, np.array([[2.0, 0], [50, 56]])) == pytest.approx([4, 4], rel=0.05)
+    assert ood.nearest_neighbours(np.eye(2), classes[:2], np.array([[5.0, 0], [-1, 0]])) == pytest.approx([0, 2])
 
 
 def test_temperature_scaling_undoes_overconfidence():

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robust_jax import UserError, limits
-from robust_jax.data import layouts
-from robust_jax.data.settings import DataSettings
+from robust_jax import UserError
+from robust_jax.core import limits
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import layouts
 
 ROWS = [
     ["NA", "good"],

@@ -2,7 +2,7 @@ import helpers
 import pandas as pd
 import pytest
 
-from robust_jax.data.grouping import Grouping
+from robust_jax.datasets.grouping import Grouping
 
 TABLE = pd.DataFrame(
     {

@@ -14,8 +14,8 @@ from robust_jax.launch.job import Job
 from robust_jax.launch.tpu import Tpu
 
 import robust_jax
-from robust_jax import locks
 from robust_jax.config import values
+from robust_jax.core import locks
 from robust_jax.experiment import run
 from robust_jax.sweeps import manifest, running
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from robust_jax import UserError
-from robust_jax.methods.registry import METHODS
+from robust_jax.config.methods import METHODS
 from robust_jax.tasks.base import KINDS
 
 LABELS_ONLY = {"adversary", "dfr", "contrastive", "aflite", "z_balance", "counterfactual"}

@@ -8,12 +8,12 @@ import reference_model
 import torch
 from torch.nn.functional import cross_entropy, log_softmax, normalize
 
-from robust_jax import rng
 from robust_jax.config import values
-from robust_jax.experiment.lab import StageRunner
-from robust_jax.experiment.setup import Workshop
-from robust_jax.methods.registry import METHODS
-from robust_jax.types import flat
+from robust_jax.config.methods import METHODS
+from robust_jax.core import rng
+from robust_jax.core.types import flat
+from robust_jax.experiment.preparation import RunCache
+from robust_jax.experiment.stage_runner import StageRunner
 
 FILE = reference_model.load("erm")
 COLUMNS = {**reference_model.columns_of(FILE["steps"][0]), "pair": np.repeat([*range(1, 11), 0, 0], 2)}
@@ -87,13 +87,13 @@ def test_an_update_on_features(method, settings, loss, columns):
         return {name: (weights[name] - 0.1 * g).detach().numpy() for name, g in zip(weights, found, strict=True)}
 
     with jax.enable_x64():
-        ((learner, _),) = reference_model.updates(
+        ((train_state, _),) = reference_model.updates(
             METHODS[method].part(**settings), FILE["init_params"], [COLUMNS | columns]
         )
         expected = {"model": gradient(loss)}
     if method == "lff":  # q times the gradient of generalised cross-entropy
         expected["biased"] = gradient(lambda h, z: (1 - z.softmax(1)[range(24), Y] ** 0.7).mean())
-    np.testing.assert_allclose(helpers.as_vector(learner.params), helpers.as_vector(expected), atol=1e-9)
+    np.testing.assert_allclose(helpers.as_vector(train_state.params), helpers.as_vector(expected), atol=1e-9)
 
 
 def freelb(weights, read, words, label):
@@ -126,21 +126,21 @@ def test_an_update_through_the_embeddings(loss, tmp_path):
     rows = helpers.saved(table, tmp_path / "rows.csv")
     changes = {"method": loss.__name__, "batch_size": 20, "model.dropout": 0, "freelb.step_size": 0.2}
     changes |= {"optimizer.name": "sgd", "optimizer.learning_rate": 1, "bias.models": "tokens(fine|poor)"}
-    config, workshop = (
+    config, cache = (
         values.checked(
             {**helpers.TINY, **changes, **dict.fromkeys(("data.train", "data.validation", "data.test"), rows)}
         ),
-        Workshop(),
+        RunCache(),
     )
-    plan = StageRunner(config, workshop.prepare(config), tmp_path).before(workshop.plan(config))
-    trainer = workshop.trainer(config, plan)
-    learner = trainer.initial_learner()
+    plan = StageRunner(config, cache.prepare(config), tmp_path).before(cache.plan(config))
+    trainer = cache.trainer(config, plan)
+    train_state = trainer.initial_state()
 
     def by_path(params):
         return flat({**params["model"], **{str(i): layer for i, layer in enumerate(params.get("adversary", ()))}})
 
     weights = {
-        path: torch.tensor(np.array(value), requires_grad=True) for path, value in by_path(learner.params).items()
+        path: torch.tensor(np.array(value), requires_grad=True) for path, value in by_path(train_state.params).items()
     }
 
     def read(words, gate=None, delta=0):
@@ -152,6 +152,6 @@ def test_an_update_through_the_embeddings(loss, tmp_path):
         (
             loss(weights, read, plan.examples.streams["text"].sequence(index).tolist(), torch.tensor(label)) / 20
         ).backward()
-    (chunk,) = trainer.advance(learner, 0, 1)
-    for path, found in by_path(chunk.learner.params).items():
+    (chunk,) = trainer.advance(train_state, 0, 1)
+    for path, found in by_path(chunk.train_state.params).items():
         np.testing.assert_allclose(found, (weights[path] - weights[path].grad).detach(), atol=2e-6)

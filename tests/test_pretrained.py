@@ -12,11 +12,11 @@ import torch
 import transformers
 
 import robust_jax
-from robust_jax.data.packing import Packer, Shape
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import flat, nested
 from robust_jax.evaluation.export import export
 from robust_jax.evaluation.model import open_model
-from robust_jax.rng import Noise
-from robust_jax.types import flat
+from robust_jax.input_pipeline.packing import Packer, Shape
 
 ENCODERS = ["bert", "distilbert", "roberta"]
 CLOSE = {"atol": 1e-4, "rtol": 0}
@@ -30,7 +30,7 @@ def our_logits(model, table, layout):
     assert (len(next(iter(batch.streams.values())).ids) < len(order) * examples.sequences_per_example) == (
         layout == "packed"
     )
-    return jax.device_get(jax.jit(model.task.network.apply)({"params": model.members[0]}, batch, Noise()))
+    return jax.device_get(jax.jit(model.task.network.apply)({"params": model.members[0]}, batch, DropoutRng()))
 
 
 def their_logits(folder, kind, table):
@@ -133,15 +133,15 @@ def test_frozen_weights_stay_and_have_no_optimizer_state(tuning, added, tmp_path
     base = tiny_models.save("bert", "base", tmp_path / "base")
     changes = {"model.name": base, "model.tuning": tuning, "model.tuning_size": 3, "optimizer.weight_decay": 0.5}
     trainer = helpers.trainer({**changes, "data.train": helpers.task_file("classification", tmp_path)})
-    learner = trainer.initial_learner()
-    before = {path: np.array(value) for path, value in flat(trainer.network_params(learner.params)).items()}
-    *_, last = trainer.advance(learner, 0, 3)
-    after = flat(trainer.network_params(last.learner.params))
+    train_state = trainer.initial_state()
+    before = {path: np.array(value) for path, value in flat(trainer.network_params(train_state.params)).items()}
+    *_, last = trainer.advance(train_state, 0, 3)
+    after = flat(trainer.network_params(last.train_state.params))
     moved = {path for path in before if (before[path] != after[path]).any()}
     assert (
         moved
         == {path for path in before if added in path or "head" in path}
-        == set(flat(last.learner.optimizer_state.mu["model"]))
+        == set(flat(last.train_state.optimizer_state.mu["model"]))
     )
 
 
@@ -184,8 +184,8 @@ def test_published_encoders_match(name, hub, tmp_path):
         .pack(np.arange(2), np.arange(2), Shape(1, (48,)))
         .streams["text"]
     )
-    weights = robust_jax.types.nested(trainer.task.start_weights)["encoder"]
-    found = jax.jit(trainer.task.encoder.apply)({"params": weights}, tokens, Noise())[tokens.segments >= 0]
+    weights = nested(trainer.task.start_weights)["encoder"]
+    found = jax.jit(trainer.task.encoder.apply)({"params": weights}, tokens, DropoutRng())[tokens.segments >= 0]
     inputs = transformers.AutoTokenizer.from_pretrained(name)(
         *table.T.to_numpy().tolist(), padding=True, return_tensors="pt"
     )

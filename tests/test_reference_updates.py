@@ -8,7 +8,7 @@ import pytest
 import reference_model
 import scipy.special
 
-from robust_jax.methods.registry import METHODS
+from robust_jax.config.methods import METHODS
 
 ANNEALED = {"lambda": "penalty_weight", "anneal_iters": "anneal_steps"}
 DRO = {"eta": "step_size", "adjustment_C": "adjustment"}
@@ -65,15 +65,15 @@ def test_updates_match(name, shards, backend):
         algorithm, file["init_params"], batches, file["optimizer"], rate, sizes, shards, backend
     )
     close = {"atol": file["suggested_atol"], "rtol": 0}
-    for step, (learner, logs) in zip(file["steps"], found, strict=True):
+    for step, (train_state, logs) in zip(file["steps"], found, strict=True):
         expected = step["expected"]
         for key, value in expected["params"].items():
-            np.testing.assert_allclose(np.ravel(reference_model.weights_of(learner)[key]), np.ravel(value), **close)
+            np.testing.assert_allclose(np.ravel(reference_model.weights_of(train_state)[key]), np.ravel(value), **close)
         # DomainBed's V-REx logs only the last environment's risk.
         for key in {"loss", "penalty", "last_inner_loss", *LOGS} & expected.keys() - {"nll" * (method == "vrex")}:
             np.testing.assert_allclose(logs[LOGS.get(key, key)], expected[key], **close)
         if "q" in expected:
-            np.testing.assert_allclose(np.exp(learner.algorithm_state), expected["q"], **close)
+            np.testing.assert_allclose(np.exp(train_state.algorithm_state), expected["q"], **close)
 
 
 def risk_and_gradient(weights, x, y):
@@ -100,11 +100,11 @@ def test_idgm_agrees_with_finite_differences(cosine):
         return np.mean(risks) - 0.7 * np.mean([g[0] @ g[1], g[0] @ g[2], g[1] @ g[2]])
 
     algorithm = METHODS["idgm"].part(weight=0.7, cosine=cosine)
-    ((learner, logs),) = reference_model.updates(algorithm, start, [reference_model.columns_of(step)], rate=1.0)
+    ((train_state, logs),) = reference_model.updates(algorithm, start, [reference_model.columns_of(step)], rate=1.0)
     assert logs["loss"] == pytest.approx(loss(start), abs=1e-12)
     for name, value in start.items():
         for index in np.ndindex(value.shape):
             nudge = np.zeros_like(value)
             nudge[index] = 1e-6
             slope = (loss({**start, name: value + nudge}) - loss({**start, name: value - nudge})) / 2e-6
-            assert (value - learner.params["model"][name])[index] == pytest.approx(slope, abs=1e-8)
+            assert (value - train_state.params["model"][name])[index] == pytest.approx(slope, abs=1e-8)

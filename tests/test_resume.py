@@ -6,7 +6,7 @@ import pytest
 from helpers import interrupt_at, outcome, wait_for
 
 import robust_jax
-from robust_jax.methods.registry import METHODS
+from robust_jax.config.methods import METHODS
 
 
 def test_a_killed_run_ends_as_an_unbroken_one(tmp_path):

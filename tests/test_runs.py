@@ -8,7 +8,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import robust_jax
-from robust_jax import locks
+from robust_jax.core import locks
 
 
 @pytest.fixture

@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 
 import robust_jax
-from robust_jax.data.packing import Packer, Shape
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Tokens, nested
+from robust_jax.input_pipeline.packing import Packer, Shape
 from robust_jax.models import decoding
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.seq2seq import END, START
 from robust_jax.models.settings import DecodeSettings, ModelSettings
-from robust_jax.rng import Noise
 from robust_jax.tasks.registry import fit_task
 from robust_jax.training.devices import initial_weights
-from robust_jax.types import Tokens, nested
 
 LENGTH = 5
 
@@ -35,7 +35,7 @@ def uncached(network, params, batch, tokens):
     ids = np.hstack([np.full((rows, 1), START), tokens[:, :-1]])
     target = Tokens(ids, positions, segments, np.arange(rows) * length, np.full(rows, length), {"next": tokens})
     batch = batch.replace(streams={**batch.streams, "target": target})
-    logits = jax.jit(network.apply)({"params": params}, batch, Noise()).logits
+    logits = jax.jit(network.apply)({"params": params}, batch, DropoutRng()).logits
     return np.asarray(jax.nn.log_softmax(logits)).reshape(rows, length, -1)
 
 
@@ -99,7 +99,7 @@ def test_the_longest_test_row_has_room(real_data):
 def test_scan_trains_with_every_method(method):
     config = {"data.name": "scan:addprim_jump", "model.name": "gru", "method": method, "optimizer.learning_rate": 0.03}
     trainer = helpers.trainer({**config, "steps": 12})
-    (chunk,) = trainer.advance(trainer.initial_learner(), 0, 12)
+    (chunk,) = trainer.advance(trainer.initial_state(), 0, 12)
     losses = chunk.logs.values[:12, chunk.logs.names.index("loss")]
     assert losses[-1] < 0.95 * losses[0]
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robust_jax
+from robust_jax.augment import word_edits
+from robust_jax.bias_models import linear, views
 from robust_jax.config import values
 from robust_jax.experiment import run
-from robust_jax.methods import second_pass
-from robust_jax.refine import word_edits
-from robust_jax.shallow import linear, views
+from robust_jax.stages import second_pass
 
 QUICK = {**helpers.TINY, "steps": 60, "batch_size": 64, "optimizer.learning_rate": 0.03, "model.dropout": 0}
 

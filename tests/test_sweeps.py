@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robust_jax
-from robust_jax import locks, storage
 from robust_jax.config import values
+from robust_jax.core import locks, storage
 from robust_jax.sweeps import manifest, outcomes, running, search
 from robust_jax.sweeps.manifest import Trial
 from robust_jax.sweeps.selection import Rule

@@ -7,15 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robust_jax
-from robust_jax import metrics
-from robust_jax.data import layouts
-from robust_jax.data.settings import DataSettings
+from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation.given import Accuracy
 from robust_jax.evaluation.model import open_model
 from robust_jax.models.settings import DecodeSettings, ModelSettings
-from robust_jax.tasks import scoring
+from robust_jax.readers import layouts
+from robust_jax.tasks import metrics, scoring
 from robust_jax.tasks.registry import fit_task
-from robust_jax.training.evaluation import SplitScorer
+from robust_jax.training.evaluator import SplitScorer
 
 
 @pytest.mark.parametrize(

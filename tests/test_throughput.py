@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import robust_jax
-from robust_jax.data import token_cache
+from robust_jax.input_pipeline import token_cache
 from robust_jax.models.products import matmul
 
 

@@ -5,7 +5,7 @@ import pathlib
 import sys
 
 import robust_jax
-from robust_jax import hosts
+from robust_jax.core import hosts
 
 port, process, jobs = sys.argv[1:]
 hosts.join(f"127.0.0.1:{port}", 2, int(process))

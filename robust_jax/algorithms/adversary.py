@@ -4,10 +4,10 @@ import jax
 import optax
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
 from robust_jax.algorithms.parts import Start, apply_layers
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class Adversary(Algorithm):
@@ -17,10 +17,10 @@ class Adversary(Algorithm):
 
     weight: float = setting(0.3, "Scales the reversed gradient.", search=Range(0.03, 3.0))
 
-    def init_params(self, start: Start) -> dict[str, Tree]:
+    def init_params(self, start: Start) -> dict[str, PyTree]:
         return {"adversary": start.layers(start.features, start.classes)}
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         partial = step.with_tokens(gate=step.tokens.extras["biased"]).forward(params)
         features = (1 + self.weight) * jax.lax.stop_gradient(partial.features) - self.weight * partial.features
         guesses = apply_layers(params["adversary"], features)

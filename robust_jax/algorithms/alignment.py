@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Array, Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import Array, PyTree
 
 _BANDWIDTHS = (1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1e3)
 
@@ -22,7 +22,7 @@ class _Alignment(Algorithm):
         """Inner products [environment, environment] of whatever stands for an environment."""
         raise NotImplementedError
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         outputs, count = step.forward(params), step.environments
         members = step.gathered(step.environment_members)
         products = self.products(step.gathered(outputs.features), members)

@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 
-from robust_jax.algorithms.base import Algorithm, Learner
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Array
+from robust_jax.algorithms.base import Algorithm, TrainState
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import Array
 
 _ROUNDING = 1e-6  # of the largest entry of a gradient
 
@@ -22,8 +22,8 @@ class AndMask(Algorithm):
 
     threshold: float = setting(1.0, "The least |mean sign| to move a weight.", high=1, search=Range(0.5, 1, log=False))
 
-    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
-        risks, gradients = step.environment_gradients(learner.params)
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
+        risks, gradients = step.environment_gradients(train_state.params)
         # A gradient that is 0 in exact arithmetic would get a sign that depends on the device count.
         noise = _ROUNDING * jnp.stack([jnp.abs(leaf).max() for leaf in jax.tree.leaves(gradients)]).max()
 
@@ -32,5 +32,7 @@ class AndMask(Algorithm):
             keep = (jnp.abs(signs.sum(axis=0)) >= self.threshold * len(stacked) - 1e-4).astype(stacked.dtype)
             return keep * stacked.mean(axis=0) / (1e-10 + keep.mean())
 
-        params, optimizer_state = step.descend(learner.params, learner.optimizer_state, jax.tree.map(masked, gradients))
-        return Learner(params, optimizer_state, None), {"loss": risks.mean()}
+        params, optimizer_state = step.descend(
+            train_state.params, train_state.optimizer_state, jax.tree.map(masked, gradients)
+        )
+        return TrainState(params, optimizer_state, None), {"loss": risks.mean()}

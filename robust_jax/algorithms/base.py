@@ -6,24 +6,24 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from robust_jax.algorithms.context import Step
 from robust_jax.algorithms.parts import Part, Start
-from robust_jax.settings import Range, setting
-from robust_jax.types import Array, Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import Array, PyTree
 
 
 class Objective(NamedTuple):
     loss: Array
     logs: dict[str, Array] | None = None  # scalars
-    state: Tree = None  # the algorithm's state after this step
+    state: PyTree = None  # the algorithm's state after this step
 
 
-class Learner(struct.PyTreeNode):
+class TrainState(struct.PyTreeNode):
     """Everything that an update changes."""
 
-    params: Tree  # the network's are under "model"
-    optimizer_state: Tree
-    algorithm_state: Tree
+    params: PyTree  # the network's are under "model"
+    optimizer_state: PyTree
+    algorithm_state: PyTree
 
 
 class Algorithm(Part):
@@ -31,25 +31,25 @@ class Algorithm(Part):
 
     separate_environments: ClassVar[bool] = False  # whether each environment gets a forward pass of its own
 
-    def init(self, start: Start) -> Tree:
+    def init(self, start: Start) -> PyTree:
         """The state that `loss` gets at the first step."""
         return None
 
-    def init_params(self, start: Start) -> dict[str, Tree]:
+    def init_params(self, start: Start) -> dict[str, PyTree]:
         """Weights to train beside the model's, by their names in `params`."""
         return {}
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         raise NotImplementedError
 
-    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
-        def loss(params: Tree) -> tuple[Array, Objective]:
-            objective = self.loss(params, learner.algorithm_state, step)
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
+        def loss(params: PyTree) -> tuple[Array, Objective]:
+            objective = self.loss(params, train_state.algorithm_state, step)
             return objective.loss, objective
 
-        (_, objective), gradient = step.value_and_grad(loss, learner.params, has_aux=True)
-        params, optimizer_state = step.descend(learner.params, learner.optimizer_state, gradient)
-        return Learner(params, optimizer_state, objective.state), {"loss": objective.loss, **(objective.logs or {})}
+        (_, objective), gradient = step.value_and_grad(loss, train_state.params, has_aux=True)
+        params, optimizer_state = step.descend(train_state.params, train_state.optimizer_state, gradient)
+        return TrainState(params, optimizer_state, objective.state), {"loss": objective.loss, **(objective.logs or {})}
 
 
 class AnnealedPenalty(Algorithm):
@@ -69,7 +69,7 @@ class AnnealedPenalty(Algorithm):
     def weight(self, step: Step) -> Array:
         return jnp.where(step.number < self.anneal_steps, self.early_weight, self.penalty_weight)
 
-    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
         restart = step.number == self.anneal_steps
-        moments = jax.tree.map(lambda x: jnp.where(restart, 0, x), learner.optimizer_state)
-        return super().update(learner.replace(optimizer_state=moments), step)
+        moments = jax.tree.map(lambda x: jnp.where(restart, 0, x), train_state.optimizer_state)
+        return super().update(train_state.replace(optimizer_state=moments), step)

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import MASKED, Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import MASKED, PyTree
 
 
 class Contrastive(Algorithm):
@@ -17,7 +17,7 @@ class Contrastive(Algorithm):
     weight: float = setting(0.5, "The contrastive share of the loss.", high=0.999, search=Range(0.1, 0.9, log=False))
     temperature: float = setting(0.3, "Divides the cosines.", low=1e-3, search=Range(0.1, 0.7))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         outputs = step.forward(params)
         unit = outputs.features * jax.lax.rsqrt((outputs.features**2).sum(axis=1, keepdims=True) + 1e-12)
         everyone = step.gathered(unit)

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
 from robust_jax.algorithms.criterion import plain_losses
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class Counterfactual(Algorithm):
@@ -21,7 +21,7 @@ class Counterfactual(Algorithm):
 
     weight: float = setting(1.0, "The weight of the loss on differences.", search=Range(0.1, 10.0))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         outputs, partners = step.forward(params), step.column("slot") ^ 1
         logits, targets, pairs = (
             step.gathered(x)[partners] for x in (outputs.logits, outputs.targets, step.column("pair"))

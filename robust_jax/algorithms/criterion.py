@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import optax
 
 from robust_jax.algorithms.parts import Part, Start
-from robust_jax.types import Array, Outputs, Tree
+from robust_jax.core.types import Array, Outputs, PyTree
 
 if TYPE_CHECKING:
-    from robust_jax.algorithms.context import Step
+    from robust_jax.algorithms.step import Step
 
 
 def plain_losses(outputs: Outputs) -> Array:
@@ -20,11 +20,11 @@ def plain_losses(outputs: Outputs) -> Array:
 
 
 class Criterion(Part):
-    def init_params(self, start: Start) -> dict[str, Tree]:
+    def init_params(self, start: Start) -> dict[str, PyTree]:
         """Weights to train beside the model's."""
         return {}
 
-    def adjust(self, outputs: Outputs, params: Tree, step: "Step") -> Outputs:
+    def adjust(self, outputs: Outputs, params: PyTree, step: "Step") -> Outputs:
         """The outputs as training sees them. At test time the model predicts alone."""
         return outputs
 

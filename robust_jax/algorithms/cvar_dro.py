@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class CvarDro(Algorithm):
@@ -18,7 +18,7 @@ class CvarDro(Algorithm):
     def needs(self) -> str | None:
         return "groups" if self.over == "groups" else None
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         each = step.losses(step.forward(params))
         if self.over == "groups":
             losses, present = step.group_means(each)

@@ -3,11 +3,11 @@
 import jax
 import optax
 
-from robust_jax.algorithms.base import Algorithm, Learner
-from robust_jax.algorithms.context import Step
+from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.parts import Start, apply_layers
-from robust_jax.settings import Range, setting
-from robust_jax.types import Array, Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import Array, PyTree
 
 
 class Dann(Algorithm):
@@ -23,34 +23,34 @@ class Dann(Algorithm):
     layers: int = setting(3, "Its depth.", low=1, high=16, static=True)
     width: int = setting(256, "Its width.", low=1, high=65536, static=True)
 
-    def init(self, start: Start) -> Tree:
+    def init(self, start: Start) -> PyTree:
         layers = start.layers(*[self.width] * (self.layers - 1), len(start.group_sizes))
         return layers, start.optimizer.init(layers)
 
-    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
-        def losses(params: Tree, layers: Tree) -> dict[str, Array]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
+        def losses(params: PyTree, layers: PyTree) -> dict[str, Array]:
             outputs = step.forward(params)
             guesses = apply_layers(layers, outputs.features)
             missed = step.mean(optax.softmax_cross_entropy_with_integer_labels(guesses, step.column("group")))
             risk = step.mean(step.losses(outputs))
             return {"loss": risk - self.weight * missed, "risk": risk, "discriminator_loss": missed}
 
-        def gradient_of(name: str, fixed: Tree, moving: Tree) -> tuple[dict[str, Array], Tree]:
-            def loss(tree: Tree) -> tuple[Array, dict[str, Array]]:
+        def gradient_of(name: str, fixed: PyTree, moving: PyTree) -> tuple[dict[str, Array], PyTree]:
+            def loss(tree: PyTree) -> tuple[Array, dict[str, Array]]:
                 logs = losses(tree, fixed) if name == "loss" else losses(fixed, tree)
                 return logs[name], logs
 
             (_, logs), gradient = step.value_and_grad(loss, moving, has_aux=True)
             return logs, gradient
 
-        def train_model() -> tuple[Learner, dict[str, Array]]:
-            logs, gradient = gradient_of("loss", learner.algorithm_state[0], learner.params)
-            params, optimizer_state = step.descend(learner.params, learner.optimizer_state, gradient)
-            return Learner(params, optimizer_state, learner.algorithm_state), logs
+        def train_model() -> tuple[TrainState, dict[str, Array]]:
+            logs, gradient = gradient_of("loss", train_state.algorithm_state[0], train_state.params)
+            params, optimizer_state = step.descend(train_state.params, train_state.optimizer_state, gradient)
+            return TrainState(params, optimizer_state, train_state.algorithm_state), logs
 
-        def train_discriminator() -> tuple[Learner, dict[str, Array]]:
-            layers, optimizer_state = learner.algorithm_state
-            logs, gradient = gradient_of("discriminator_loss", learner.params, layers)
-            return learner.replace(algorithm_state=step.descend(layers, optimizer_state, gradient)), logs
+        def train_discriminator() -> tuple[TrainState, dict[str, Array]]:
+            layers, optimizer_state = train_state.algorithm_state
+            logs, gradient = gradient_of("discriminator_loss", train_state.params, layers)
+            return train_state.replace(algorithm_state=step.descend(layers, optimizer_state, gradient)), logs
 
         return jax.lax.cond(step.number % (1 + self.discriminator_steps) == 0, train_model, train_discriminator)

@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from robust_jax.algorithms.context import Step
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.parts import Start, apply_layers
-from robust_jax.settings import Range, setting
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import MASKED, Array, Outputs, PyTree
 from robust_jax.tasks.base import FIXED_CLASSES
-from robust_jax.types import MASKED, Array, Outputs, Tree
 
 
 class _Debiasing(Criterion):
@@ -33,7 +33,7 @@ def _of_target(log_probabilities: Array, outputs: Outputs) -> Array:
 class ProductOfExperts(_Debiasing):
     """Cross-entropy of log_softmax(z) + b (Clark et al. 2019)."""
 
-    def adjust(self, outputs: Outputs, params: Tree, step: Step) -> Outputs:
+    def adjust(self, outputs: Outputs, params: PyTree, step: Step) -> Outputs:
         return outputs.replace(logits=jax.nn.log_softmax(outputs.logits) + self.bias(step))
 
 
@@ -42,10 +42,10 @@ class LearnedMixin(_Debiasing):
 
     entropy_weight: float = setting(0.03, "Keeps the gate from closing.", search=Range(0.01, 2.0))
 
-    def init_params(self, start: Start) -> dict[str, Tree]:
+    def init_params(self, start: Start) -> dict[str, PyTree]:
         return {"gate": start.layers(1)}
 
-    def adjust(self, outputs: Outputs, params: Tree, step: Step) -> Outputs:
+    def adjust(self, outputs: Outputs, params: PyTree, step: Step) -> Outputs:
         gated = jax.nn.softplus(apply_layers(params["gate"], outputs.features))[outputs.owners] * self.bias(step)
         log_p = jax.nn.log_softmax(jnp.where(outputs.logits > MASKED / 2, gated, MASKED))
         entropy = -(jnp.exp(log_p) * log_p).sum(axis=-1)
@@ -55,7 +55,7 @@ class LearnedMixin(_Debiasing):
 class Reweight(_Debiasing):
     """Weights of 1 - beta, normalised over the batch, where beta is the bias model's probability of the truth."""
 
-    def adjust(self, outputs: Outputs, params: Tree, step: Step) -> Outputs:
+    def adjust(self, outputs: Outputs, params: PyTree, step: Step) -> Outputs:
         missed = jnp.maximum(1 - _of_target(step.unit_column("bias"), outputs), 1e-8)
         weights = outputs.weights * missed ** self.exponent(step)
         return outputs.replace(weights=weights / step.mean(outputs.per_example(weights)))

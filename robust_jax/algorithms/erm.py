@@ -1,14 +1,14 @@
 """Empirical risk minimisation."""
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.types import PyTree
 
 
 class Erm(Algorithm):
     """The mean loss over the batch."""
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         return Objective(step.risk(params))
 
 

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from robust_jax import rng
-from robust_jax.algorithms.base import Algorithm, Learner
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Array, Tree
+from robust_jax.algorithms.base import Algorithm, TrainState
+from robust_jax.algorithms.step import Step
+from robust_jax.core import rng
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import Array, PyTree
 
 
 class Fish(Algorithm):
@@ -24,15 +24,17 @@ class Fish(Algorithm):
     meta_rate: float = setting(0.5, "How far to move towards the inner loop's result.", search=Range(0.05, 0.5))
     random_order: bool = setting(False, "Visit the environments in a new order at each step.")
 
-    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
-        def inner_step(carry: tuple[Tree, Tree], environment: Array) -> tuple[tuple[Tree, Tree], Array]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
+        def inner_step(carry: tuple[PyTree, PyTree], environment: Array) -> tuple[tuple[PyTree, PyTree], Array]:
             params, optimizer_state = carry
             risk, gradient = step.value_and_grad(step.environment(environment).risk, params)
             return step.descend(params, optimizer_state, gradient), risk
 
         order = jnp.arange(step.environments)
         if self.random_order:
-            order = jnp.argsort(rng.fold(step.noise.key, -2, order))  # no example has the slot -2
-        (inner, optimizer_state), risks = jax.lax.scan(inner_step, (learner.params, learner.optimizer_state), order)
-        params = optax.incremental_update(inner, learner.params, self.meta_rate)
-        return Learner(params, optimizer_state, None), {"loss": risks.mean(), "last_inner_loss": risks[-1]}
+            order = jnp.argsort(rng.fold(step.dropout_rng.key, -2, order))  # no example has the slot -2
+        (inner, optimizer_state), risks = jax.lax.scan(
+            inner_step, (train_state.params, train_state.optimizer_state), order
+        )
+        params = optax.incremental_update(inner, train_state.params, self.meta_rate)
+        return TrainState(params, optimizer_state, None), {"loss": risks.mean(), "last_inner_loss": risks[-1]}

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import AnnealedPenalty, Objective
-from robust_jax.algorithms.context import Step
 from robust_jax.algorithms.criterion import plain_losses
 from robust_jax.algorithms.parts import Start
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class Fishr(AnnealedPenalty):
@@ -23,10 +23,10 @@ class Fishr(AnnealedPenalty):
     penalty_weight: float = setting(1000.0, "The penalty's weight after annealing.", search=Range(10, 1e4))
     decay: float = setting(0.95, "Of the variances' moving average.", high=0.999)
 
-    def init(self, start: Start) -> Tree:
+    def init(self, start: Start) -> PyTree:
         return jnp.zeros((len(start.group_sizes), start.features + 1, start.classes))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         outputs = step.forward(params)
         residuals = jax.grad(lambda logits: plain_losses(outputs.replace(logits=logits)).sum())(outputs.logits)
         gradients = jnp.pad(outputs.features, ((0, 0), (0, 1)), constant_values=1)[:, :, None] * residuals[:, None]

@@ -2,11 +2,11 @@
 
 import jax.numpy as jnp
 
-from robust_jax.algorithms.context import Step
 from robust_jax.algorithms.criterion import Criterion, plain_losses
-from robust_jax.settings import Range, setting
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import Array, Outputs
 from robust_jax.tasks.base import CATEGORICAL
-from robust_jax.types import Array, Outputs
 
 
 class Focal(Criterion):

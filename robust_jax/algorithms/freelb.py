@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from robust_jax.algorithms.base import Algorithm, Learner
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Array, Tree
+from robust_jax.algorithms.base import Algorithm, TrainState
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import Array, PyTree
 
 
 class FreeLb(Algorithm):
@@ -17,19 +17,19 @@ class FreeLb(Algorithm):
     step_size: float = setting(0.1, "The norm of an ascent step, over a sequence.", search=Range(0.01, 1.0))
     radius: float = setting(0.3, "The largest norm of a sequence's perturbation.", low=1e-9, search=Range(0.03, 3.0))
 
-    def update(self, learner: Learner, step: Step) -> tuple[Learner, dict[str, Array]]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
         def norms(x: Array) -> Array:
             return jnp.sqrt(step.sequence_sums((x**2).sum(axis=-1)))[..., None]
 
-        def ascend(carry: tuple[Array, Tree], _: None) -> tuple[tuple[Array, Tree], Array]:
+        def ascend(carry: tuple[Array, PyTree], _: None) -> tuple[tuple[Array, PyTree], Array]:
             delta, total = carry
             at = jax.value_and_grad(lambda params, delta: step.with_tokens(delta=delta).risk(params), (0, 1))
-            risk, (gradient, slope) = at(learner.params, delta)
+            risk, (gradient, slope) = at(train_state.params, delta)
             delta += self.step_size * slope / jnp.maximum(norms(slope), 1e-20)
             return (delta * self.radius / jnp.maximum(norms(delta), self.radius), optax.tree.add(total, gradient)), risk
 
-        zeros = jnp.zeros((*step.tokens.ids.shape, step.embedding_width)), optax.tree.zeros_like(learner.params)
+        zeros = jnp.zeros((*step.tokens.ids.shape, step.embedding_width)), optax.tree.zeros_like(train_state.params)
         (_, total), risks = jax.lax.scan(ascend, zeros, length=self.ascent_steps)
         gradient = step.shards.mean(optax.tree.scale(1 / self.ascent_steps, total))
-        params, optimizer_state = step.descend(learner.params, learner.optimizer_state, gradient)
-        return Learner(params, optimizer_state, None), {"loss": risks.mean(), "risk": risks[0]}
+        params, optimizer_state = step.descend(train_state.params, train_state.optimizer_state, gradient)
+        return TrainState(params, optimizer_state, None), {"loss": risks.mean(), "risk": risks[0]}

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
 from robust_jax.algorithms.parts import Start
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class GroupDro(Algorithm):
@@ -22,10 +22,10 @@ class GroupDro(Algorithm):
     step_size: float = setting(0.01, "How fast weight moves to the groups with high loss.", search=Range(1e-3, 1e-1))
     adjustment: float = setting(0.0, "C in the bonus C / sqrt(training size) that favours small groups.")
 
-    def init(self, start: Start) -> Tree:
+    def init(self, start: Start) -> PyTree:
         return jax.nn.log_softmax(jnp.zeros(len(start.group_sizes)))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, _ = step.group_means(step.losses(step.forward(params)))
         adjusted = jax.lax.stop_gradient(risks) + self.adjustment / jnp.sqrt(step.group_sizes)
         log_weights = jax.nn.log_softmax(state + self.step_size * adjusted)

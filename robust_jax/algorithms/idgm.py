@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class Idgm(Algorithm):
@@ -22,7 +22,7 @@ class Idgm(Algorithm):
     weight: float = setting(0.1, "The weight of the gradients' agreement.", search=Range(1e-3, 1.0))
     cosine: bool = setting(False, "Match directions only: the cosine in place of the inner product.")
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, gradients = step.environment_gradients(params)
         count = step.environments
         leaves = [leaf.reshape(count, -1) for leaf in jax.tree.leaves(gradients)]

@@ -3,9 +3,9 @@
 import jax
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class Iga(Algorithm):
@@ -16,7 +16,7 @@ class Iga(Algorithm):
 
     weight: float = setting(1.0, "The weight of the gradients' spread.", search=Range(0.1, 1e4))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, gradients = step.environment_gradients(params)
         penalty = sum(((leaf - leaf.mean(axis=0)) ** 2).sum() for leaf in jax.tree.leaves(gradients))
         return Objective(risks.mean() + self.weight * penalty, {"risk": risks.mean(), "penalty": penalty})

@@ -3,8 +3,8 @@
 import jax
 
 from robust_jax.algorithms.base import AnnealedPenalty, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.types import Array, Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.types import Array, PyTree
 
 
 class Irm(AnnealedPenalty):
@@ -14,7 +14,7 @@ class Irm(AnnealedPenalty):
     and can be negative; it is 0 for an environment with one example. The loss is not divided by w.
     """
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         outputs = step.forward(params)
 
         def losses_at(logits: Array) -> Array:

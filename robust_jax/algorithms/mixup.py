@@ -2,11 +2,11 @@
 
 import jax
 
-from robust_jax import rng
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core import rng
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class Mixup(Algorithm):
@@ -16,9 +16,9 @@ class Mixup(Algorithm):
 
     alpha: float = setting(0.2, "A step's proportion is drawn from Beta(alpha, alpha).", low=1e-3, search=Range(0.1, 4))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         outputs = step.forward(params)
-        share = jax.random.beta(jax.random.key(rng.fold(step.noise.key, -2)), self.alpha, self.alpha)
+        share = jax.random.beta(jax.random.key(rng.fold(step.dropout_rng.key, -2)), self.alpha, self.alpha)
         partners = (step.column("slot") + 1) % step.size
         logits, targets = (step.gathered(values)[partners] for values in (outputs.logits, outputs.targets))
         mixed = outputs.replace(logits=share * outputs.logits + (1 - share) * logits)

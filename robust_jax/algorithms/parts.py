@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from robust_jax.optim import Optimizer
+from robust_jax.algorithms.optimizer import Optimizer
+from robust_jax.core.types import Array, PyTree
 from robust_jax.tasks.base import KINDS
-from robust_jax.types import Array, Tree
 
 
 class Part(struct.PyTreeNode):
@@ -25,14 +25,14 @@ class Part(struct.PyTreeNode):
 class Start(NamedTuple):
     """What is known before the first step."""
 
-    model: Tree  # the network's trained weights
+    model: PyTree  # the network's trained weights
     group_sizes: Array
     features: int
     classes: int
     optimizer: Optimizer
     key: Array
 
-    def layers(self, *sizes: int) -> Tree:
+    def layers(self, *sizes: int) -> PyTree:
         """The weights of a small network on the features, for `apply_layers`."""
         shapes = zip((self.features, *sizes), sizes, strict=False)
         return [
@@ -41,7 +41,7 @@ class Start(NamedTuple):
         ]
 
 
-def apply_layers(layers: Tree, x: Array) -> Array:
+def apply_layers(layers: PyTree, x: Array) -> Array:
     for depth, layer in enumerate(layers):
         x = (jax.nn.relu(x) if depth else x) @ layer["kernel"] + layer["bias"]
     return x

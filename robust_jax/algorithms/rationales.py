@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Array, Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import Array, PyTree
 
 
 class Rationales(Algorithm):
@@ -16,7 +16,7 @@ class Rationales(Algorithm):
 
     weight: float = setting(10.0, "The weight of the attributions.", search=Range(1.0, 1e3))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         def total(gate: Array) -> tuple[Array, Array]:
             losses = step.losses(step.with_tokens(gate=gate).forward(params))
             return losses.sum(), losses

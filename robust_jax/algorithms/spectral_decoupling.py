@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import MASKED, PyTree
 from robust_jax.tasks.base import CATEGORICAL
-from robust_jax.types import MASKED, Tree
 
 
 class SpectralDecoupling(Algorithm):
@@ -16,7 +16,7 @@ class SpectralDecoupling(Algorithm):
 
     weight: float = setting(0.1, "The weight of the squared logits.", search=Range(1e-3, 1.0))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         outputs = step.forward(params)
         possible = outputs.logits > MASKED / 2
         squares = (jnp.where(possible, outputs.logits, 0) ** 2).sum(axis=-1) / jnp.maximum(possible.sum(axis=-1), 1)

@@ -8,21 +8,21 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
-from robust_jax.algorithms.context import Step
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.cvar_dro import CvarDro
 from robust_jax.algorithms.erm import Erm
 from robust_jax.algorithms.group_dro import GroupDro
 from robust_jax.algorithms.irm import Irm
+from robust_jax.algorithms.optimizer import Optimizer
 from robust_jax.algorithms.parts import Start
 from robust_jax.algorithms.spectral_decoupling import SpectralDecoupling
+from robust_jax.algorithms.step import Step
 from robust_jax.algorithms.vrex import VRex
-from robust_jax.errors import unknown
-from robust_jax.optim import Optimizer
-from robust_jax.registry import Registry
-from robust_jax.rng import Noise
-from robust_jax.shards import Shards
-from robust_jax.types import Array, Batch, Outputs, Tree
+from robust_jax.core.errors import unknown
+from robust_jax.core.registry import Registry
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.shards import Shards
+from robust_jax.core.types import Array, Batch, Outputs, PyTree
 
 _OF_LOGITS: Registry[type[Algorithm]] = Registry(
     "loss of logits alone",
@@ -53,11 +53,11 @@ class Loss:
         self._algorithm, self._shards = _OF_LOGITS[method](**settings), Shards(axis)
         self._sizes = jnp.asarray(group_sizes, jnp.float32)
 
-    def init(self) -> Tree:
+    def init(self) -> PyTree:
         return self._algorithm.init(Start(None, self._sizes, 0, 0, Optimizer(), None))
 
     def __call__(
-        self, logits: Array, labels: Array, groups: Array = None, state: Tree = None, step: Array = 0
+        self, logits: Array, labels: Array, groups: Array = None, state: PyTree = None, step: Array = 0
     ) -> Objective:
         """`logits` are [example, class], and `groups` are numbered from 0. The next call takes the result's `state`."""
         places = jnp.arange(len(labels))
@@ -72,7 +72,7 @@ class Loss:
             network=lambda *_: outputs,
             embedding_width=0,
             criterion=Criterion(),
-            noise=Noise(),
+            dropout_rng=DropoutRng(),
             optimizer=Optimizer(),
             learning_rate=0.0,
             shards=self._shards,

@@ -1,9 +1,9 @@
 """Variance risk extrapolation (Krueger et al. 2021)."""
 
 from robust_jax.algorithms.base import AnnealedPenalty, Objective
-from robust_jax.algorithms.context import Step
-from robust_jax.settings import Range, setting
-from robust_jax.types import Tree
+from robust_jax.algorithms.step import Step
+from robust_jax.core.settings import Range, setting
+from robust_jax.core.types import PyTree
 
 
 class VRex(AnnealedPenalty):
@@ -11,7 +11,7 @@ class VRex(AnnealedPenalty):
 
     penalty_weight: float = setting(10.0, "The penalty's weight after annealing.", search=Range(0.1, 1e5))
 
-    def loss(self, params: Tree, state: Tree, step: Step) -> Objective:
+    def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, present = step.group_means(step.losses(step.forward(params)))
         risk, penalty = risks.mean(where=present), risks.var(where=present)
         return Objective(risk + self.weight(step) * penalty, {"risk": risk, "penalty": penalty})

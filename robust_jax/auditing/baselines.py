@@ -10,7 +10,7 @@ import scipy.special
 
 from robust_jax.auditing import candidates
 from robust_jax.auditing.subject import Finding, Subject
-from robust_jax.shallow import linear, views
+from robust_jax.bias_models import linear, views
 
 _FOLDS, _EPOCHS, _FIRST_WORDS = 5, 6, 3
 _LEAST_Z, _LEAST_GAIN = 4.0, 0.02

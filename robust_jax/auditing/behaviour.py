@@ -13,10 +13,10 @@ import pandas as pd
 import scipy.special
 
 from robust_jax.auditing.subject import shown
-from robust_jax.data import files, labels, layouts, tables
-from robust_jax.data.settings import DataSettings
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation.model import Model, right_answers
+from robust_jax.readers import files, labels, layouts, tables
 
 Test = dict[str, Any]
 

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.stats
 
 from robust_jax.auditing.subject import Finding, Subject
-from robust_jax.shallow import ngrams, views
+from robust_jax.bias_models import ngrams, views
 
 FEWEST_ROWS = 5
 _LISTED = 200  # for each field and label

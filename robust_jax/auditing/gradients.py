@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.algorithms.criterion import plain_losses
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import MASKED, Array, Batch, PyTree
 from robust_jax.evaluation.model import Model, Reading
 from robust_jax.models import pooling
-from robust_jax.rng import Noise
 from robust_jax.tasks.base import Inference
 from robust_jax.training.devices import Devices
 from robust_jax.training.predict import Predictor
-from robust_jax.types import MASKED, Array, Batch, Tree
 
 _STEPS = (32, 128, 512, 2048)
 _TOLERANCE = 0.01
@@ -29,12 +29,12 @@ class _Integrate:
     network: nn.Module
     longest: int
 
-    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
+    def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
         tokens, steps = batch.streams["text"], batch.columns["steps"].max()
 
         def margins(gate: Array) -> Array:
             gated = batch.replace(streams={"text": tokens.replace(extras={**tokens.extras, "gate": gate})})
-            outputs: Any = self.network.apply({"params": params}, gated, Noise())
+            outputs: Any = self.network.apply({"params": params}, gated, DropoutRng())
             chosen = jnp.take_along_axis(outputs.logits, batch.columns["chosen"].reshape(-1, 1), axis=1)[:, 0]
             margin = outputs.per_example(chosen - outputs.logits.mean(axis=1, where=outputs.logits > MASKED / 2))
             return margin * (batch.columns["slot"] >= 0)  # a filler reads the block's first token
@@ -79,9 +79,9 @@ def integrated_gradients(model: Model, reading: Reading) -> Attributions:
 class _HeadGradients:
     network: nn.Module
 
-    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
-        def losses(head: Tree) -> Array:
-            outputs: Any = self.network.apply({"params": {**params, "head": head}}, batch, Noise())
+    def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
+        def losses(head: PyTree) -> Array:
+            outputs: Any = self.network.apply({"params": {**params, "head": head}}, batch, DropoutRng())
             return outputs.per_example(plain_losses(outputs) * outputs.weights)
 
         leaves = jax.tree.leaves(jax.jacrev(losses)(params["head"]))

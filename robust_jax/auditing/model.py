@@ -10,11 +10,12 @@ import pandas as pd
 from robust_jax.auditing import behaviour, gradients, perturbations
 from robust_jax.auditing.data import DataAudit
 from robust_jax.auditing.subject import Subject, shown
-from robust_jax.data import labels, loading
-from robust_jax.errors import UserError
+from robust_jax.augment.word_edits import read_word_list
+from robust_jax.bias_models import linear
+from robust_jax.core.errors import UserError
+from robust_jax.datasets import loading
 from robust_jax.evaluation.model import Model, Reading, right_answers
-from robust_jax.refine.word_edits import read_word_list
-from robust_jax.shallow import linear
+from robust_jax.readers import labels
 from robust_jax.tasks.encoder_task import EncoderTask
 
 _ATTRIBUTED_SHARE, _TRAINING_MULTIPLE = 0.25, 4  # of the sample's size

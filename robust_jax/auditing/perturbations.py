@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.auditing.subject import shown
-from robust_jax.data.dataset import input_text
+from robust_jax.augment.word_edits import Alternatives, swap_words
+from robust_jax.bias_models.ngrams import WORD
+from robust_jax.datasets.dataset import input_text
 from robust_jax.evaluation.model import Model, right_answers
-from robust_jax.refine.word_edits import Alternatives, swap_words
-from robust_jax.shallow.ngrams import WORD
 
 Edit = Callable[[pd.DataFrame], pd.DataFrame]
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax import locks, storage
 from robust_jax.auditing.data import DataAudit, audit_data
 from robust_jax.auditing.model import ModelAudit
 from robust_jax.auditing.subject import Finding, Subject, load_subject
 from robust_jax.config.values import as_flags
+from robust_jax.core import locks, storage
+from robust_jax.core.storage import Path
 from robust_jax.evaluation.model import open_model, settings_for_use
 from robust_jax.reports import pages
-from robust_jax.storage import Path
 
 _MARKER = "request.json"
 _MOST_POINTS = 3000

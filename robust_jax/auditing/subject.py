@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax import limits
-from robust_jax.data import labels, loading
-from robust_jax.data.dataset import input_text
-from robust_jax.data.settings import DataSettings
-from robust_jax.errors import UserError
+from robust_jax.core import limits
+from robust_jax.core.errors import UserError
+from robust_jax.datasets import loading
+from robust_jax.datasets.dataset import input_text
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import labels
 
 _TASKS = ("classification", "choice", "span")
 _FEWEST_ROWS = 10

@@ -9,13 +9,13 @@ import pandas as pd
 import tabulate
 
 from robust_jax.cli import outputs
+from robust_jax.compositional import divergence
 from robust_jax.config import files, schema
-from robust_jax.data import divergence
-from robust_jax.data.catalogue import CATALOGUE
-from robust_jax.data.dataset import Dataset
-from robust_jax.data.loading import is_named, load_dataset, load_given_splits
-from robust_jax.data.settings import DataSettings
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.datasets.catalogue import CATALOGUE
+from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets.loading import is_named, load_dataset, load_given_splits
+from robust_jax.datasets.settings import DataSettings
 
 
 def list_catalogue(arguments: argparse.Namespace) -> None:

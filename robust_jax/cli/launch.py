@@ -7,9 +7,9 @@ import jax
 
 from robust_jax.cli import outputs, runs
 from robust_jax.config import files, schema
-from robust_jax.data import loading
+from robust_jax.datasets import loading
 from robust_jax.experiment import run
-from robust_jax.experiment.setup import Workshop
+from robust_jax.experiment.preparation import RunCache
 from robust_jax.launch import local, slurm, tpu
 from robust_jax.launch.job import Job
 from robust_jax.sweeps import manifest, planning, running
@@ -43,7 +43,7 @@ def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | t
         run.check_folder(config | running.ANYWHERE, None if job.dry_run else folder)
         return place.train(job)
     if job.dry_run:
-        place.sweep(job, len(manifest.trials_of(running.checked_plan(config, None, Workshop()))))
+        place.sweep(job, len(manifest.trials_of(running.checked_plan(config, None, RunCache()))))
         return 0
     twice = planning.has_winner_seeds(config)
     for retry in (True, False) if twice else (True,):  # winners are known the second time

@@ -8,7 +8,7 @@ from absl import app
 
 from robust_jax.cli import process
 from robust_jax.cli.arguments import parse
-from robust_jax.errors import STOPPED, DivergedError, Stopped, UserError
+from robust_jax.core.errors import STOPPED, DivergedError, Stopped, UserError
 
 
 def _main(arguments: argparse.Namespace) -> int:

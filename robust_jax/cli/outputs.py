@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from robust_jax import storage
-from robust_jax.errors import UserError
+from robust_jax.core import storage
+from robust_jax.core.errors import UserError
 from robust_jax.reports import tables
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

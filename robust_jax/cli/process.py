@@ -11,7 +11,7 @@ import sys
 import absl.logging
 from absl import flags
 
-from robust_jax import stopping, storage
+from robust_jax.core import stopping, storage
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 

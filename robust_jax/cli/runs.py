@@ -3,11 +3,11 @@
 import argparse
 import collections
 
-from robust_jax import hosts, storage
 from robust_jax.cli import outputs
 from robust_jax.config import files, schema
 from robust_jax.config.values import as_text
-from robust_jax.errors import UserError
+from robust_jax.core import hosts, storage
+from robust_jax.core.errors import UserError
 from robust_jax.experiment import record, run
 from robust_jax.reports import tables
 from robust_jax.reports.writing import write_report

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from robust_jax.config import schema, values
 from robust_jax.config.schema import SPACE, Values
-from robust_jax.errors import UserError, unknown
+from robust_jax.core.errors import UserError, unknown
 
 
 def default_config(changes: Mapping[str, Any] | None = None) -> ConfigDict:

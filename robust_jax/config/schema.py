@@ -6,15 +6,15 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from robust_jax import limits
-from robust_jax.data.settings import DataSettings
-from robust_jax.methods.assembly import Assembly
-from robust_jax.methods.registry import METHODS, part_names
-from robust_jax.methods.stage import BiasSettings
+from robust_jax.algorithms.optimizer import Optimizer
+from robust_jax.augment.augmentation import AugmentSettings
+from robust_jax.config.assembly import Assembly
+from robust_jax.config.methods import METHODS, part_names
+from robust_jax.core import limits
+from robust_jax.core.settings import section, setting
+from robust_jax.datasets.settings import DataSettings
 from robust_jax.models.settings import DecodeSettings, ModelSettings
-from robust_jax.optim import Optimizer
-from robust_jax.refine.augmentation import AugmentSettings
-from robust_jax.settings import section, setting
+from robust_jax.stages.base import BiasSettings
 from robust_jax.training.settings import LoopSettings, ParallelSettings
 
 T = TypeVar("T")

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from robust_jax.detect import anomalies
+from robust_jax.evaluation import ood
 from robust_jax.evaluation.model import Model, Reading
 
 _FEWEST_ROWS = 20  # to estimate where usual features lie
 _ON_FEATURES = {
-    "mahalanobis": (anomalies.mahalanobis, "features"),
-    "nearest_neighbours": (anomalies.nearest_neighbours, "features"),
+    "mahalanobis": (ood.mahalanobis, "features"),
+    "nearest_neighbours": (ood.nearest_neighbours, "features"),
     # Fine-tuning squeezes the head's features onto the labels; the mean over tokens and layers keeps the topic.
-    "mahalanobis_tokens": (anomalies.mahalanobis, "token_means"),
+    "mahalanobis_tokens": (ood.mahalanobis, "token_means"),
 }
 
 
@@ -30,7 +30,7 @@ def anomaly_scores(
         if kind in usual.results and len(classes) >= _FEWEST_ROWS:
             fitted, *scored = (reading.results[kind][reading.deciding] for reading in (known, usual, strange))
             if reference is None:
-                scores[name] = anomalies.cross_fitted(detector, scored[0], classes, scored[1])
+                scores[name] = ood.cross_fitted(detector, scored[0], classes, scored[1])
             else:
                 scores[name] = detector(fitted, classes, np.concatenate(scored))
     return scores
@@ -42,9 +42,9 @@ def _from_outputs(model: Model, reading: Reading, dropout_samples: int) -> dict[
         found = {"max_softmax": -results["log_probability"]} if "log_probability" in results else {}
     else:
         first = results["each"][0] if "each" in results else results["logits"]
-        found = {} if kind == "regression" else anomalies.from_logits(first[reading.deciding])
+        found = {} if kind == "regression" else ood.from_logits(first[reading.deciding])
     if dropout_samples:
-        found["mc_dropout"] = anomalies.from_samples(model.logits_under_dropout(reading, dropout_samples))
+        found["mc_dropout"] = ood.from_samples(model.logits_under_dropout(reading, dropout_samples))
     if "each" in results:
-        found["ensemble"] = anomalies.from_samples(results["each"][:, reading.deciding])
+        found["ensemble"] = ood.from_samples(results["each"][:, reading.deciding])
     return found

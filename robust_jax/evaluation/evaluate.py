@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax import locks, storage
-from robust_jax.data import loading
-from robust_jax.data.dataset import Dataset
-from robust_jax.data.settings import DataSettings
-from robust_jax.detect import anomalies, calibration
-from robust_jax.errors import UserError
-from robust_jax.evaluation import detection, given, page
+from robust_jax.core import locks, storage
+from robust_jax.core.errors import UserError
+from robust_jax.core.storage import Path
+from robust_jax.datasets import loading
+from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.evaluation import calibration, detection, given, ood, page
 from robust_jax.evaluation.model import Model, Reading, open_model, right_answers, settings_for_use
 from robust_jax.experiment import record, run
-from robust_jax.storage import Path
 from robust_jax.tasks import scoring
 from robust_jax.tasks.base import Scoring
-from robust_jax.training.evaluation import SplitScorer, groupings_of
+from robust_jax.training.evaluator import SplitScorer, groupings_of
 
 _MARKER = "request.json"
 
@@ -153,7 +152,7 @@ class _Evaluation:
         self.rows[name] = self.rows[name].assign(**{key: found[~anomalous] for key, found in scores.items()})
         rows = SplitScorer(model.task, self._strange, {}).rows(strange.predictions).drop(columns=["target", "group"])
         self.rows["anomalies"] = rows.assign(**{key: found[anomalous] for key, found in scores.items()})
-        detectors = {key: anomalies.separation(found, anomalous) for key, found in scores.items()}
+        detectors = {key: ood.separation(found, anomalous) for key, found in scores.items()}
         counts = {"count": int(anomalous.sum()), "truncated": strange.inputs.truncated}
         fitted_on = "the other folds of the usual rows" if self._reference is None else "reference rows"
         return {

@@ -6,12 +6,12 @@ import pathlib
 import jax
 from safetensors import numpy
 
-from robust_jax import storage
-from robust_jax.errors import UserError
+from robust_jax.core import storage
+from robust_jax.core.errors import UserError
+from robust_jax.core.types import flat
 from robust_jax.evaluation.model import Model
 from robust_jax.models.pretrained import t5, weights
 from robust_jax.tasks.encoder_task import EncoderTask
-from robust_jax.types import flat
 
 
 def export(model: Model, folder: pathlib.Path) -> None:

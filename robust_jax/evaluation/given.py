@@ -4,9 +4,9 @@ import pathlib
 
 import pandas as pd
 
-from robust_jax.data import columns, labels, tables
-from robust_jax.data.settings import DataSettings
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import columns, labels, tables
 from robust_jax.tasks.base import Scoring
 
 _IDS, _LABELS = ("id", "pairid"), ("prediction", "label", "gold_label")

@@ -8,23 +8,24 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from robust_jax import rng, storage
 from robust_jax.config import files, schema
-from robust_jax.data import labels, loading
-from robust_jax.data.dataset import Dataset, input_text
-from robust_jax.data.encoded import Encoded
-from robust_jax.detect import calibration
-from robust_jax.errors import UserError, unknown
+from robust_jax.core import rng, storage
+from robust_jax.core.errors import UserError, unknown
+from robust_jax.core.storage import Path
+from robust_jax.core.types import PyTree, nested
+from robust_jax.datasets import loading
+from robust_jax.datasets.dataset import Dataset, input_text
+from robust_jax.evaluation import calibration
 from robust_jax.experiment import record, run
+from robust_jax.input_pipeline.encoded import Encoded
+from robust_jax.readers import labels
 from robust_jax.reports.collect import collect
-from robust_jax.storage import Path
 from robust_jax.sweeps import manifest
 from robust_jax.tasks import registry, saving
 from robust_jax.tasks.base import FIXED_CLASSES, Inference, Task
 from robust_jax.tasks.encoder_task import EncoderTask, Forward
 from robust_jax.training.devices import Devices
 from robust_jax.training.predict import Predictor
-from robust_jax.types import Tree, nested
 
 _KEYS = (
     "imports",
@@ -51,7 +52,7 @@ class Reading(NamedTuple):
 class Model:
     name: str
     task: Task
-    members: list[Tree]  # the weights of one run, or of each seed of a sweep
+    members: list[PyTree]  # the weights of one run, or of each seed of a sweep
     settings: schema.Settings
     folder: Path | None = None  # of the first run
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_jax.detect import anomalies, calibration
+from robust_jax.evaluation import calibration, ood
 from robust_jax.reports import pages, splits
 
 _FEWEST_ROWS = 5  # of a bin that is drawn
@@ -44,7 +44,7 @@ def _confidence(axes: Any, evidence: Evidence) -> None:
 @pages.picture(2)
 def _detection(axes: Any, scores: dict[str, np.ndarray], anomalous: np.ndarray) -> None:
     for name, found in scores.items():
-        axes[0].plot(*anomalies.rates(found, anomalous), linewidth=1.2, label=name)
+        axes[0].plot(*ood.rates(found, anomalous), linewidth=1.2, label=name)
     axes[0].axhline(0.95, linestyle=":", color="0.5")
     axes[0].set(xlabel="share of usual rows flagged", ylabel="share of anomalies caught")
     name, found = next(iter(scores.items()))

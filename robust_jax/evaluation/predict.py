@@ -4,9 +4,9 @@ import logging
 
 import pandas as pd
 
-from robust_jax.data.dataset import TEXT_COLUMNS
-from robust_jax.detect import calibration
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.datasets.dataset import TEXT_COLUMNS
+from robust_jax.evaluation import calibration
 from robust_jax.evaluation.model import Model, right_answers
 
 _log = logging.getLogger(__name__)

@@ -7,12 +7,12 @@ from typing import Any
 
 import jax
 
-from robust_jax import storage
 from robust_jax.config import schema
 from robust_jax.config.values import as_text
-from robust_jax.data.dataset import Dataset
-from robust_jax.errors import UserError
-from robust_jax.storage import Path
+from robust_jax.core import storage
+from robust_jax.core.errors import UserError
+from robust_jax.core.storage import Path
+from robust_jax.datasets.dataset import Dataset
 
 NAME = "config.json"
 _PACKAGES = ("robust_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pandas", "tokenizers")

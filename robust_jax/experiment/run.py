@@ -10,17 +10,17 @@ from typing import Any
 
 import pandas as pd
 
-from robust_jax import hosts, locks, storage
 from robust_jax.config import schema
-from robust_jax.data.dataset import VALIDATION_SPLITS
-from robust_jax.errors import DivergedError, UserError
+from robust_jax.core import hosts, locks, storage
+from robust_jax.core.errors import DivergedError, UserError
+from robust_jax.core.storage import Path
+from robust_jax.core.types import PyTree
+from robust_jax.datasets.dataset import VALIDATION_SPLITS
 from robust_jax.experiment import record
-from robust_jax.experiment.lab import StageRunner
-from robust_jax.experiment.setup import Prepared, Workshop
-from robust_jax.storage import Path
+from robust_jax.experiment.preparation import Prepared, RunCache
+from robust_jax.experiment.stage_runner import StageRunner
 from robust_jax.tasks import saving, scoring
 from robust_jax.training import loop
-from robust_jax.types import Tree
 
 RESULTS, MODEL, STAGES = "results.json", "model", "stages"
 FAILURE, FAILURE_LOG = "failure.json", "failure.log"
@@ -29,36 +29,36 @@ _BEFORE_THE_RECORD = (FAILURE, FAILURE_LOG, "logs")  # the last is a launcher's
 _log = logging.getLogger(__name__)
 
 
-def check(values: schema.Values, workshop: Workshop) -> None:
+def check(values: schema.Values, cache: RunCache) -> None:
     """Refuses what cannot work, and writes nothing."""
-    trainer = workshop.trainer(values)
-    StageRunner(values, workshop.prepare(values), pathlib.Path()).check()
+    trainer = cache.trainer(values)
+    StageRunner(values, cache.prepare(values), pathlib.Path()).check()
     trainer.check()
 
 
 def check_folder(values: schema.Values, folder: Path | None) -> None:
     """As `check`, and refuses a folder that is not this run's."""
-    workshop = Workshop()
-    check(values, workshop)
+    cache = RunCache()
+    check(values, cache)
     if folder is None:
         return
     locks.check_ours(folder, record.NAME, _BEFORE_THE_RECORD)
     if (folder / record.NAME).exists():
-        record.check(folder, values, workshop.prepare(values).dataset)
+        record.check(folder, values, cache.prepare(values).dataset)
 
 
 def run(
     values: schema.Values,
     folder: Path,
-    workshop: Workshop | None = None,
+    cache: RunCache | None = None,
     title: str = "",
     stages: Path | None = None,
     wait: bool = False,
 ) -> dict[str, Any]:
     """Returns what `results.json` holds. A sweep's runs share their folder of `stages`."""
-    workshop = workshop or Workshop()
+    cache = cache or RunCache()
     settings = schema.settings_of(values)
-    dataset = workshop.dataset(settings.data)
+    dataset = cache.dataset(settings.data)
 
     def finished() -> dict[str, Any] | None:
         if not (folder / record.NAME).exists():
@@ -70,14 +70,14 @@ def run(
         raise UserError("This process has other data files than the first one. Give every host the same.")
     if results := hosts.on_lead(finished):
         return dict(results)
-    check(values, workshop)
-    prepared = workshop.prepare(values)
+    check(values, cache)
+    prepared = cache.prepare(values)
     with _claimed(folder, values, prepared, wait):
         if not hosts.on_lead(finished):  # another worker may have been at it
             hosts.on_lead(lambda: _write_learned(folder, prepared))
-            lab = StageRunner(values, prepared, stages or folder / STAGES)
+            context = StageRunner(values, prepared, stages or folder / STAGES)
             try:
-                results = _train_and_score(values, workshop, lab, folder, title or settings.method)
+                results = _train_and_score(values, cache, context, folder, title or settings.method)
             except DivergedError as error:
                 hosts.on_lead(functools.partial(write_failure, folder, error))
                 raise
@@ -111,17 +111,17 @@ def _claimed(folder: Path, values: schema.Values, prepared: Prepared, wait: bool
 
 def refined_rows(values: schema.Values, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The rows that the method would train on, each as often as it would, and what its stages found."""
-    workshop = Workshop()
-    check(values, workshop)
-    prepared = workshop.prepare(values)
+    cache = RunCache()
+    check(values, cache)
+    prepared = cache.prepare(values)
     with _claimed(folder, values, prepared, wait=False):
-        lab = StageRunner(values, prepared, folder / STAGES)
-        plan = lab.before(workshop.plan(values))
+        context = StageRunner(values, prepared, folder / STAGES)
+        plan = context.before(cache.plan(values))
     by_row = pd.DataFrame({"count": plan.counts, "group": plan.groups}).groupby(plan.examples.rows).max()
     rows = prepared.train.iloc[by_row.index]
     if schema.assembly_of(values).infers_groups:
         rows = rows.assign(inferred_group=by_row["group"].to_numpy())
-    return rows.loc[rows.index.repeat(by_row["count"])], lab.findings
+    return rows.loc[rows.index.repeat(by_row["count"])], context.findings
 
 
 def _write_learned(folder: Path, prepared: Prepared) -> None:
@@ -135,14 +135,14 @@ def _write_learned(folder: Path, prepared: Prepared) -> None:
 
 
 def _train_and_score(
-    values: schema.Values, workshop: Workshop, lab: StageRunner, folder: Path, title: str
+    values: schema.Values, cache: RunCache, context: StageRunner, folder: Path, title: str
 ) -> dict[str, Any]:
-    prepared, plan = workshop.prepare(values), lab.before(workshop.plan(values))
+    prepared, plan = cache.prepare(values), context.before(cache.plan(values))
     evaluators, dataset = prepared.evaluators, prepared.dataset
     watched = [name for name in evaluators if values["track_test"] or name in VALIDATION_SPLITS]
     latest: dict[str, pd.DataFrame] = {}
 
-    def evaluate(step: int, params: Tree) -> dict[str, float]:
+    def evaluate(step: int, params: PyTree) -> dict[str, float]:
         latest.update({name: evaluators[name].predict(params) for name in watched})
         return {
             f"{name}/{metric}": score
@@ -150,8 +150,8 @@ def _train_and_score(
             for metric, score in evaluators[name].headline(latest[name]).items()
         }
 
-    selected = loop.train(workshop.trainer(values, plan), evaluate, folder, title)
-    params = lab.after(selected.params, plan)
+    selected = loop.train(cache.trainer(values, plan), evaluate, folder, title)
+    params = context.after(selected.params, plan)
     retrained, splits = params is not selected.params, {}
     for name, evaluator in evaluators.items():
         known = name in latest and selected.step == values["steps"] and not retrained
@@ -167,7 +167,7 @@ def _train_and_score(
     results = {"step": selected.step, "select": values["select"], "metrics": prepared.task.metrics, "splits": splits}
     extras = {
         "uses": schema.assembly_of(values).uses,
-        "stages": lab.findings,
+        "stages": context.findings,
         "retrained": retrained,
         "truncated_in_training": prepared.examples.truncated,
         "augmentation": prepared.augmented and prepared.augmented.counts,

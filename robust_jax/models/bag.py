@@ -2,10 +2,10 @@
 
 import flax.linen as nn
 
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, Tokens
 from robust_jax.models import pooling
 from robust_jax.models.encoder import Encoder, by_text, compare_texts
-from robust_jax.rng import Noise
-from robust_jax.types import Array, Tokens
 
 
 class Bag(Encoder):
@@ -13,8 +13,10 @@ class Bag(Encoder):
     max_length = 1_000_000
 
     @nn.compact
-    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
         settings = self.settings
         pooled = compare_texts(pooling.mean(self.embedded(tokens), by_text(tokens)), tokens)
-        noise = noise.per_sequence(tokens)
-        return nn.relu(nn.Dense(settings.feed_forward, dtype=settings.dtype, name="hidden")(noise.drop(pooled, 0)))
+        dropout_rng = dropout_rng.per_sequence(tokens)
+        return nn.relu(
+            nn.Dense(settings.feed_forward, dtype=settings.dtype, name="hidden")(dropout_rng.drop(pooled, 0))
+        )

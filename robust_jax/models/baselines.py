@@ -3,16 +3,16 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, Tokens
 from robust_jax.models import cells, pooling
 from robust_jax.models.encoder import Encoder, by_text, compare_texts
-from robust_jax.rng import Noise
-from robust_jax.types import Array, Tokens
 
 _WINDOWS = (3, 4, 5)
 
 
-def _embedded(encoder: Encoder, tokens: Tokens, noise: Noise) -> Array:
-    return noise.per_token(tokens).drop(encoder.embedded(tokens), 0)
+def _embedded(encoder: Encoder, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+    return dropout_rng.per_token(tokens).drop(encoder.embedded(tokens), 0)
 
 
 class ConvNet(Encoder):
@@ -22,8 +22,8 @@ class ConvNet(Encoder):
     max_length = 1_000_000
 
     @nn.compact
-    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
-        x, settings = _embedded(self, tokens, noise), self.settings
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+        x, settings = _embedded(self, tokens, dropout_rng), self.settings
         behind = [jnp.where((tokens.positions >= k)[..., None], jnp.roll(x, k, 1), 0) for k in range(max(_WINDOWS))]
         maps = [nn.Dense(settings.width, dtype=settings.dtype)(jnp.concatenate(behind[:n], -1)) for n in _WINDOWS]
         return compare_texts(nn.relu(pooling.maximum(jnp.concatenate(maps, -1), by_text(tokens))), tokens)
@@ -33,8 +33,8 @@ class Lstm(Encoder):
     """A bidirectional LSTM, with the maximum over its states."""
 
     @nn.compact
-    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
-        x = _embedded(self, tokens, noise)
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+        x = _embedded(self, tokens, dropout_rng)
         for _ in range(self.settings.layers):
             x = cells.Bidirectional("lstm", self.settings.width)(x, tokens)
         return compare_texts(pooling.maximum(x, by_text(tokens)), tokens)

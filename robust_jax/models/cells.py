@@ -4,8 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from robust_jax.core.types import Array, Tokens
 from robust_jax.models import pooling
-from robust_jax.types import Array, Tokens
 
 GATES = {"gru": 3, "lstm": 4}
 STATES = {"gru": 1, "lstm": 2}  # an LSTM's state is its output and its memory, side by side

@@ -7,9 +7,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from robust_jax.core.types import MASKED, Array, Batch, PyTree
 from robust_jax.models.attention import KeyValues
 from robust_jax.models.seq2seq import END, START
-from robust_jax.types import MASKED, Array, Batch, Tree
 
 _SHORTEST_CACHE = 32  # tokens
 
@@ -20,7 +20,7 @@ class _Search(NamedTuple):
     previous: Array
     scores: Array  # log-probabilities, best first within an example
     ended: Array
-    cache: Tree
+    cache: PyTree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Decoder:
     start_token: int = START
     end_token: int = END
 
-    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
+    def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
         def run(method: str, *arguments: Any) -> Any:
             return self.network.apply({"params": params}, *arguments, method=method)
 
@@ -95,12 +95,12 @@ class Decoder:
         return _Search(search.position + 1, tokens, chosen, scores, chosen == self.end_token, search.cache)
 
 
-def _is_attention(part: Tree) -> bool:
+def _is_attention(part: PyTree) -> bool:
     return isinstance(part, KeyValues)
 
 
-def _grown(cache: Tree, length: int) -> Tree:
-    def grow(part: Tree) -> Tree:
+def _grown(cache: PyTree, length: int) -> PyTree:
+    def grow(part: PyTree) -> PyTree:
         if not _is_attention(part):
             return part
         return KeyValues(*(jnp.pad(x, ((0, 0), (0, 0), (0, length - x.shape[2]), (0, 0))) for x in part))

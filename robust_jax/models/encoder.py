@@ -5,11 +5,11 @@ from typing import ClassVar
 import flax.linen as nn
 import jax.numpy as jnp
 
-from robust_jax.data.packing import Layout
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, Tokens
+from robust_jax.input_pipeline.packing import Layout
 from robust_jax.models import pooling
 from robust_jax.models.settings import ModelSettings
-from robust_jax.rng import Noise
-from robust_jax.types import Array, Tokens
 
 
 class Encoder(nn.Module):
@@ -31,7 +31,7 @@ class Encoder(nn.Module):
     def embedding_width(self) -> int:
         return self.settings.width
 
-    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
         raise NotImplementedError
 
     @nn.nowrap

@@ -3,10 +3,10 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import MASKED, Array, Batch, Outputs
 from robust_jax.models import pooling
 from robust_jax.models.encoder import Encoder
-from robust_jax.rng import Noise
-from robust_jax.types import MASKED, Array, Batch, Outputs
 
 
 class Head(nn.Module):
@@ -17,8 +17,8 @@ class Head(nn.Module):
     def embedding_width(self) -> int:
         return self.encoder.embedding_width
 
-    def encode(self, batch: Batch, noise: Noise) -> Array:
-        features = self.encoder(batch.streams["text"], noise.fold(0))
+    def encode(self, batch: Batch, dropout_rng: DropoutRng) -> Array:
+        features = self.encoder(batch.streams["text"], dropout_rng.fold(0))
         return features.astype(jnp.result_type(features, jnp.float32))
 
 
@@ -33,9 +33,9 @@ class Classifier(Head):
     """With one class and float labels, it is a regressor."""
 
     @nn.compact
-    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
-        features = self.encode(batch, noise)
-        logits = nn.Dense(self.size, name="head")(noise.drop(features, 0))
+    def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
+        features = self.encode(batch, dropout_rng)
+        logits = nn.Dense(self.size, name="head")(dropout_rng.drop(features, 0))
         return _outputs(logits[:, None], batch.columns["label"], features)
 
 
@@ -43,10 +43,10 @@ class Chooser(Head):
     """Scores each of an example's sequences. An empty one is no option."""
 
     @nn.compact
-    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+    def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
         tokens, labels = batch.streams["text"], batch.columns["label"]
-        features = self.encode(batch, noise)
-        scores = nn.Dense(1, name="head")(noise.per_sequence(tokens).drop(features, 0))
+        features = self.encode(batch, dropout_rng)
+        scores = nn.Dense(1, name="head")(dropout_rng.per_sequence(tokens).drop(features, 0))
         present = (tokens.lengths > 0).reshape(len(labels), -1)
         logits = jnp.where(present, scores.reshape(present.shape), MASKED)
         totals = (features.reshape(*present.shape, -1) * present[..., None]).sum(axis=1)
@@ -57,9 +57,9 @@ class SpanFinder(Head):
     """Two units, for the first and the last token of the answer. The window's first token stands for no answer."""
 
     @nn.compact
-    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+    def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
         tokens, places = batch.streams["text"], jnp.arange(self.size)
-        states = self.encode(batch, noise)
+        states = self.encode(batch, dropout_rng)
         scores = pooling.flat(nn.Dense(2, name="head")(states))
         scores = jnp.take(scores, tokens.starts[:, None] + places, axis=0, mode="clip")
         first, stop = batch.columns["passage"].T[..., None]

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from robust_jax.types import Array, Tokens
+from robust_jax.core.types import Array, Tokens
 
 
 def flat(x: Array) -> Array:

@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 import numpy as np
 
-from robust_jax.types import Array
+from robust_jax.core.types import Array
 
 
 def sinusoids(positions: Array, width: int) -> Array:

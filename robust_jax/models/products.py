@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax.lax import optimization_barrier as barrier
 
-from robust_jax.types import Array
+from robust_jax.core.types import Array
 
 
 def matmul(a: Array, b: Array) -> Array:

@@ -6,10 +6,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import MASKED, Array, PyTree, Tokens
 from robust_jax.models import cells, pooling
 from robust_jax.models.seq2seq import Body
-from robust_jax.rng import Noise
-from robust_jax.types import MASKED, Array, Tokens, Tree
 
 
 class GruBody(Body):
@@ -24,34 +24,39 @@ class GruBody(Body):
         self.key, self.value, self.input, self.mix = nn.Dense(width), nn.Dense(width), nn.Dense(gates), nn.Dense(width)
         self.kernels = self.param("kernels", nn.initializers.lecun_uniform(batch_axis=0), (2, width, gates))
 
-    def encode(self, x: Array, source: Tokens, noise: Noise) -> Array:
+    def encode(self, x: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
         for depth, layer in enumerate(self.encoders):
-            x = layer(noise.drop(x, depth), source)
+            x = layer(dropout_rng.drop(x, depth), source)
         return x
 
-    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, noise: Noise) -> Array:
+    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
         (keys, values, _), first = self.start(memory, source, 0)
         kernels = self.kernels
 
-        def step(state: Tree, inputs: Tree) -> tuple[Tree, Tree]:
+        def step(state: PyTree, inputs: PyTree) -> tuple[PyTree, PyTree]:
             projected, visible, restart, initial = inputs
             state = jax.tree.map(lambda new, old: jnp.where(restart[:, None], new, old), initial, state)
             state, weights = _attend(self.kind, kernels, state, projected, keys, values, visible)
             return state, (state, weights)
 
         initial = jax.tree.map(lambda x: pooling.spread(x, target), first)
-        inputs = self._project(noise.drop(y, 0)), pooling.same_sequence(target, source), target.positions == 0, initial
+        inputs = (
+            self._project(dropout_rng.drop(y, 0)),
+            pooling.same_sequence(target, source),
+            target.positions == 0,
+            initial,
+        )
         inputs = _swap_time(inputs)
         states, weights = _swap_time(jax.lax.scan(step, jax.tree.map(lambda x: x[0], inputs[3]), inputs)[1])
-        return noise.drop(self._read_out(states, weights, memory), 1)
+        return dropout_rng.drop(self._read_out(states, weights, memory), 1)
 
-    def start(self, memory: Array, source: Tokens, length: int) -> tuple[Tree, Tree]:
+    def start(self, memory: Array, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
         annotations = memory[..., : 2 * self.settings.width]
         state = jnp.tanh(self.bridge(pooling.first(annotations, source) + pooling.last(annotations, source)))
         constants = self.key(annotations), self.value(annotations), (memory, source.segments >= 0)
         return constants, (state, jnp.zeros_like(state[:, : self.settings.width]))
 
-    def step(self, y: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+    def step(self, y: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
         keys, values, (memory, visible) = constants
         state, weights = _attend(self.kind, self.kernels, cache, self._project(y[:, 0]), keys, values, visible)
         return self._read_out(jax.tree.map(lambda x: x[:, None], state), weights[:, None], memory), state
@@ -59,7 +64,7 @@ class GruBody(Body):
     def _project(self, y: Array) -> Array:
         return self.input(y)
 
-    def _read_out(self, states: Tree, weights: Array, memory: Array) -> Array:
+    def _read_out(self, states: PyTree, weights: Array, memory: Array) -> Array:
         return jnp.tanh(self.mix(jnp.concatenate([states[0][..., : self.settings.width], states[1]], axis=-1)))
 
 
@@ -70,21 +75,21 @@ class LstmBody(GruBody):
 class SyntacticAttentionBody(LstmBody):
     """Russin et al. (2019): context decides where to attend, and the words attended to alone decide the output."""
 
-    def encode(self, x: Array, source: Tokens, noise: Noise) -> Array:
+    def encode(self, x: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
         # The two streams are separate halves of the embedding.
         syntax, meaning = jnp.split(x, [x.shape[-1] // 2], axis=-1)
-        return jnp.concatenate([super().encode(syntax, source, noise), noise.drop(meaning, -2)], axis=-1)
+        return jnp.concatenate([super().encode(syntax, source, dropout_rng), dropout_rng.drop(meaning, -2)], axis=-1)
 
     def _project(self, y: Array) -> Array:
         return self.input(jnp.zeros_like(y))  # the decoder never sees which word it produced
 
-    def _read_out(self, states: Tree, weights: Array, memory: Array) -> Array:
+    def _read_out(self, states: PyTree, weights: Array, memory: Array) -> Array:
         return self.mix(weights @ memory[..., 2 * self.settings.width :])
 
 
 def _attend(
-    kind: str, kernels: Array, state: Tree, projected: Array, keys: Array, values: Array, visible: Array
-) -> tuple[Tree, Array]:
+    kind: str, kernels: Array, state: PyTree, projected: Array, keys: Array, values: Array, visible: Array
+) -> tuple[PyTree, Array]:
     hidden, context = state
     hidden = cells.advance(kind, kernels[0], hidden, projected + context @ kernels[1])
     scores = (keys * hidden[:, None, : keys.shape[-1]]).sum(axis=-1)
@@ -92,5 +97,5 @@ def _attend(
     return (hidden, (weights[..., None] * values).sum(axis=1)), weights
 
 
-def _swap_time(tree: Tree) -> Tree:
+def _swap_time(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)

@@ -5,16 +5,16 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax.numpy as jnp
 
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.core.registry import Registry
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, Tokens
 from robust_jax.models.bag import Bag
 from robust_jax.models.baselines import ConvNet, Lstm
 from robust_jax.models.encoder import Encoder
 from robust_jax.models.recurrent import GruBody, LstmBody, SyntacticAttentionBody
 from robust_jax.models.seq2seq import Body
 from robust_jax.models.transformer import TransformerBody, TransformerEncoder
-from robust_jax.registry import Registry
-from robust_jax.rng import Noise
-from robust_jax.types import Array, Tokens
 
 ENCODERS: Registry[type[Encoder]] = Registry(
     "model for labels", {"bag": Bag, "convnet": ConvNet, "lstm": Lstm, "transformer": TransformerEncoder}
@@ -34,7 +34,7 @@ def register_model(name: str, module: Callable[[], nn.Module]) -> None:
         layout = "padded"
 
         @nn.compact
-        def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+        def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
             # Every row has a token, even a filler's, so that a mean over the mask is finite.
             return module()(self.embedded(tokens), jnp.asarray(tokens.segments >= 0).at[:, 0].set(True))
 

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import MASKED, Array, Batch, Outputs, PyTree, Tokens
 from robust_jax.models import pooling
 from robust_jax.models.encoder import perturbed
 from robust_jax.models.settings import ModelSettings
-from robust_jax.rng import Noise
-from robust_jax.types import MASKED, Array, Batch, Outputs, Tokens, Tree
 
 UNKNOWN, START, END = 0, 1, 2
 RESERVED = 3
@@ -40,17 +40,17 @@ class Body(nn.Module):
     def embedding_table(self, size: int) -> nn.Embed:
         return nn.Embed(size, self.settings.width, embedding_init=nn.initializers.normal(0.3))
 
-    def encode(self, x: Array, source: Tokens, noise: Noise) -> Array:
+    def encode(self, x: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
         raise NotImplementedError
 
-    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, noise: Noise) -> Array:
+    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
         raise NotImplementedError
 
-    def start(self, memory: Array, source: Tokens, length: int) -> tuple[Tree, Tree]:
+    def start(self, memory: Array, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
         """What stays fixed while decoding, and the cache before the first token. Both lead with the row."""
         raise NotImplementedError
 
-    def step(self, y: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+    def step(self, y: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
         raise NotImplementedError
 
 
@@ -85,28 +85,28 @@ class Seq2Seq(nn.Module):
     def points(self) -> bool:
         return self.body.settings.pointers or self.body.settings.output != "softmax"
 
-    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+    def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
         source, target = batch.streams["source"], batch.streams["target"]
-        memory = self._encode(source, noise.fold(0).per_token(source))
-        noise = noise.fold(1).per_token(target)
+        memory = self._encode(source, dropout_rng.fold(0).per_token(source))
+        dropout_rng = dropout_rng.fold(1).per_token(target)
         first_columns = pooling.spread(source.starts % source.ids.shape[1], target)
-        y = self._embed_targets(target.ids, memory, first_columns, noise)
-        hidden = self.body.decode(y, target, memory, source, noise)
+        y = self._embed_targets(target.ids, memory, first_columns, dropout_rng)
+        hidden = self.body.decode(y, target, memory, source, dropout_rng)
         pointed, is_pointer = self._pointer(target.ids)
         latest = jax.lax.cummax(jnp.where(is_pointer | (target.positions == 0), jnp.arange(y.shape[1]), 0), axis=1)
         anchors = jnp.take_along_axis(jnp.where(is_pointer, pointed, -1), latest, axis=1)
         logits = self._logits(hidden, self._keys(memory), source, pooling.same_sequence(target, source), anchors)
         return token_outputs(logits, target, pooling.mean(memory, source))
 
-    def start(self, source: Tokens, length: int) -> tuple[Tree, Tree]:
-        memory = self._encode(source, Noise())
+    def start(self, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
+        memory = self._encode(source, DropoutRng())
         constants, cache = self.body.start(memory, source, length)
         return (constants, memory, self._keys(memory), source), (cache, jnp.full(len(memory), -1, jnp.int32))
 
-    def step(self, previous: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+    def step(self, previous: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
         """The logits [row, class] after the tokens `previous` [row]."""
         constants, memory, keys, source = constants
-        y = self._embed_targets(previous[:, None], memory, 0, Noise())
+        y = self._embed_targets(previous[:, None], memory, 0, DropoutRng())
         hidden, body_cache = self.body.step(y, position, constants, cache[0])
         pointed, is_pointer = self._pointer(previous)
         anchors = jnp.where(is_pointer, pointed, cache[1])
@@ -118,18 +118,18 @@ class Seq2Seq(nn.Module):
         position, odd = jnp.divmod(ids - self.target_size, 2)
         return position, (position >= 0) & (odd == 1)
 
-    def _encode(self, source: Tokens, noise: Noise) -> Array:
+    def _encode(self, source: Tokens, dropout_rng: DropoutRng) -> Array:
         ids = source.ids
         if rate := self.body.settings.word_dropout:
             content = (ids >= self.function_words) | (source.extras["translations"] >= 0)
-            ids = jnp.where(content & noise.chance(rate, -1), UNKNOWN, ids)
-        return self.body.encode(perturbed(self.source_words(ids), source), source, noise)
+            ids = jnp.where(content & dropout_rng.chance(rate, -1), UNKNOWN, ids)
+        return self.body.encode(perturbed(self.source_words(ids), source), source, dropout_rng)
 
-    def _embed_targets(self, ids: Array, memory: Array, first_columns: Array, noise: Noise) -> Array:
+    def _embed_targets(self, ids: Array, memory: Array, first_columns: Array, dropout_rng: DropoutRng) -> Array:
         settings = self.body.settings
         hidden = ids >= self.frequent_targets
         if settings.word_dropout:
-            hidden |= jnp.take(self._is_lexical(), ids, mode="clip") & noise.chance(settings.word_dropout, -1)
+            hidden |= jnp.take(self._is_lexical(), ids, mode="clip") & dropout_rng.chance(settings.word_dropout, -1)
         y = self.target_words(jnp.where(hidden, UNKNOWN, ids))
         if not settings.pointers:
             return y

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from robust_jax import limits
-from robust_jax.settings import setting
+from robust_jax.core import limits
+from robust_jax.core.settings import setting
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,23 +3,23 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, PyTree, Tokens
 from robust_jax.models import pooling, positions
 from robust_jax.models.attention import KeyValues, View
-from robust_jax.models.blocks import Blocks
 from robust_jax.models.encoder import Encoder, perturbed
 from robust_jax.models.seq2seq import Body
 from robust_jax.models.settings import ModelSettings
 from robust_jax.models.stack import Stack
-from robust_jax.rng import Noise
-from robust_jax.types import Array, Tokens, Tree
+from robust_jax.models.transformer_config import TransformerConfig
 
 
-def blocks_of(settings: ModelSettings) -> Blocks:
+def blocks_of(settings: ModelSettings) -> TransformerConfig:
     multiple = settings.heads * (2 if settings.positions == "rotary" else 1)
     if settings.width % multiple:
         raise UserError(f"model.width ({settings.width}) must be a multiple of {multiple} for {settings.heads} heads.")
-    return Blocks(
+    return TransformerConfig(
         settings.width,
         settings.feed_forward,
         settings.heads,
@@ -57,15 +57,15 @@ class TransformerEncoder(Encoder):
     reads_tokens = True
 
     @nn.compact
-    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
         settings = self.settings
         x = embedding_table(settings, self.vocabulary_size, "words")(tokens.ids)
         x = with_positions(settings, perturbed(x, tokens), tokens.positions)
         if "types" in tokens.extras:
             x += nn.Embed(2, settings.width, name="types")(tokens.extras["types"])
-        noise = noise.per_token(tokens)
+        dropout_rng = dropout_rng.per_token(tokens)
         keep = None if self.per_token else tokens.starts
-        return Stack(blocks_of(settings), name="stack")(noise.drop(x, 0), tokens, noise, keep=keep)
+        return Stack(blocks_of(settings), name="stack")(dropout_rng.drop(x, 0), tokens, dropout_rng, keep=keep)
 
 
 class TransformerBody(Body):
@@ -77,18 +77,22 @@ class TransformerBody(Body):
     def embedding_table(self, size: int) -> nn.Embed:
         return embedding_table(self.settings, size)
 
-    def encode(self, x: Array, source: Tokens, noise: Noise) -> Array:
-        return self.encoder(noise.drop(with_positions(self.settings, x, source.positions), 0), source, noise)
+    def encode(self, x: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
+        return self.encoder(
+            dropout_rng.drop(with_positions(self.settings, x, source.positions), 0), source, dropout_rng
+        )
 
-    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, noise: Noise) -> Array:
+    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
         attended = self.decoder.read(memory, View(pooling.same_sequence(target, source), source.positions))
-        return self.decoder(noise.drop(with_positions(self.settings, y, target.positions), 0), target, noise, attended)
+        return self.decoder(
+            dropout_rng.drop(with_positions(self.settings, y, target.positions), 0), target, dropout_rng, attended
+        )
 
-    def start(self, memory: Array, source: Tokens, length: int) -> tuple[Tree, Tree]:
+    def start(self, memory: Array, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
         settings = self.settings
         empty = jnp.zeros((len(memory), settings.heads, length, settings.width // settings.heads), settings.dtype)
         attended = self.decoder.read(memory, View(source.segments[:, None] >= 0, source.positions))
         return attended, [KeyValues(empty, empty)] * settings.layers
 
-    def step(self, y: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+    def step(self, y: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
         return self.decoder.step(with_positions(self.settings, y, position), position, constants, cache)

@@ -4,16 +4,17 @@ import dataclasses
 import shlex
 from typing import Any
 
-from robust_jax import metrics, storage
 from robust_jax.config import schema, values
-from robust_jax.data.dataset import VALIDATION_SPLITS
-from robust_jax.errors import UserError
+from robust_jax.core import storage
+from robust_jax.core.errors import UserError
+from robust_jax.core.storage import Path
+from robust_jax.datasets.dataset import VALIDATION_SPLITS
 from robust_jax.experiment import record
-from robust_jax.storage import Path
 from robust_jax.sweeps import manifest, outcomes
 from robust_jax.sweeps.manifest import Benchmark, Trial
 from robust_jax.sweeps.outcomes import Run
 from robust_jax.sweeps.selection import Rule
+from robust_jax.tasks import metrics
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 import statistics
 from typing import Any, NamedTuple
 
-from robust_jax import storage
+from robust_jax.core import storage
 from robust_jax.reports.collect import Comparison, Winner
 
 _MOST_GROUPS = 60

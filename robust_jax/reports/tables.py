@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 import tabulate
 
-from robust_jax import metrics
+from robust_jax.core.storage import Path
 from robust_jax.reports import splits
 from robust_jax.reports.collect import Comparison, Findings, Winner, collect
-from robust_jax.storage import Path
 from robust_jax.sweeps.selection import DESCRIPTIONS
+from robust_jax.tasks import metrics
 
 _FORMULA = re.compile(r"\s*[=+\-@](?![\d.]+$)")
 _COLUMNS = ["dataset", "method", "split", "metric", "mean", "stderr", "seeds", "selection"]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from robust_jax import storage
+from robust_jax.core import storage
+from robust_jax.core.storage import Path
 from robust_jax.reports import details, pages, plots, tables
 from robust_jax.reports.collect import collect
-from robust_jax.storage import Path
 
 
 class Report(NamedTuple):

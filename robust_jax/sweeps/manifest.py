@@ -3,11 +3,11 @@
 import shlex
 from typing import Any, NamedTuple
 
-from robust_jax import locks, storage
 from robust_jax.config.schema import Values
-from robust_jax.errors import UserError
+from robust_jax.core import locks, storage
+from robust_jax.core.errors import UserError
+from robust_jax.core.storage import Path
 from robust_jax.experiment import run
-from robust_jax.storage import Path
 from robust_jax.sweeps.selection import Rule
 
 NAME = "sweep.json"

@@ -6,9 +6,9 @@ import functools
 import statistics
 from typing import Any
 
-from robust_jax import storage
+from robust_jax.core import storage
+from robust_jax.core.storage import Path
 from robust_jax.experiment import run
-from robust_jax.storage import Path
 from robust_jax.sweeps.manifest import Benchmark, Trial
 from robust_jax.sweeps.selection import Rule
 

@@ -7,24 +7,24 @@ from typing import Any
 
 from robust_jax.config import files, schema
 from robust_jax.config.schema import Values
-from robust_jax.data.dataset import Dataset
-from robust_jax.data.grouping import Grouping, number_groups
-from robust_jax.errors import UserError
-from robust_jax.experiment.setup import Workshop
-from robust_jax.storage import Path
+from robust_jax.core.errors import UserError
+from robust_jax.core.storage import Path
+from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets.grouping import Grouping, number_groups
+from robust_jax.experiment.preparation import RunCache
 from robust_jax.sweeps import manifest, outcomes, search, selection
 from robust_jax.sweeps.manifest import Benchmark, Trial
 
 _EVALUATIONS = 10  # per run, where a rule picks a checkpoint and `eval_every` is unset
 
 
-def plan(values: Values, workshop: Workshop, while_planning: Values) -> list[Benchmark]:
+def plan(values: Values, cache: RunCache, while_planning: Values) -> list[Benchmark]:
     for key in ("sweep.seeds", "sweep.selection"):
         if not values[key]:
             raise UserError(f"{key} is empty.")
     if values["seed"] != schema.Settings.seed:
         raise UserError("A sweep sets `seed` for each run. Use sweep.seeds.")
-    return [_plan_benchmark(name, config, workshop, while_planning) for name, config in configs_of(values).items()]
+    return [_plan_benchmark(name, config, cache, while_planning) for name, config in configs_of(values).items()]
 
 
 def configs_of(values: Values) -> dict[str, Values]:
@@ -52,11 +52,11 @@ def with_winner_seeds(benchmark: Benchmark, earlier: list[Benchmark], seeds: Seq
     return benchmark._replace(trials=list(trials.values()))
 
 
-def _plan_benchmark(name: str, values: Values, workshop: Workshop, while_planning: Values) -> Benchmark:
+def _plan_benchmark(name: str, values: Values, cache: RunCache, while_planning: Values) -> Benchmark:
     settings = schema.settings_of(values)
-    dataset = workshop.dataset(settings.data)
+    dataset = cache.dataset(settings.data)
     candidates = search.candidates(values, list(dict.fromkeys(settings.sweep.methods or [settings.method])))
-    metric = workshop.prepare(values | while_planning).task.metrics[0]
+    metric = cache.prepare(values | while_planning).task.metrics[0]
     several = any(len(found) > 1 for found in candidates.values())
     rules = [selection.rule_for(rule, dataset, metric, several) for rule in dict.fromkeys(settings.sweep.selection)]
     if settings.select not in ("last", rules[0].checkpoint):

@@ -5,12 +5,12 @@ import itertools
 import logging
 from collections.abc import Sequence
 
-from robust_jax import locks
 from robust_jax.config import files, schema, values
-from robust_jax.errors import BusyError, UserError, unknown
+from robust_jax.core import locks
+from robust_jax.core.errors import BusyError, UserError, unknown
+from robust_jax.core.storage import Path
 from robust_jax.experiment import record, run
-from robust_jax.experiment.setup import Workshop
-from robust_jax.storage import Path
+from robust_jax.experiment.preparation import RunCache
 from robust_jax.sweeps import manifest, planning
 from robust_jax.sweeps.manifest import Benchmark
 
@@ -20,19 +20,19 @@ _log = logging.getLogger(__name__)
 
 
 def run_sweep(config: schema.Values, folder: Path) -> None:
-    workshop = Workshop()
-    benchmarks = checked_plan(config, folder, workshop)
+    cache = RunCache()
+    benchmarks = checked_plan(config, folder, cache)
     with locks.claim(folder, manifest.NAME):
         for retry in (True, False) if planning.has_winner_seeds(config) else (True,):  # the second knows the winners
-            _run_trials(folder, _write_plan(config, folder, benchmarks, workshop, retry), workshop, wait=True)
+            _run_trials(folder, _write_plan(config, folder, benchmarks, cache, retry), cache, wait=True)
 
 
 def plan_sweep(config: schema.Values, folder: Path, retry: bool = True) -> int:
     """Writes the manifest for workers, and returns the number of trials that are left for them."""
-    workshop = Workshop()
-    benchmarks = checked_plan(config, folder, workshop)
+    cache = RunCache()
+    benchmarks = checked_plan(config, folder, cache)
     with locks.claim(folder, manifest.NAME):
-        return len(_write_plan(config, folder, benchmarks, workshop, retry))
+        return len(_write_plan(config, folder, benchmarks, cache, retry))
 
 
 def work(folder: Path, trial: str = "", share: tuple[int, int] | None = None) -> int:
@@ -48,25 +48,25 @@ def work(folder: Path, trial: str = "", share: tuple[int, int] | None = None) ->
             (folder / trial / run.FAILURE).unlink(missing_ok=True)
     elif share:  # dealt in turn, so that each share has its part of every method, and of what is left
         names = names[share[0] :: share[1]]
-    _run_trials(folder, names, Workshop(), wait=bool(trial or share))
+    _run_trials(folder, names, RunCache(), wait=bool(trial or share))
     return sum(manifest.state(folder / name) == "failed" for name in names)
 
 
-def checked_plan(config: schema.Values, folder: Path | None, workshop: Workshop) -> list[Benchmark]:
+def checked_plan(config: schema.Values, folder: Path | None, cache: RunCache) -> list[Benchmark]:
     """A method that does not suit the data is refused now, not after hours of the others."""
-    benchmarks = planning.plan(config, workshop, ANYWHERE)
+    benchmarks = planning.plan(config, cache, ANYWHERE)
     for benchmark in benchmarks:
         for trial in {(trial.holdout, trial.method): trial for trial in benchmark.trials}.values():
             if folder is None or not (folder / trial.folder / run.RESULTS).exists():
-                run.check(values.checked(benchmark.changes(trial) | ANYWHERE), workshop)
+                run.check(values.checked(benchmark.changes(trial) | ANYWHERE), cache)
     return benchmarks
 
 
 def _write_plan(
-    config: schema.Values, folder: Path, benchmarks: list[Benchmark], workshop: Workshop, retry: bool
+    config: schema.Values, folder: Path, benchmarks: list[Benchmark], cache: RunCache, retry: bool
 ) -> list[str]:
     earlier = manifest.read(folder) if (folder / manifest.NAME).exists() else []
-    _check_extends(folder, earlier, benchmarks, workshop)
+    _check_extends(folder, earlier, benchmarks, cache)
     benchmarks = [
         planning.with_winner_seeds(one, earlier, own["sweep.winner_seeds"], folder)
         for one, own in zip(benchmarks, planning.configs_of(config).values(), strict=True)
@@ -80,7 +80,7 @@ def _write_plan(
     return [name for name in names if name not in by_state["done"] and (retry or name not in by_state["failed"])]
 
 
-def _run_trials(folder: Path, names: Sequence[str], workshop: Workshop, wait: bool) -> None:
+def _run_trials(folder: Path, names: Sequence[str], cache: RunCache, wait: bool) -> None:
     trials = manifest.trials_of(manifest.read(folder))
     numbers = {name: number for number, name in enumerate(trials, 1)}
     # Trials that others are making come last, or this process would trail another worker and do nothing.
@@ -90,7 +90,7 @@ def _run_trials(folder: Path, names: Sequence[str], workshop: Workshop, wait: bo
         (benchmark, trial), title = trials[name], f"[{numbers[name]}/{len(trials)}] {name}"
         try:
             config = values.checked(benchmark.changes(trial))
-            run.run(config, folder / name, workshop, title, folder / run.STAGES, waiting)
+            run.run(config, folder / name, cache, title, folder / run.STAGES, waiting)
             _log.info("%s is done.", title)
         except BusyError:
             continue
@@ -101,7 +101,7 @@ def _run_trials(folder: Path, names: Sequence[str], workshop: Workshop, wait: bo
             _log.warning("%s failed. %s", title, manifest.failure(folder / name))
 
 
-def _check_extends(folder: Path, earlier: list[Benchmark], benchmarks: list[Benchmark], workshop: Workshop) -> None:
+def _check_extends(folder: Path, earlier: list[Benchmark], benchmarks: list[Benchmark], cache: RunCache) -> None:
     """A sweep may grow by seeds, methods and settings. It never loses a trial, nor mixes two versions of the data."""
     planned = manifest.trials_of(benchmarks)
     for old in earlier:
@@ -115,4 +115,4 @@ def _check_extends(folder: Path, earlier: list[Benchmark], benchmarks: list[Benc
     for benchmark in benchmarks if earlier else ():
         if started := next((one for one in benchmark.trials if (folder / one.folder / record.NAME).exists()), None):
             config = values.checked(benchmark.changes(started))
-            record.check(folder / started.folder, config, workshop.dataset(schema.settings_of(config).data))
+            record.check(folder / started.folder, config, cache.dataset(schema.settings_of(config).data))

@@ -6,13 +6,13 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from robust_jax import limits, rng
 from robust_jax.config import schema
+from robust_jax.config.methods import part_names
 from robust_jax.config.schema import SPACE, Values
 from robust_jax.config.values import split_space_key
-from robust_jax.errors import UserError
-from robust_jax.methods.registry import part_names
-from robust_jax.settings import Range
+from robust_jax.core import limits, rng
+from robust_jax.core.errors import UserError
+from robust_jax.core.settings import Range
 
 Space = dict[str, Range | tuple[Any, ...]]
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from robust_jax.data.dataset import Dataset
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.datasets.dataset import Dataset
 
 DESCRIPTIONS = {
     "last": "the last checkpoint; among settings, the best on validation",

@@ -9,10 +9,10 @@ import flax.linen as nn
 import numpy as np
 import pandas as pd
 
-from robust_jax.data.encoded import Encoded
-from robust_jax.data.packing import Layout
+from robust_jax.core.types import Array, Batch, PyTree
+from robust_jax.input_pipeline.encoded import Encoded
+from robust_jax.input_pipeline.packing import Layout
 from robust_jax.models.settings import DecodeSettings, ModelSettings
-from robust_jax.types import Array, Batch, Tree
 
 Columns = Mapping[str, np.ndarray]
 KINDS = ("classification", "regression", "span", "choice", "seq2seq")
@@ -33,7 +33,7 @@ class Spec:
 class Inference(NamedTuple):
     """How to run a split. `function` returns arrays that lead with the example, and is a key to its program."""
 
-    function: Callable[[Tree, Batch], dict[str, Array]]
+    function: Callable[[PyTree, Batch], dict[str, Array]]
     inputs: Encoded
     layout: Layout
 
@@ -46,7 +46,7 @@ class Scoring:
 
 
 class Task(Scoring, abc.ABC):
-    network: nn.Module  # called with a Batch and a Noise, it returns Outputs
+    network: nn.Module  # called with a Batch and a DropoutRng, it returns Outputs
     layout: Layout = "packed"
     artifacts: Mapping[str, Mapping[str, object]] = {}  # what it learned from the data that users may want to read
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax.data.encoded import Encoded, Ragged
+from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.models.heads import Chooser
 from robust_jax.tasks.base import Columns, Spec
 from robust_jax.tasks.classification import likeliest

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from robust_jax.data import labels
-from robust_jax.data.encoded import Encoded
+from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import Classifier
 from robust_jax.models.pretrained import weights
+from robust_jax.readers import labels
 from robust_jax.tasks.base import Columns, Spec
 from robust_jax.tasks.encoder_task import EncoderTask
 

@@ -8,27 +8,31 @@ import jax
 import jax.numpy as jnp
 import pandas as pd
 
-from robust_jax.data import tokenization
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, Batch, PyTree
+from robust_jax.input_pipeline import tokenization
 from robust_jax.models.encoder import Encoder
 from robust_jax.models.pretrained import bert, tuning
 from robust_jax.models.registry import ENCODERS
-from robust_jax.rng import Noise
 from robust_jax.tasks.base import Inference, Spec, Task
-from robust_jax.types import Array, Batch, Tree
 
 
 @dataclasses.dataclass(frozen=True)
 class Forward:
-    """Logits [example, unit, class]. With `dropout`, each example's noise comes from its column `noise`."""
+    """Logits [example, unit, class]. With `dropout`, each example's key comes from its column `dropout_rng`."""
 
     network: nn.Module
     features: bool = False
     dropout: bool = False
 
-    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
-        noise = Noise(batch.columns["noise"], batch.columns["dropout"].max()) if self.dropout else Noise()
-        applied: Any = self.network.apply({"params": params}, batch, noise, mutable=["intermediates"] * self.features)
+    def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
+        dropout_rng = (
+            DropoutRng(batch.columns["noise"], batch.columns["dropout"].max()) if self.dropout else DropoutRng()
+        )
+        applied: Any = self.network.apply(
+            {"params": params}, batch, dropout_rng, mutable=["intermediates"] * self.features
+        )
         outputs, count = applied[0], len(applied[0].features)
         found = {"logits": outputs.logits.reshape(count, -1, outputs.logits.shape[-1])}
         if layers := jax.tree.leaves(applied[1]):  # a Transformer's mean token, as each layer gets it

@@ -8,14 +8,14 @@ from typing import Any
 import jax
 import pandas as pd
 
-from robust_jax.errors import UserError, unknown
+from robust_jax.compositional.cogs_parsing import CogsParsing
+from robust_jax.core.errors import UserError, unknown
 from robust_jax.models.pretrained import hub, weights
 from robust_jax.models.registry import BODIES, ENCODERS
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.tasks.base import Spec, Task
 from robust_jax.tasks.choice import Choice
 from robust_jax.tasks.classification import Classification
-from robust_jax.tasks.cogs_parsing import CogsParsing
 from robust_jax.tasks.regression import Regression
 from robust_jax.tasks.seq2seq import Transduction
 from robust_jax.tasks.span import Span

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax import metrics
-from robust_jax.data.encoded import Encoded
+from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import Classifier
+from robust_jax.tasks import metrics
 from robust_jax.tasks.base import Columns, Spec
 from robust_jax.tasks.encoder_task import EncoderTask
 

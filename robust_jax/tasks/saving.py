@@ -8,17 +8,17 @@ import pandas as pd
 import pyarrow as pa
 from safetensors import SafetensorError, numpy
 
-from robust_jax import storage
-from robust_jax.errors import UserError
+from robust_jax.core import storage
+from robust_jax.core.errors import UserError
+from robust_jax.core.storage import Path
+from robust_jax.core.types import PyTree, flat, nested
 from robust_jax.models.settings import DecodeSettings, ModelSettings
-from robust_jax.storage import Path
 from robust_jax.tasks.base import Spec, Task
-from robust_jax.types import Tree, flat, nested
 
 _SAMPLE_ROWS = 5000
 
 
-def save(folder: Path, task: Task, params: Tree, samples: Mapping[str, pd.DataFrame]) -> None:
+def save(folder: Path, task: Task, params: PyTree, samples: Mapping[str, pd.DataFrame]) -> None:
     """`samples` are for later use: training rows for detectors, and validation rows for calibration."""
     with storage.atomic(folder / "weights.safetensors") as stream:
         stream.write(numpy.save({path: np.asarray(array) for path, array in flat(params).items()}))
@@ -35,7 +35,7 @@ def load_spec(folder: Path) -> Spec:
     return Spec(record["task"], ModelSettings(**record["model"]), DecodeSettings(**record["decode"]), record["learned"])
 
 
-def load_weights(folder: Path) -> Tree:
+def load_weights(folder: Path) -> PyTree:
     try:
         return nested(numpy.load((folder / "weights.safetensors").read_bytes()))
     except SafetensorError as error:

@@ -11,7 +11,7 @@ from robust_jax.tasks.base import Scoring
 Members = Mapping[str, np.ndarray]  # each group's rows; groups may overlap
 
 _RESAMPLES = 1000
-_MANY_GROUPS = 20  # from here on the worst group is mostly noise, and the 10th percentile is given too
+_MANY_GROUPS = 20  # from here on the worst group is mostly dropout_rng, and the 10th percentile is given too
 
 
 def members(names: pd.Series) -> Members:

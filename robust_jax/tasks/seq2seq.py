@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax import limits, metrics
-from robust_jax.data.encoded import Encoded, Ragged
-from robust_jax.data.lexicon import induce_lexicon
-from robust_jax.data.shapes import round_up
-from robust_jax.data.short_forms import POINTER, SHORT_FORMS
-from robust_jax.errors import UserError
+from robust_jax.compositional.short_forms import POINTER, SHORT_FORMS
+from robust_jax.core import limits
+from robust_jax.core.errors import UserError
+from robust_jax.input_pipeline.encoded import Encoded, Ragged
+from robust_jax.input_pipeline.lexicon import induce_lexicon
+from robust_jax.input_pipeline.shapes import round_up
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.registry import BODIES
 from robust_jax.models.seq2seq import END, RESERVED, START, UNKNOWN, Seq2Seq
+from robust_jax.tasks import metrics
 from robust_jax.tasks.base import Columns, Inference, Spec, Task
 
 _NO_TOKEN = "<unk>"

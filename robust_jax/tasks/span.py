@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from robust_jax import metrics
-from robust_jax.data.encoded import Encoded
+from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import SpanFinder
+from robust_jax.tasks import metrics
 from robust_jax.tasks.base import Columns, Spec
 from robust_jax.tasks.encoder_task import EncoderTask
 

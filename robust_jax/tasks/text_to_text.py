@@ -5,10 +5,10 @@ import logging
 import numpy as np
 import pandas as pd
 
-from robust_jax.data import tokenization
-from robust_jax.data.encoded import Encoded, Ragged
-from robust_jax.data.short_forms import SHORT_FORMS
-from robust_jax.errors import UserError
+from robust_jax.compositional.short_forms import SHORT_FORMS
+from robust_jax.core.errors import UserError
+from robust_jax.input_pipeline import tokenization
+from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.pretrained import t5
 from robust_jax.tasks import seq2seq

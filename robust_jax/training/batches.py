@@ -7,14 +7,14 @@ import jax
 import numpy as np
 
 from robust_jax.algorithms.base import Algorithm
-from robust_jax.data import shapes
-from robust_jax.data.packing import Packer, Shape
-from robust_jax.data.sampling import Sampler, deal_slots
-from robust_jax.errors import UserError
+from robust_jax.core.errors import UserError
+from robust_jax.core.types import Batch
+from robust_jax.input_pipeline import shapes
+from robust_jax.input_pipeline.packing import Packer, Shape
+from robust_jax.input_pipeline.sampling import Sampler, deal_slots
 from robust_jax.training.devices import Devices
 from robust_jax.training.plan import Plan
 from robust_jax.training.settings import LoopSettings, ParallelSettings
-from robust_jax.types import Batch
 
 _MOST_ENVIRONMENTS = 16
 _PLANNING_EXAMPLES = 2**16  # drawn with a fixed seed, so that all trials of a sweep get the same shapes

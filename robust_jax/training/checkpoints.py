@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import orbax.checkpoint as ocp
 
-from robust_jax import storage
-from robust_jax.errors import UserError
-from robust_jax.storage import Path
-from robust_jax.types import Tree
+from robust_jax.core import storage
+from robust_jax.core.errors import UserError
+from robust_jax.core.storage import Path
+from robust_jax.core.types import PyTree
 
 _KEPT = 2  # so that a damaged newest one costs only the steps since the one before
 
@@ -22,13 +22,13 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(max_to_keep=_KEPT, cleanup_tmp_directories=True)
         self._manager = ocp.CheckpointManager(self._folder, options=options)
 
-    def save(self, step: int, arrays: Tree, progress: dict[str, Any]) -> None:
+    def save(self, step: int, arrays: PyTree, progress: dict[str, Any]) -> None:
         """Returns once the arrays are copied; writing goes on beside training."""
         items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), progress=ocp.args.JsonSave(progress))
         with self._writing():
             self._manager.save(step, args=items, force=True)
 
-    def restore(self, like: Tree) -> tuple[int, Tree, dict[str, Any]] | None:
+    def restore(self, like: PyTree) -> tuple[int, PyTree, dict[str, Any]] | None:
         """The newest readable checkpoint, on the devices of `like`."""
         target = jax.tree.map(ocp.utils.to_shape_dtype_struct, like)
         items = ocp.args.Composite(arrays=ocp.args.StandardRestore(target), progress=ocp.args.JsonRestore())

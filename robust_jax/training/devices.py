@@ -10,15 +10,15 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from robust_jax import hosts
-from robust_jax.algorithms.base import Learner
+from robust_jax.algorithms.base import TrainState
 from robust_jax.algorithms.parts import Start
-from robust_jax.errors import UserError
-from robust_jax.rng import Noise
-from robust_jax.shards import Shards
+from robust_jax.core import hosts
+from robust_jax.core.errors import UserError
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.shards import Shards
+from robust_jax.core.types import Array, Batch, PyTree, flat
 from robust_jax.training.settings import ParallelSettings
-from robust_jax.training.step import Logs, Recipe, TrainChunk
-from robust_jax.types import Array, Batch, Tree, flat
+from robust_jax.training.train_step import Hyperparameters, Logs, TrainChunk
 
 _AXIS = "data"
 
@@ -38,26 +38,26 @@ class Devices:
         own = [index for index, device in enumerate(self._mesh.devices) if device.process_index == jax.process_index()]
         self.own = slice(own[0], own[-1] + 1)  # this process's shards
 
-    def replicate(self, tree: Tree) -> Tree:
+    def replicate(self, tree: PyTree) -> PyTree:
         return jax.tree.map(_put, tree, _layout(tree, self._mesh, False))
 
-    def place(self, weights: Tree) -> Tree:
+    def place(self, weights: PyTree) -> PyTree:
         """Weights and their like: whole on each device, or split."""
         return jax.tree.map(_put, weights, _layout(weights, self._mesh, self._split))
 
-    def whole(self, tree: Tree) -> Tree:
+    def whole(self, tree: PyTree) -> PyTree:
         """So that every process can read all of it."""
         return self.replicate(tree) if hosts.several() else tree
 
-    def shard(self, tree: Tree) -> Tree:
+    def shard(self, tree: PyTree) -> PyTree:
         """From this process's shards, along the leading axis."""
         sharding = NamedSharding(self._mesh, PartitionSpec(_AXIS))
         if hosts.several():
             return jax.tree.map(functools.partial(jax.make_array_from_process_local_data, sharding), tree)
         return jax.device_put(tree, sharding)
 
-    def train_function(self, network: nn.Module) -> Callable[..., tuple[Learner, Logs]]:
-        """`TrainChunk`, compiled. It consumes the learner that it is given."""
+    def train_function(self, network: nn.Module) -> Callable[..., tuple[TrainState, Logs]]:
+        """`TrainChunk`, compiled. It consumes the train_state that it is given."""
         return _compile(network, self._backend, self._mesh, self._split)
 
 
@@ -69,7 +69,7 @@ def _put(x: Array, sharding: NamedSharding) -> Array:
     return jax.device_put(x, sharding)
 
 
-def _layout(tree: Tree, mesh: Mesh, split: bool) -> Tree:
+def _layout(tree: PyTree, mesh: Mesh, split: bool) -> PyTree:
     """A matrix is split along its first axis that the devices divide."""
 
     def sharding(x: Array) -> NamedSharding:
@@ -80,26 +80,26 @@ def _layout(tree: Tree, mesh: Mesh, split: bool) -> Tree:
 
 
 @functools.lru_cache(maxsize=32)
-def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> Callable[..., tuple[Learner, Logs]]:
-    def on_all_devices(*arguments: Any) -> tuple[Learner, Logs]:
-        learner, logs = TrainChunk(network, Shards())(*arguments)
-        layouts = _layout(learner, mesh, split), _layout(logs, mesh, False)
-        return jax.lax.with_sharding_constraint((learner, logs), layouts)
+def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> Callable[..., tuple[TrainState, Logs]]:
+    def on_all_devices(*arguments: Any) -> tuple[TrainState, Logs]:
+        train_state, logs = TrainChunk(network, Shards())(*arguments)
+        layouts = _layout(train_state, mesh, split), _layout(logs, mesh, False)
+        return jax.lax.with_sharding_constraint((train_state, logs), layouts)
 
     if backend == "jit":
         return jax.jit(on_all_devices, donate_argnums=0)
 
-    def on_one_device(learner: Learner, batches: Batch, *others: Any) -> tuple[Learner, Logs]:
-        return TrainChunk(network, Shards(_AXIS))(learner, jax.tree.map(lambda x: x[None], batches), *others)
+    def on_one_device(train_state: TrainState, batches: Batch, *others: Any) -> tuple[TrainState, Logs]:
+        return TrainChunk(network, Shards(_AXIS))(train_state, jax.tree.map(lambda x: x[None], batches), *others)
 
     in_axes, devices = (None, 0, None, None, None), list(mesh.devices)
     mapped = jax.pmap(on_one_device, _AXIS, in_axes=in_axes, out_axes=None, devices=devices, donate_argnums=0)
 
-    def across_hosts(learner: Learner, batches: Batch, *others: Any) -> tuple[Learner, Logs]:
+    def across_hosts(train_state: TrainState, batches: Batch, *others: Any) -> tuple[TrainState, Logs]:
         """`pmap` takes and gives a process's own arrays."""
         own = multihost_utils.global_array_to_host_local_array(batches, mesh, PartitionSpec(_AXIS))
-        results: tuple[Learner, Logs] = multihost_utils.host_local_array_to_global_array(
-            mapped(learner, own, *others), mesh, PartitionSpec()
+        results: tuple[TrainState, Logs] = multihost_utils.host_local_array_to_global_array(
+            mapped(train_state, own, *others), mesh, PartitionSpec()
         )
         return results
 
@@ -109,7 +109,7 @@ def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> Calla
 @functools.partial(jax.jit, static_argnums=0)
 def initial_weights(network: nn.Module, seed: Array, block: Batch, given: dict[str, Array]) -> dict[str, Array]:
     """By path. Those that are `given` cost no random numbers."""
-    weights = flat(network.init(jax.random.key(seed), block, Noise())["params"])
+    weights = flat(network.init(jax.random.key(seed), block, DropoutRng())["params"])
     for path in weights.keys() & given.keys():
         if given[path].shape != weights[path].shape:
             raise UserError(
@@ -119,9 +119,20 @@ def initial_weights(network: nn.Module, seed: Array, block: Batch, given: dict[s
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def initial_learner(network: nn.Module, model: Tree, recipe: Recipe, block: Batch) -> Learner:
-    outputs: Any = jax.eval_shape(network.apply, {"params": recipe.whole(model)}, block, Noise())
-    key = jax.random.fold_in(jax.random.key(recipe.seed), 1)
-    start = Start(model, recipe.group_sizes, outputs.features.shape[1], outputs.logits.shape[1], recipe.optimizer, key)
-    params = {"model": model, **recipe.algorithm.init_params(start), **recipe.criterion.init_params(start)}
-    return Learner(params, recipe.optimizer.init(params), recipe.algorithm.init(start))
+def initial_state(network: nn.Module, model: PyTree, hyperparameters: Hyperparameters, block: Batch) -> TrainState:
+    outputs: Any = jax.eval_shape(network.apply, {"params": hyperparameters.whole(model)}, block, DropoutRng())
+    key = jax.random.fold_in(jax.random.key(hyperparameters.seed), 1)
+    start = Start(
+        model,
+        hyperparameters.group_sizes,
+        outputs.features.shape[1],
+        outputs.logits.shape[1],
+        hyperparameters.optimizer,
+        key,
+    )
+    params = {
+        "model": model,
+        **hyperparameters.algorithm.init_params(start),
+        **hyperparameters.criterion.init_params(start),
+    }
+    return TrainState(params, hyperparameters.optimizer.init(params), hyperparameters.algorithm.init(start))

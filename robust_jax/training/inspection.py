@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from robust_jax.algorithms.criterion import plain_losses
-from robust_jax.data.encoded import Encoded
-from robust_jax.rng import Noise
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, Batch, Outputs, PyTree
+from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.tasks.base import FIXED_CLASSES, Inference, Task
 from robust_jax.training.devices import Devices
 from robust_jax.training.predict import Predictor
-from robust_jax.types import Array, Batch, Outputs, Tree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,8 +21,8 @@ class _Inspect:
     network: nn.Module
     fixed_classes: bool
 
-    def __call__(self, params: Tree, batch: Batch) -> dict[str, Array]:
-        outputs: Outputs = self.network.apply({"params": params}, batch, Noise())  # type: ignore[assignment]
+    def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
+        outputs: Outputs = self.network.apply({"params": params}, batch, DropoutRng())  # type: ignore[assignment]
 
         def losses(logits: Array) -> Array:
             return outputs.per_example(plain_losses(outputs.replace(logits=logits)) * outputs.weights)
@@ -37,7 +37,7 @@ class _Inspect:
         return {**found, "confidence": jnp.exp(-loss)}
 
 
-def inspect(task: Task, params: Tree, examples: Encoded, devices: Devices, *names: str) -> dict[str, np.ndarray]:
+def inspect(task: Task, params: PyTree, examples: Encoded, devices: Devices, *names: str) -> dict[str, np.ndarray]:
     """Any of `loss`, `confidence`, `correct`, `features`, `log_probabilities`, and `slope`, which is IRM's dl/ds."""
     inference = Inference(_Inspect(task.network, task.spec.kind in FIXED_CLASSES), examples, task.layout)
     return Predictor(inference, devices)(params, names)

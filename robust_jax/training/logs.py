@@ -10,11 +10,11 @@ import tqdm
 from tensorboard.compat.proto import event_pb2, summary_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from robust_jax import hosts, storage
-from robust_jax.errors import DivergedError
-from robust_jax.storage import Path
+from robust_jax.core import hosts, storage
+from robust_jax.core.errors import DivergedError
+from robust_jax.core.storage import Path
 from robust_jax.training.settings import LoopSettings
-from robust_jax.training.step import Logs
+from robust_jax.training.train_step import Logs
 
 _CHUNKS_IN_FLIGHT = 2  # the host reads a chunk's logs only when later chunks are queued behind it
 _SECONDS_BETWEEN_WRITES = 5.0

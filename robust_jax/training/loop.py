@@ -7,39 +7,39 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from robust_jax import stopping
-from robust_jax.errors import DivergedError
-from robust_jax.storage import Path
+from robust_jax.core import stopping
+from robust_jax.core.errors import DivergedError
+from robust_jax.core.storage import Path
+from robust_jax.core.types import PyTree
 from robust_jax.training.checkpoints import Checkpoints
 from robust_jax.training.logs import RunLog
 from robust_jax.training.settings import LoopSettings
 from robust_jax.training.throughput import Throughput
 from robust_jax.training.trainer import Trainer
-from robust_jax.types import Tree
 
 
 class Selected(NamedTuple):
     step: int
-    params: Tree
+    params: PyTree
 
 
-def train(trainer: Trainer, evaluate: Callable[[int, Tree], dict[str, float]], folder: Path, title: str) -> Selected:
+def train(trainer: Trainer, evaluate: Callable[[int, PyTree], dict[str, float]], folder: Path, title: str) -> Selected:
     """`evaluate` returns scores named `split/metric`, among them the one that `select` names."""
     loop = trainer.loop
-    learner = trainer.initial_learner()
-    best = None if loop.select == "last" else _copy(learner.params)
+    train_state = trainer.initial_state()
+    best = None if loop.select == "last" else _copy(train_state.params)
     step = 0
     progress: dict[str, Any] = {"rows": [], "best_step": loop.steps, "best_score": None}
     with stopping.deferred(), contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
-        if restored := checkpoints.restore({"learner": learner, "best": best}):
+        if restored := checkpoints.restore({"learner": train_state, "best": best}):
             step, arrays, progress = restored
-            learner, best = arrays["learner"], arrays["best"]
-        speed = Throughput(trainer, trainer.flops_per_step(learner.params), folder)
+            train_state, best = arrays["learner"], arrays["best"]
+        speed = Throughput(trainer, trainer.flops_per_step(train_state.params), folder)
         with contextlib.closing(RunLog(folder, loop, title, step, progress["rows"])) as log, contextlib.closing(speed):
             for stop in _stops(loop, step):
                 speed.resume()
-                for chunk in trainer.advance(learner, step, stop):
-                    learner = chunk.learner
+                for chunk in trainer.advance(train_state, step, stop):
+                    train_state = chunk.train_state
                     log.add_chunk(chunk.first, chunk.steps, chunk.logs)
                     speed.add(chunk)
                     step = chunk.first + chunk.steps
@@ -47,21 +47,21 @@ def train(trainer: Trainer, evaluate: Callable[[int, Tree], dict[str, float]], f
                         break
                 log.drain()
                 log.add_timings(step, speed.pause())
-                if not _all_finite(learner.params):
+                if not _all_finite(train_state.params):
                     raise DivergedError(f"The weights are not finite at step {step}. Lower optimizer.learning_rate.")
                 if _due(step, loop.eval_every, loop):
-                    scores = evaluate(step, trainer.network_params(learner.params))
+                    scores = evaluate(step, trainer.network_params(train_state.params))
                     log.add_scores(scores)
                     if best is not None and (
                         progress["best_score"] is None or scores[loop.select] > progress["best_score"]
                     ):
-                        best = _copy(learner.params)
+                        best = _copy(train_state.params)
                         progress |= {"best_step": step, "best_score": scores[loop.select]}
                 if leaving or _due(step, loop.checkpoint_every, loop):
-                    checkpoints.save(step, {"learner": learner, "best": best}, {**progress, "rows": list(log.rows)})
+                    checkpoints.save(step, {"learner": train_state, "best": best}, {**progress, "rows": list(log.rows)})
                 if leaving:
                     break
-    params = trainer.network_params(learner.params if best is None else best)
+    params = trainer.network_params(train_state.params if best is None else best)
     return Selected(progress["best_step"], trainer.devices.whole(params))
 
 
@@ -77,10 +77,10 @@ def _due(step: int, period: int, loop: LoopSettings) -> bool:
 
 
 @jax.jit
-def _copy(tree: Tree) -> Tree:
+def _copy(tree: PyTree) -> PyTree:
     return jax.tree.map(jnp.copy, tree)
 
 
 @jax.jit
-def _all_finite(tree: Tree) -> jax.Array:
+def _all_finite(tree: PyTree) -> jax.Array:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_jax.data.encoded import Encoded
+from robust_jax.input_pipeline.encoded import Encoded
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from robust_jax.data import shapes
-from robust_jax.data.packing import Packer, Shape
+from robust_jax.core.types import Array, Batch, PyTree
+from robust_jax.input_pipeline import shapes
+from robust_jax.input_pipeline.packing import Packer, Shape
 from robust_jax.tasks.base import Inference
 from robust_jax.training.devices import Devices
-from robust_jax.types import Array, Batch, Tree
 
 _TOKENS_PER_BLOCK = {"flat": 16_384, "packed": 2048, "padded": 4096}
 _MOST_DECODED = 64  # a block decodes until its slowest row ends
@@ -36,9 +36,9 @@ class Predictor:
         rows = int(packer.needed_rows(order, widths).max())
         self._shape = Shape(_coarse(rows) if packer.layout == "packed" else rows, widths)
 
-    def __call__(self, params: Tree, names: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+    def __call__(self, params: PyTree, names: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
         """With `names`, only those results are kept."""
-        results: list[Tree] = []
+        results: list[PyTree] = []
         for index, examples in enumerate(self._examples):
             batch = self._packer.pack(examples[self._devices.own], np.arange(examples.shape[-1]), self._shape)
             found = _run(self._inference.function, params, self._devices.shard(batch))
@@ -52,7 +52,7 @@ class Predictor:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _run(function: Callable[[Tree, Batch], dict[str, Array]], params: Tree, blocks: Batch) -> dict[str, Array]:
+def _run(function: Callable[[PyTree, Batch], dict[str, Array]], params: PyTree, blocks: Batch) -> dict[str, Array]:
     if len(blocks.columns["slot"]) > 1:
         return jax.vmap(function, in_axes=(None, 0))(params, blocks)
     results = function(params, jax.tree.map(lambda x: x[0], blocks))

@@ -4,8 +4,8 @@ import time
 
 import jax
 
-from robust_jax import hosts, storage
-from robust_jax.storage import Path
+from robust_jax.core import hosts, storage
+from robust_jax.core.storage import Path
 from robust_jax.training.trainer import Chunk, Trainer
 
 # Dense bfloat16 TFLOP/s of one device, by a part of its kind's name. The first that fits counts.

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from robust_jax.algorithms.base import Algorithm, Learner
+from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.criterion import Criterion
-from robust_jax.data.packing import Packer
+from robust_jax.algorithms.optimizer import Optimizer
+from robust_jax.core.types import PyTree, flat, nested
+from robust_jax.input_pipeline.packing import Packer
 from robust_jax.models.pretrained import tuning
-from robust_jax.optim import Optimizer
 from robust_jax.tasks.base import Task
 from robust_jax.training import devices
 from robust_jax.training.batches import Batches, make_sampler
 from robust_jax.training.plan import Plan
 from robust_jax.training.settings import LoopSettings, ParallelSettings
-from robust_jax.training.step import Logs, Recipe
-from robust_jax.types import Tree, flat, nested
+from robust_jax.training.train_step import Hyperparameters, Logs
 
 _LONGEST_CHUNK = 100
 _CHUNK_TOKENS = 2**19
@@ -26,7 +26,7 @@ _ACCELERATOR_CHUNK_FLOPS = 1e14
 
 
 class Chunk(NamedTuple):
-    learner: Learner  # after these steps
+    train_state: TrainState  # after these steps
     first: int
     steps: int
     logs: Logs
@@ -51,7 +51,7 @@ class Trainer:
         self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices, parallel)
         sizes = np.bincount(plan.groups[plan.members]).astype(np.float32)
         kinds = type(algorithm), type(criterion)
-        self._recipe = Recipe(
+        self._hyperparameters = Hyperparameters(
             algorithm, criterion, optimizer, np.uint32(loop.seed), loop.steps, dropout or None, sizes, {}, kinds
         )
 
@@ -60,7 +60,7 @@ class Trainer:
         block = self.batches.example_block()
         devices.initial_weights.eval_shape(self.task.network, np.uint32(0), block, self.task.start_weights)
 
-    def initial_learner(self) -> Learner:
+    def initial_state(self) -> TrainState:
         """Comes first, since it also sets the frozen weights aside."""
         network, block, given = (
             self.task.network,
@@ -70,24 +70,28 @@ class Trainer:
         weights = devices.initial_weights(network, np.uint32(self.loop.seed), block, given)
         chosen = self._plan.tuning or self.task.spec.model.tuning
         frozen = {path: weights.pop(path) for path in list(weights) if not tuning.is_trained(chosen, path)}
-        recipe = self._recipe.replace(frozen=frozen)
-        learner: Learner = self.devices.place(devices.initial_learner(network, nested(weights), recipe, block))
-        self._recipe = self.devices.place(recipe)
-        return learner
+        hyperparameters = self._hyperparameters.replace(frozen=frozen)
+        train_state: TrainState = self.devices.place(
+            devices.initial_state(network, nested(weights), hyperparameters, block)
+        )
+        self._hyperparameters = self.devices.place(hyperparameters)
+        return train_state
 
-    def network_params(self, params: Tree) -> Tree:
-        """From a learner's."""
-        return self._recipe.whole(params["model"])
+    def network_params(self, params: PyTree) -> PyTree:
+        """From a train_state's."""
+        return self._hyperparameters.whole(params["model"])
 
-    def advance(self, learner: Learner, start: int, stop: int) -> Iterator[Chunk]:
+    def advance(self, train_state: TrainState, start: int, stop: int) -> Iterator[Chunk]:
         """Queues the steps up to `stop`, a chunk at a time."""
         run = self.devices.train_function(self.task.network)
-        for count, batches in self.batches.chunks(self.loop.seed, start, stop, self._chunk_size(learner.params)):
-            learner, logs = run(learner, self.devices.shard(batches), self._recipe, np.int32(start), np.int32(count))
-            yield Chunk(learner, start, count, logs)
+        for count, batches in self.batches.chunks(self.loop.seed, start, stop, self._chunk_size(train_state.params)):
+            train_state, logs = run(
+                train_state, self.devices.shard(batches), self._hyperparameters, np.int32(start), np.int32(count)
+            )
+            yield Chunk(train_state, start, count, logs)
             start += count
 
-    def flops_per_step(self, params: Tree) -> float:
+    def flops_per_step(self, params: PyTree) -> float:
         """The usual estimate: six operations for each real token and each weight of the layers that it passes.
 
         It leaves out attention's scores and embeddings, and counts a shared layer once.
@@ -101,7 +105,7 @@ class Trainer:
 
         return 6.0 * sum(size * passing(path) for path, size in weights.items())
 
-    def _chunk_size(self, params: Tree) -> int:
+    def _chunk_size(self, params: PyTree) -> int:
         budget = _CHUNK_FLOPS.get(jax.default_backend(), _ACCELERATOR_CHUNK_FLOPS) * self.devices.count
         most = min(budget / max(self.flops_per_step(params), 1), _CHUNK_TOKENS / max(self.batches.tokens_per_step, 1))
         return int(np.clip(most, 1, _LONGEST_CHUNK))

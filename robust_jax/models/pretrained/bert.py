@@ -5,14 +5,14 @@ from typing import Any
 import flax.linen as nn
 import jax.numpy as jnp
 
-from robust_jax.errors import UserError
-from robust_jax.models.blocks import Blocks
+from robust_jax.core.errors import UserError
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, Tokens
 from robust_jax.models.encoder import Encoder, perturbed
 from robust_jax.models.pretrained import tuning
 from robust_jax.models.settings import ModelSettings
 from robust_jax.models.stack import Stack
-from robust_jax.rng import Noise
-from robust_jax.types import Array, Tokens
+from robust_jax.models.transformer_config import TransformerConfig
 
 _LAYER = ("attention/query", "attention/key", "attention/value", "attention/output", "attention_norm")
 _FEED = ("up", "down", "feed_norm")
@@ -27,7 +27,7 @@ _DISTILBERT_LAYER = (
 
 
 class Bert(Encoder):
-    blocks: Blocks = Blocks(0, 0, 0, 0)
+    config: TransformerConfig = TransformerConfig(0, 0, 0, 0)
     positions: int = 512
     first_position: int = 0
     types: int = 0
@@ -37,20 +37,20 @@ class Bert(Encoder):
 
     @property
     def embedding_width(self) -> int:
-        return self.blocks.width
+        return self.config.width
 
     @nn.compact
-    def __call__(self, tokens: Tokens, noise: Noise) -> Array:
-        width = self.blocks.width
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+        width = self.config.width
         words = tuning.Words(self.vocabulary_size, width, tuning.size_of(self.settings, "prompt"), name="words")
         x = perturbed(words(tokens.ids), tokens)
         x += nn.Embed(self.positions, width, name="positions")(tokens.positions + self.first_position)
         if self.types:
             types = jnp.minimum(tokens.extras.get("types", jnp.zeros_like(tokens.ids)), self.types - 1)
             x += nn.one_hot(types, self.types) @ nn.Embed(self.types, width, name="types").embedding
-        noise = noise.per_token(tokens)
-        x = noise.drop(self.blocks.norm("norm")(x), 0)
-        x = Stack(self.blocks, name="stack")(x, tokens, noise, keep=None if self.per_token else tokens.starts)
+        dropout_rng = dropout_rng.per_token(tokens)
+        x = dropout_rng.drop(self.config.norm("norm")(x), 0)
+        x = Stack(self.config, name="stack")(x, tokens, dropout_rng, keep=None if self.per_token else tokens.starts)
         if self.per_token:
             return x
         # Where the published weights have no pooler, it starts by passing the features on.
@@ -68,14 +68,14 @@ def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) ->
         keys = ("hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers", "hidden_act")
     width, hidden, heads, layers, activation = (config[key] for key in keys)
     epsilon = config.get("layer_norm_eps", 1e-12)
-    blocks = Blocks(
+    transformer = TransformerConfig(
         width, hidden, heads, layers, norm_first=False, activation=activation, inner_dropout=False, epsilon=epsilon
     )
     return Bert(
         settings,
         config["vocab_size"],
         per_token,
-        tuning.tuned(blocks, settings),
+        tuning.tuned(transformer, settings),
         positions=config["max_position_embeddings"],
         first_position=config["pad_token_id"] + 1 if family == "roberta" else 0,
         types=0 if family == "distilbert" else config["type_vocab_size"],

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, numpy
 
-from robust_jax import storage
-from robust_jax.data import files
-from robust_jax.errors import UserError
+from robust_jax.core import storage
+from robust_jax.core.errors import UserError
+from robust_jax.readers import files
 
 FAMILIES = ("bert", "distilbert", "roberta", "t5")
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"

@@ -6,20 +6,20 @@ from typing import Any
 import flax.linen as nn
 import jax.numpy as jnp
 
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Array, Batch, Outputs, PyTree, Tokens
 from robust_jax.models import pooling
 from robust_jax.models.attention import KeyValues, View
-from robust_jax.models.blocks import Blocks
 from robust_jax.models.encoder import perturbed
 from robust_jax.models.pretrained import tuning
 from robust_jax.models.seq2seq import token_outputs
 from robust_jax.models.settings import ModelSettings
 from robust_jax.models.stack import Stack
-from robust_jax.rng import Noise
-from robust_jax.types import Array, Batch, Outputs, Tokens, Tree
+from robust_jax.models.transformer_config import TransformerConfig
 
 
 class T5(nn.Module):
-    blocks: Blocks
+    config: TransformerConfig
     decoder_layers: int
     vocabulary_size: int
     prompt_size: int
@@ -27,48 +27,50 @@ class T5(nn.Module):
     scaled_output: bool
 
     def setup(self) -> None:
-        self.words = tuning.Words(self.vocabulary_size, self.blocks.width, self.prompt_size)
-        self.encoder = Stack(self.blocks)
-        self.decoder = Stack(dataclasses.replace(self.blocks, layers=self.decoder_layers), decoder=True)
+        self.words = tuning.Words(self.vocabulary_size, self.config.width, self.prompt_size)
+        self.encoder = Stack(self.config)
+        self.decoder = Stack(dataclasses.replace(self.config, layers=self.decoder_layers), decoder=True)
         if self.own_output:
-            self.output = self.blocks.dense(self.vocabulary_size)
+            self.output = self.config.dense(self.vocabulary_size)
 
     @property
     def embedding_width(self) -> int:
-        return self.blocks.width
+        return self.config.width
 
-    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+    def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
         source, target = batch.streams["source"], batch.streams["target"]
-        memory = self._encode(source, noise.fold(0).per_token(source))
-        noise = noise.fold(1).per_token(target)
+        memory = self._encode(source, dropout_rng.fold(0).per_token(source))
+        dropout_rng = dropout_rng.fold(1).per_token(target)
         attended = self.decoder.read(memory, View(pooling.same_sequence(target, source), source.positions))
-        hidden = self.decoder(noise.drop(self.words(target.ids), 0), target, noise, attended)
-        return token_outputs(self._logits(noise.drop(hidden, 1)), target, pooling.mean(memory, source))
+        hidden = self.decoder(dropout_rng.drop(self.words(target.ids), 0), target, dropout_rng, attended)
+        return token_outputs(self._logits(dropout_rng.drop(hidden, 1)), target, pooling.mean(memory, source))
 
-    def start(self, source: Tokens, length: int) -> tuple[Tree, Tree]:
-        memory, blocks = self._encode(source, Noise()), self.blocks
-        empty = jnp.zeros((len(memory), blocks.heads, length, blocks.head_size), blocks.dtype)
+    def start(self, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
+        memory, config = self._encode(source, DropoutRng()), self.config
+        empty = jnp.zeros((len(memory), config.heads, length, config.head_size), config.dtype)
         attended = self.decoder.read(memory, View(source.segments[:, None] >= 0, source.positions))
         return attended, [KeyValues(empty, empty)] * self.decoder_layers
 
-    def step(self, previous: Array, position: Array, constants: Tree, cache: Tree) -> tuple[Array, Tree]:
+    def step(self, previous: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
         hidden, cache = self.decoder.step(self.words(previous[:, None]), position, constants, cache)
         return self._logits(hidden)[:, 0], cache
 
-    def _encode(self, source: Tokens, noise: Noise) -> Array:
-        return noise.drop(self.encoder(noise.drop(perturbed(self.words(source.ids), source), 0), source, noise), 1)
+    def _encode(self, source: Tokens, dropout_rng: DropoutRng) -> Array:
+        return dropout_rng.drop(
+            self.encoder(dropout_rng.drop(perturbed(self.words(source.ids), source), 0), source, dropout_rng), 1
+        )
 
     def _logits(self, hidden: Array) -> Array:
-        hidden = hidden * self.blocks.width**-0.5 if self.scaled_output else hidden
+        hidden = hidden * self.config.width**-0.5 if self.scaled_output else hidden
         if self.own_output:
             return self.output(hidden).astype(hidden.dtype)
-        return (hidden.astype(self.blocks.dtype) @ self.words.embedding.T.astype(self.blocks.dtype)).astype(
+        return (hidden.astype(self.config.dtype) @ self.words.embedding.T.astype(self.config.dtype)).astype(
             hidden.dtype
         )
 
 
 def network(config: dict[str, Any], settings: ModelSettings) -> T5:
-    blocks = Blocks(
+    transformer = TransformerConfig(
         *(config[key] for key in ("d_model", "d_ff", "num_heads", "num_layers")),
         activation=config["dense_act_fn"],
         gated=config["is_gated_act"],
@@ -78,7 +80,7 @@ def network(config: dict[str, Any], settings: ModelSettings) -> T5:
         farthest=config["relative_attention_max_distance"],
     )  # type: ignore[misc]
     return T5(
-        tuning.tuned(blocks, settings),
+        tuning.tuned(transformer, settings),
         config["num_decoder_layers"],
         config["vocab_size"],
         tuning.size_of(settings, "prompt"),

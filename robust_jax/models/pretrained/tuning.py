@@ -7,10 +7,10 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 
-from robust_jax.errors import UserError
-from robust_jax.models.blocks import ACTIVATIONS, Blocks
+from robust_jax.core.errors import UserError
+from robust_jax.core.types import Array
 from robust_jax.models.settings import ModelSettings
-from robust_jax.types import Array
+from robust_jax.models.transformer_config import ACTIVATIONS, TransformerConfig
 
 _ADDED = {"linear_probe": (), "adapters": ("adapters_",), "lora": ("lora_",), "prompt": ("prompt",)}
 
@@ -23,12 +23,12 @@ def size_of(settings: ModelSettings, tuning: str) -> int:
     return settings.tuning_size if settings.tuning == tuning else 0
 
 
-def tuned(blocks: Blocks, settings: ModelSettings) -> Blocks:
-    if blocks.activation not in ACTIVATIONS:
-        raise UserError(f"{settings.name} uses the activation {blocks.activation!r}, which is not supported.")
+def tuned(config: TransformerConfig, settings: ModelSettings) -> TransformerConfig:
+    if config.activation not in ACTIVATIONS:
+        raise UserError(f"{settings.name} uses the activation {config.activation!r}, which is not supported.")
     added: dict[str, Any] = {"lora_rank": size_of(settings, "lora"), "adapter_size": size_of(settings, "adapters")}
     return dataclasses.replace(
-        blocks, dtype=settings.dtype, remat=settings.remat, fused=settings.fused_attention, **added
+        config, dtype=settings.dtype, remat=settings.remat, fused=settings.fused_attention, **added
     )
 
 

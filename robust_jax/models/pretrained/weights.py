@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from robust_jax.errors import UserError
-from robust_jax.models.blocks import LORA_SCALE
+from robust_jax.core.errors import UserError
 from robust_jax.models.pretrained import bert, t5, tuning
 from robust_jax.models.pretrained.hub import Published
 from robust_jax.models.settings import ModelSettings
+from robust_jax.models.transformer_config import LORA_SCALE
 
 Weights = dict[str, np.ndarray]  # by path, such as "head/kernel"
 

@@ -1,0 +1,158 @@
+"""What an algorithm may ask of a training step. Every statistic here is over the global batch."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from robust_jax.algorithms.criterion import Criterion
+from robust_jax.algorithms.optimizer import Optimizer
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.shards import Shards
+from robust_jax.core.types import Array, Batch, Outputs, PyTree, Tokens
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """One step's batch and the means to learn from it.
+
+    The batch's arrays lead with [shard, part, microbatch]. There is one part, or one per sampled environment for an
+    algorithm that sets `separate_environments`.
+    """
+
+    number: Array
+    progress: Array  # from 0 to 1 over the run
+    group_sizes: Array  # in the training set
+    batch: Batch
+    network: Callable[[PyTree, Batch, DropoutRng], Outputs]
+    embedding_width: int
+    criterion: Criterion
+    dropout_rng: DropoutRng
+    optimizer: Optimizer
+    learning_rate: Array
+    shards: Shards
+
+    def column(self, name: str) -> Array:
+        """A value for each example, in the order of `forward`'s."""
+        values = self.batch.columns[name]
+        return values.reshape(-1, *values.shape[4:])
+
+    def unit_column(self, name: str) -> Array:
+        """A column [example, unit, class], in the shape of the logits."""
+        values = self.batch.columns[name]
+        return values.reshape(-1, values.shape[-1])
+
+    @property
+    def size(self) -> Array:
+        """The number of examples."""
+        return self.shards.sum((self.column("slot") >= 0).sum())
+
+    def gathered(self, values: Array) -> Array:
+        """Every shard's values, in the order of their slots, and then zeros."""
+        slots = self.column("slot")
+        return self.shards.sum(jax.ops.segment_sum(values, slots, len(slots) * self.shards.count))
+
+    @property
+    def tokens(self) -> Tokens:
+        """The input."""
+        return self.batch.streams[min(self.batch.streams)]
+
+    def with_tokens(self, **extras: Array) -> "Step":
+        """This step with more values for the input's tokens, such as the embeddings' `gate` or `delta`."""
+        changed = {min(self.batch.streams): self.tokens.replace(extras={**self.tokens.extras, **extras})}
+        return dataclasses.replace(self, batch=self.batch.replace(streams={**self.batch.streams, **changed}))
+
+    def sequence_sums(self, values: Array) -> Array:
+        """At each of the input's tokens, the sum of `values` over its sequence."""
+
+        def in_block(x: Array, segments: Array) -> Array:
+            return jax.ops.segment_sum(x.ravel(), segments.ravel(), self.tokens.starts.shape[-1])[segments]
+
+        return jnp.vectorize(in_block, signature="(r,c),(r,c)->(r,c)")(values, self.tokens.segments)
+
+    def forward(self, params: PyTree) -> Outputs:
+        def run(block: Batch) -> Outputs:
+            return self.network(params["model"], block, self.dropout_rng.fold(block.columns["slot"]))
+
+        def over_microbatches(blocks: Batch) -> Outputs:
+            if len(blocks.columns["slot"]) == 1:
+                return _mapped(run)(blocks)
+            # Recomputing each microbatch in the backward pass keeps batch-level objectives exact.
+            return jax.lax.map(jax.checkpoint(run), blocks)
+
+        outputs = _mapped(_mapped(over_microbatches))(self.batch)
+        slots = self.batch.columns["slot"]
+        first_examples = jnp.arange(0, slots.size, slots.shape[-1]).reshape(*slots.shape[:-1], 1)
+        outputs = outputs.replace(owners=outputs.owners + first_examples)
+        return self.criterion.adjust(jax.tree.map(lambda x: x.reshape(-1, *x.shape[4:]), outputs), params, self)
+
+    def losses(self, outputs: Outputs) -> Array:
+        """Each example's loss under the criterion, averaged over its units. A filler's is 0."""
+        per_unit = self.criterion.unit_losses(outputs, self)
+        per_unit = per_unit if outputs.penalty is None else per_unit + outputs.penalty
+        return jnp.where(self.column("slot") >= 0, outputs.per_example(per_unit * outputs.weights), 0)
+
+    def mean(self, values: Array) -> Array:
+        real = self.column("slot") >= 0
+        total, count = self.shards.sum((jnp.where(real, values, 0).sum(), real.sum()))
+        return total / count
+
+    def group_means(self, values: Array, where: Array = True) -> tuple[Array, Array]:
+        """Each group's mean of `values`, 0 for an absent group, and which groups are present."""
+        counted = (self.column("slot") >= 0) & where
+        rows = jnp.where(
+            counted[:, None], jnp.pad(values.reshape(len(values), -1), ((0, 0), (0, 1)), constant_values=1), 0
+        )
+        totals = self.shards.sum(jax.ops.segment_sum(rows, self.column("group"), len(self.group_sizes)))
+        means = totals[:, :-1] / jnp.maximum(totals[:, -1:], 1)
+        return means.reshape(-1, *values.shape[1:]), totals[:, -1] > 0
+
+    def risk(self, params: PyTree) -> Array:
+        return self.mean(self.losses(self.forward(params)))
+
+    def value_and_grad(
+        self, loss: Callable[[PyTree], Any], params: PyTree, has_aux: bool = False
+    ) -> tuple[Any, PyTree]:
+        """Differentiates a loss that is the same on every shard."""
+        value, gradient = jax.value_and_grad(loss, has_aux=has_aux)(params)
+        return value, self.shards.mean(gradient)
+
+    def descend(self, params: PyTree, optimizer_state: PyTree, gradient: PyTree) -> tuple[PyTree, PyTree]:
+        return self.optimizer.apply(params, optimizer_state, gradient, self.learning_rate)
+
+    @property
+    def environments(self) -> int:
+        return int(self.batch.columns["slot"].shape[1])
+
+    @property
+    def environment_members(self) -> Array:
+        """One-hot [example, environment]."""
+        parts = jnp.indices(self.batch.columns["slot"].shape)[1]
+        return jax.nn.one_hot(parts.ravel(), self.environments)
+
+    def environment(self, index: Array) -> "Step":
+        """This step, seeing only one environment's part of the batch."""
+        part = jax.tree.map(lambda x: jax.lax.dynamic_index_in_dim(x, index, axis=1), self.batch)
+        return dataclasses.replace(self, batch=part)
+
+    def environment_gradients(self, params: PyTree) -> tuple[Array, PyTree]:
+        """Each environment's risk and its gradient, stacked. They can be differentiated again."""
+
+        def one(part: Batch) -> tuple[Array, PyTree]:
+            alone = dataclasses.replace(self, batch=jax.tree.map(lambda x: x[:, None], part))
+            return self.value_and_grad(alone.risk, params)
+
+        return jax.vmap(one, in_axes=1)(self.batch)
+
+
+def _mapped(function: Callable[[Batch], Outputs]) -> Callable[[Batch], Outputs]:
+    """`vmap`, except over an axis of one, where the plain function gives XLA simpler gathers and products."""
+
+    def run(blocks: Batch) -> Outputs:
+        if len(blocks.columns["slot"]) > 1:
+            return jax.vmap(function)(blocks)
+        return jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], blocks)))
+
+    return run

@@ -1,0 +1,1 @@
+"""New training rows, made from the training data alone."""

@@ -1,0 +1,96 @@
+"""Adds made-up rows to a training set, and accounts for them."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.augment import geca, lexicon_swap, word_edits
+from robust_jax.core.errors import UserError
+from robust_jax.core.settings import setting
+from robust_jax.datasets.dataset import TEXT_COLUMNS, Dataset, input_text
+
+_SAMPLE_ROWS = 50
+_TASKS = {
+    "geca": ("seq2seq",),
+    "lexicon_swap": ("seq2seq",),
+    "eda": ("classification", "regression", "span", "choice"),
+    "word_swap": ("classification", "regression"),
+    "revisions": ("classification",),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class AugmentSettings:
+    name: str = setting("none", "How to add training rows, under any method.", choices=("none", *_TASKS))
+    ratio: float = setting(2.0, "The most rows to add, as a multiple of the training rows.", low=1e-6, high=100)
+    fragment_tokens: int = setting(1, "GECA: the longest fragment, on each side.", low=1, high=4)
+    edit_rate: float = setting(0.1, "EDA: the share of a text's words to change.", high=1)
+    word_list: str = setting(
+        "", "A file whose lines list interchangeable words: EDA's synonyms, or `word_swap`'s in place of gender pairs."
+    )
+
+
+class Augmented(NamedTuple):
+    train: pd.DataFrame
+    counts: dict[str, Any]  # for results.json
+    details: dict[str, Any]  # for augmentation.json
+
+
+def augment(dataset: Dataset, settings: AugmentSettings, seed: int) -> Augmented:
+    """An added row has the metadata of the row that it was made from. Test rows are only counted, afterwards."""
+    if dataset.task not in _TASKS[settings.name]:
+        raise UserError(
+            f"{settings.name} is for {' or '.join(_TASKS[settings.name])}, and {dataset.name} is for {dataset.task}."
+        )
+    train, learned = dataset.splits["train"], dict[str, Any]()
+    generator, most = np.random.default_rng([seed, 3]), max(1, round(settings.ratio * len(train)))
+    if dataset.task == "seq2seq":
+        added, learned = _recombined(train, settings, most, generator)
+    elif settings.name == "revisions":
+        added = train[:0] if dataset.revisions is None else dataset.revisions
+        added = added[added["pair_id"].isin(train["pair_id"])] if len(added) else added
+    else:
+        train = train if "pair_id" in train else train.assign(pair_id=range(len(train)))
+        added = _edited(train, dataset.task, settings, most, generator)
+    new_inputs = set(input_text(added)) - set(input_text(train))
+    recreated = {
+        name: int(input_text(t).isin(new_inputs).sum()) for name, t in dataset.splits.items() if name != "train"
+    }
+    counts = {"name": settings.name, "added": len(added), "recreated_inputs": recreated}
+    sample = added.filter([*TEXT_COLUMNS, "target", "label"]).head(_SAMPLE_ROWS).to_dict("records")
+    return Augmented(pd.concat([train, added], ignore_index=True), counts, {**counts, **learned, "sample": sample})
+
+
+def _recombined(
+    train: pd.DataFrame, settings: AugmentSettings, most: int, generator: np.random.Generator
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    pairs = [(tuple(s.split()), tuple(t.split())) for s, t in zip(train["source"], train["target"], strict=True)]
+    if settings.name == "geca":
+        rows, learned = geca.recombine(pairs, settings.fragment_tokens, most, generator)
+    else:
+        rows, learned = lexicon_swap.swap_words(pairs, most, generator)
+    added = train.iloc[[origin for origin, _ in rows]].assign(
+        source=pd.array([" ".join(source) for _, (source, _) in rows], "str"),
+        target=pd.array([" ".join(target) for _, (_, target) in rows], "str"),
+    )
+    return added, learned
+
+
+def _edited(
+    train: pd.DataFrame, task: str, settings: AugmentSettings, most: int, generator: np.random.Generator
+) -> pd.DataFrame:
+    """A span's passage stays as it is, since the answer's offset counts its characters."""
+    is_eda = settings.name == "eda"
+    listed = word_edits.read_word_list(settings.word_list) if settings.word_list or not is_eda else {}
+
+    def edit(text: str) -> str:
+        if is_eda:
+            return word_edits.eda(text, listed, generator, settings.edit_rate)
+        return word_edits.swap_words(text, listed, generator)
+
+    origins = train.iloc[np.resize(generator.permutation(len(train)), most if is_eda else min(most, len(train)))]
+    fields = ["text"] if task == "span" or "text_pair" not in train else ["text", "text_pair"]
+    edited = origins.assign(**{field: origins[field].map(edit) for field in fields})
+    return edited[(input_text(edited) != input_text(origins)).to_numpy()]

@@ -1,0 +1,1 @@
+"""SCAN, COGS and CFQ: their data, short forms, parsers and divergence."""

@@ -1,0 +1,99 @@
+"""Reversible short forms of COGS and CFQ targets. Models learn these, and are scored on the published form."""
+
+import collections
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from robust_jax.compositional import cogs_graph
+
+POINTER = re.compile(r"@(\d+)")
+_QUERY = re.compile(r"(SELECT .+ WHERE) \{ (.+) \}")
+_FILTER = re.compile(r"FILTER \( (\S+) != (\S+) \)")
+_HEADS = {"SELECT count ( * ) WHERE": "COUNT", "SELECT DISTINCT ?x0 WHERE": "DISTINCT"}
+
+
+class ShortForm(NamedTuple):
+    """Both take a target and its source. A target that has no short form stays as it is."""
+
+    shorten: Callable[[str, str], str]
+    expand: Callable[[str, str], str]
+
+
+def _shorten_cogs(target: str, source: str) -> str:
+    """`* cake ( x _ 1 ) ; eat . theme ( x _ 3 , x _ 1 )` becomes `@1 * cake @3 eat .theme @1`."""
+    graph = cogs_graph.parse(target, source.split())
+    if graph is None:
+        return target
+    tokens = []
+    for position, lemma in sorted(graph.lemmas.items()):
+        tokens += [f"@{position}", *(["*" if graph.nouns[position] else "+"] if position in graph.nouns else []), lemma]
+        tokens += [f".{role} @{dependent}" for head, role, dependent in graph.edges if head == position]
+    return " ".join(tokens)
+
+
+def _expand_cogs(short: str, source: str) -> str:
+    entry = r"@(\d+)(?: ([*+]))? ([^\s@.]\S*)((?: \.\S+ @\d+)*)"
+    if not re.fullmatch(f"{entry}(?: {entry})*", short):
+        return short
+    graph = cogs_graph.Graph()
+    for position, article, lemma, edges in re.findall(f"(?:^| ){entry}", short):
+        graph.lemmas[int(position)] = lemma
+        if article:
+            graph.nouns[int(position)] = article == "*"
+        graph.edges += [(int(position), role, int(end)) for role, end in re.findall(r" \.(\S+) @(\d+)", edges)]
+    return cogs_graph.show(graph, source.split())
+
+
+def _shorten_cfq(target: str, source: str) -> str:
+    """Writes clauses that share subjects, predicates and objects as their product: `M0 M1 : edit write : M2`."""
+    query = _QUERY.fullmatch(target)
+    if not query or query[1] not in _HEADS:
+        return target
+    objects: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
+    for clause in query[2].split(" . "):
+        triple = _FILTER.sub(r"\1 != \2", clause).split()
+        if len(triple) != 3:
+            return target
+        subject, predicate, value = triple
+        # A class, a gender or a nationality belongs to its predicate: one token for one word of the question.
+        fused = predicate == "a" or value.startswith("m_")
+        objects[subject, f"{predicate}={value}" if fused else predicate] += [] if fused else [value]
+    predicates = collections.defaultdict(list)
+    for (subject, predicate), values in objects.items():
+        predicates[subject, tuple(values)].append(predicate)
+    subjects = collections.defaultdict(list)
+    for (subject, shared_objects), names in predicates.items():
+        subjects[tuple(names), shared_objects].append(subject)
+    groups = [" : ".join(" ".join(part) for part in (names, *rest) if part) for rest, names in subjects.items()]
+    short = f"{_HEADS[query[1]]} {' . '.join(groups)}"
+    return short if _expand_cfq(short, source) == target else target
+
+
+def _expand_cfq(short: str, source: str) -> str:
+    head, _, body = short.partition(" ")
+    if head not in _HEADS.values():
+        return short
+    clauses = []
+    for group in body.split(" . "):
+        parts: list[list[str]] = [*map(str.split, group.split(" : ")), [], []]
+        subjects, predicates, objects, *extra = parts
+        if any(extra) or not predicates:
+            return short
+        for subject in subjects:
+            for predicate in predicates:
+                if predicate == "!=":
+                    clauses += [f"FILTER ( {subject} != {value} )" for value in objects]
+                else:
+                    clauses += [f"{subject} {predicate} {value}" for value in objects] or [
+                        f"{subject} {predicate.replace('=', ' ')}"
+                    ]
+    opening = next(long for long, name in _HEADS.items() if name == head)
+    return f"{opening} {{ {' . '.join(sorted(clauses))} }}"
+
+
+SHORT_FORMS = {
+    "none": ShortForm(lambda target, _: target, lambda short, _: short),
+    "cogs": ShortForm(_shorten_cogs, _expand_cogs),
+    "cfq": ShortForm(_shorten_cfq, _expand_cfq),
+}

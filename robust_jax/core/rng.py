@@ -1,0 +1,95 @@
+"""Counter-based randomness: every draw is a pure function of a few integers.
+
+That is what makes a batch and its dropout independent of packing, device count and restarts.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from robust_jax.core.types import Array, Tokens
+
+_GOLDEN = np.uint32(0x9E3779B9)
+_FEISTEL_ROUNDS = 6
+
+
+def mix(x: Array) -> Array:
+    """A bijective avalanche on uint32, with the constants of MurmurHash3's finalizer."""
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
+
+
+def fold(key: Array, *values: Array) -> Array:
+    """A new uint32 key from `key` and some integers, broadcast together. Works in NumPy and in JAX."""
+    with np.errstate(over="ignore"):
+        key = mix(_unsigned(key) + _GOLDEN)
+        for value in values:
+            key = mix(key + (_unsigned(value) + np.uint32(1)) * _GOLDEN)
+    return key
+
+
+def _unsigned(value: Array) -> Array:
+    return np.uint32(value & 0xFFFFFFFF) if isinstance(value, int) else value.astype(np.uint32)
+
+
+def permute(index: Array, size: Array, key: Array) -> np.ndarray:
+    """Element `index` of the permutation of range(size) that `key` names, without building the permutation."""
+    shape = np.broadcast_shapes(np.shape(index), np.shape(size), np.shape(key))
+    value, size, key = (np.broadcast_to(x, shape).astype(np.uint32).ravel() for x in (index, size, key))
+    half = np.maximum(2, np.ceil(np.log2(size) / 2)).astype(np.uint32)
+    pending = np.arange(value.size)
+    while pending.size:  # the network permutes a power of four; walk on until the value is back in range
+        bits, secret = half[pending], key[pending]
+        mask = (np.uint32(1) << bits) - np.uint32(1)
+        left, right = value[pending] >> bits, value[pending] & mask
+        for _ in range(_FEISTEL_ROUNDS):
+            secret = secret * np.uint32(0x2C9277B5) + _GOLDEN
+            left, right = right, (left + mix(right ^ secret)) & mask
+        value[pending] = (left << bits) | right
+        pending = pending[value[pending] >= size[pending]]
+    return value.astype(np.int64).reshape(shape)
+
+
+class DropoutRng(struct.PyTreeNode):
+    """Dropout keyed by what an element is, not by where it lies. `DropoutRng()` leaves everything as it is."""
+
+    key: Array = None  # uint32, one for each leading position of the values to drop
+    rate: Array = None
+
+    def fold(self, *values: Array) -> "DropoutRng":
+        return self if self.key is None else self.replace(key=fold(self.key, *values))
+
+    def per_sequence(self, tokens: Tokens) -> "DropoutRng":
+        """From one key per example to one per sequence."""
+        if self.key is None:
+            return self
+        return self.replace(key=fold(self.key[:, None], np.arange(len(tokens.starts) // len(self.key))).ravel())
+
+    def per_token(self, tokens: Tokens) -> "DropoutRng":
+        """From one key per example to one per token."""
+        if self.key is None:
+            return self
+        return self.replace(key=fold(self.per_sequence(tokens).key[jnp.maximum(tokens.segments, 0)], tokens.positions))
+
+    def drop(self, x: Array, site: int) -> Array:
+        """Dropout on x[..., channel], whose leading axes are the key's."""
+        if self.rate is None:
+            return x
+        channels = fold(site, np.arange(x.shape[-1]))
+        return self._keep(x, fold(self.key, site)[..., None] ^ channels)
+
+    def drop_attention(self, weights: Array, key_positions: Array, site: int) -> Array:
+        """Dropout on weights[row, head, query, key], from the queries' keys."""
+        if self.rate is None:
+            return weights
+        queries = fold(self.key[:, None, :], site, np.arange(weights.shape[1])[:, None])
+        return self._keep(weights, queries[..., None] ^ fold(site, key_positions)[:, None, None, :])
+
+    def chance(self, probability: float, site: int) -> Array:
+        """True with the given probability, in the key's shape; never at test time."""
+        return False if self.key is None else fold(self.key, site) < np.uint32(probability * 0xFFFFFFFF)
+
+    def _keep(self, x: Array, counters: Array) -> Array:
+        threshold = (self.rate * 2.0**24).astype(jnp.uint32)
+        return x * jnp.where(mix(counters) >> 8 >= threshold, 1 / (1 - self.rate), 0).astype(x.dtype)

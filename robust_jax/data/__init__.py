@@ -1,1 +1,0 @@
-"""Tables of examples: reading, generating, grouping, sampling and packing them."""

@@ -1,0 +1,116 @@
+"""Data sets whose splits are not one file each."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.core.errors import UserError
+from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets.sources import Source
+from robust_jax.readers import layouts, tables
+
+Splits = dict[str, pd.DataFrame]
+
+SENTIMENT_DOMAINS = (
+    *("apparel", "baby", "books", "camera_photo", "dvd", "electronics", "health_personal_care", "imdb"),
+    *("kitchen_housewares", "magazines", "MR", "music", "software", "sports_outdoors", "toys_games", "video"),
+)
+_IDENTITIES = ("male", "female", "lgbtq", "christian", "muslim", "other_religions", "black", "white")
+_CIVIL_SPLITS = {"train": "train", "val": "validation", "test": "test"}
+_AMAZON_SPLITS = {"0": "train", "1": "ood_validation", "2": "validation", "3": "test", "4": "test_id"}
+
+
+def _read(source: Source, name: str) -> pd.DataFrame:
+    return layouts.read_file(source.get(name, None), source.settings).table
+
+
+def sentiment_domains(source: Source, _: str) -> Splits:
+    return {
+        split: pd.concat(_read(source, f"{name}.task.{split}").assign(group=name) for name in SENTIMENT_DOMAINS)
+        for split in ("train", "test")
+    }
+
+
+def without_leaked_rows(dataset: Dataset, seed: int) -> Dataset:
+    train, test = dataset.splits["train"], dataset.splits["test"]
+    leaked = train["text"].isin(test["text"])
+    return dataset.revised(f"Training leaves out {leaked.sum():,} rows whose text is in `test`.", train=train[~leaked])
+
+
+def counterfactual_sentiment(source: Source, variant: str) -> Splits:
+    if variant not in ("original", "both"):
+        raise UserError(f"cad takes `original` or `both`, for the reviews to train on, not {variant!r}.")
+
+    def pairs(part: str) -> pd.DataFrame:
+        return _read(source, f"sentiment/combined/paired/{part}_paired.tsv").rename(columns={"batch_id": "pair_id"})
+
+    def seen(part: str) -> pd.DataFrame:
+        return pairs(part) if variant == "both" else _read(source, f"sentiment/orig/{part}.tsv")
+
+    tests = {"test_id": _read(source, "sentiment/orig/test.tsv"), "test": _read(source, "sentiment/new/test.tsv")}
+    splits = {"train": seen("train"), "validation": seen("dev"), **tests, "pairs": pairs("test")}
+    if variant == "both":
+        return splits
+    train, paired = splits["train"], pairs("train")
+    ids = train["text"].map(paired.drop_duplicates("text").set_index("text")["pair_id"])
+    return {**splits, "train": train.assign(pair_id=ids), "revisions": paired[~paired["text"].isin(train["text"])]}
+
+
+def counterfactual_nli(source: Source, variant: str) -> Splits:
+    def sides(part: str) -> list[pd.DataFrame]:
+        original, revised = (_read(source, f"NLI/{folder}/{part}.tsv") for folder in ("original", "revised_combined"))
+        if len(revised) != 4 * len(original):
+            raise UserError(f"NLI/revised_combined/{part}.tsv must have four rows for each of NLI/original's.")
+        owners = np.repeat(np.arange(len(original)), 4)
+        return [original.assign(pair_id=np.arange(len(original))), revised.assign(pair_id=owners)]
+
+    if variant not in ("original", "both"):
+        raise UserError(f"cad_nli takes `original` or `both`, for the pairs to train on, not {variant!r}.")
+    kept, test = 2 if variant == "both" else 1, sides("test")
+    seen = {"train": pd.concat(sides("train")[:kept]), "validation": pd.concat(sides("dev")[:kept])}
+    unpaired = [side.drop(columns="pair_id") for side in test]
+    seen |= {"revisions": sides("train")[1]} if variant == "original" else {}
+    return {**seen, "test_id": unpaired[0], "test": unpaired[1], "pairs": pd.concat(test)}
+
+
+def contrast_set(source: Source, _: str) -> Splits:
+    sides = {side: _read(source, f"test_{side}.tsv") for side in ("original", "contrast")}
+    if len(sides["original"]) != len(sides["contrast"]):
+        raise UserError("test_original.tsv and test_contrast.tsv must have the same number of rows.")
+    return {"test": pd.concat(table.assign(pair_id=range(len(table)), group=side) for side, table in sides.items())}
+
+
+def civil_comments(source: Source, _: str) -> Splits:
+    """As WILDS reads it: a comment is toxic, or mentions an identity, if at least half of its raters said so."""
+    columns = dataclasses.replace(source.settings.columns, label="toxicity")
+    settings = dataclasses.replace(source.settings, task="regression", columns=columns)
+    table = layouts.read_file(source.get("all_data_with_identities.csv", None), settings).table
+    _require(table, [*_IDENTITIES, "split"], "all_data_with_identities.csv")
+    mentions = table[list(_IDENTITIES)].apply(pd.to_numeric, errors="coerce") >= 0.5
+    rows = table[["text", *{"id"} & {*table}]].assign(
+        label=np.where(table["label"] >= 0.5, "toxic", "not toxic"),
+        identities=["|".join(np.array(_IDENTITIES)[row]) for row in mentions.to_numpy()],
+        **{name: np.where(mentions[name], name, f"not {name}") for name in _IDENTITIES},
+    )
+    return {name: rows[table["split"] == code] for code, name in _CIVIL_SPLITS.items()}
+
+
+def amazon(source: Source, scheme: str) -> Splits:
+    settings = source.settings
+    names = {"reviewText": "text", "overall": "label", "reviewerID": "reviewer", "category": "category"}
+    reviews, parts = (
+        tables.read_table(source.get(name, None), settings, lambda fields: len({*fields} & {*names, "split"}))
+        for name in ("reviews.csv", f"splits/{scheme}.csv")
+    )
+    _require(reviews, list(names), "reviews.csv")
+    _require(parts, ["split"], f"splits/{scheme}.csv")
+    if len(parts) != len(reviews):
+        raise UserError(f"splits/{scheme}.csv has {len(parts):,} rows, and reviews.csv has {len(reviews):,}.")
+    rows, codes = reviews[list(names)].rename(columns=names), parts["split"].str.removesuffix(".0").to_numpy()
+    return {name: rows[codes == code] for code, name in _AMAZON_SPLITS.items() if code in codes}
+
+
+def _require(table: pd.DataFrame, names: list[str], origin: str) -> None:
+    if missing := [name for name in names if name not in table]:
+        raise UserError(f"{origin} lacks WILDS's columns {', '.join(missing)}. Check data.dir.")

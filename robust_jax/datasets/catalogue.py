@@ -1,0 +1,256 @@
+"""The data sets that have a name. A data set is an entry here, and needs code only if it is generated or assembled."""
+
+import dataclasses
+
+from robust_jax.compositional import cfq, scan
+from robust_jax.core.registry import Registry
+from robust_jax.datasets import assembled, downloads, phrases, shortcut
+from robust_jax.datasets.entries import Entry, File
+
+_SENTIMENT, _NLI = ("negative", "positive"), ("entailment", "neutral", "contradiction")
+_STRESS = ("Antonym", "Length_Mismatch", "Negation", "Numerical_Reasoning", "Spelling_Error", "Word_Overlap")
+_DEV_IS_TEST = ("`test` is the published dev set, since the test labels are not public.",)
+
+
+def _glue(name: str, description: str, label_names: tuple[str, ...] = ()) -> Entry:
+    files = {"train": File("train.tsv", downloads.GLUE.get(name)), "test": File("dev.tsv", downloads.GLUE.get(name))}
+    summary = f"{description}, in GLUE's layout."
+    return Entry(summary, "classification", files, folder=name, label_names=label_names, notes=_DEV_IS_TEST)
+
+
+def _published(name: str, others: tuple[str, ...] = (), samples: str = "") -> File:
+    return File(name, downloads.FILES.get(name), others, samples)
+
+
+def _mnli(part: str, samples: str = "", *others: str) -> File:
+    name = f"multinli_1.0_{part}"
+    return File(f"{name}.jsonl", downloads.MNLI, (f"{name}.txt", f"{part}.tsv", *others), samples)
+
+
+def _snli(part: str, samples: str = "", *others: str) -> File:
+    return File(f"snli_1.0_{part}.jsonl", downloads.SNLI, (f"snli_1.0_{part}.txt", *others), samples)
+
+
+def _cogs(name: str) -> File:
+    return File(name, downloads.COGS[name])
+
+
+_SST2 = dataclasses.replace(
+    _glue("sst2", "SST-2 sentiment (Socher et al. 2013)", _SENTIMENT), prepare=phrases.hold_out_sentences
+)
+
+CATALOGUE: Registry[Entry] = Registry(
+    "data set",
+    {
+        "shortcut": Entry(
+            "Synthetic reviews in the design of Colored MNIST. Generated.",
+            "classification",
+            build=lambda source, _: shortcut.generate(source.settings.seed),
+            groups="label*marker",
+            environments="environment",
+            in_distribution="test_id",
+            notes=(
+                "Synthetic text. A quarter of the labels are flipped, so 0.75 is the ceiling without the marker.",
+                "The marker agrees with the label in 90% and 80% of two training environments, and in 10% of `test`.",
+            ),
+        ),
+        "sst2": _SST2,
+        "sst2_shortcut": dataclasses.replace(_SST2, description="SST-2 with a planted marker.", markers=(0.99, 0.9)),
+        "cola": _glue("cola", "CoLA (Warstadt et al. 2019)", ("unacceptable", "acceptable")),
+        "mrpc": _glue("mrpc", "MRPC (Dolan and Brockett 2005)", ("not_equivalent", "equivalent")),
+        "qqp": _glue("qqp", "Quora question pairs", ("not_duplicate", "duplicate")),
+        "qnli": _glue("qnli", "QNLI (Wang et al. 2018)"),
+        "rte": _glue("rte", "The RTE challenges"),
+        "wnli": _glue("wnli", "WNLI (Wang et al. 2018)", ("not_entailment", "entailment")),
+        "snli": Entry(
+            "SNLI (Bowman et al. 2015).",
+            "classification",
+            {
+                "train": _snli("train", "train_snlisub*.jsonl"),
+                "validation": _snli("dev", "", "snli_clean_validation.jsonl"),
+                "test": _snli("test", "", "snli_clean_test.jsonl"),
+            },
+            label_names=_NLI,
+        ),
+        "mnli": Entry(
+            "MultiNLI (Williams et al. 2018), with its genres and the negation groups of Sagawa et al. (2020).",
+            "classification",
+            {
+                "train": _mnli("train", "derived/train_sample.jsonl"),
+                "test": _mnli("dev_matched", "", "derived/dev_matched.jsonl"),
+                "mismatched": _mnli("dev_mismatched", "derived/dev_mismatched_sample.jsonl"),
+            },
+            groups="label*contains(nobody|no|never|nothing, text_pair)",
+            environments="genre",
+            breakdowns=("genre",),
+            in_distribution="test",
+            notes=_DEV_IS_TEST,
+        ),
+        "hans": Entry(
+            "HANS (McCoy et al. 2019). Test only.",
+            "classification",
+            {"test": _published("heuristics_evaluation_set.txt", (), "heuristics_evaluation_set.regenerated.txt")},
+        ),
+        "nli_stress": Entry(
+            "An NLI stress test (Naik et al. 2018), as nli_stress:antonym_matched or nli_stress:quant_hard. Test only.",
+            "classification",
+            {"test": File("multinli_0.9_{}.txt", others=tuple(f"{kind}/multinli_0.9_{{}}.txt" for kind in _STRESS))},
+            argument="antonym_matched",
+        ),
+        "stsb": Entry(
+            "The STS Benchmark (Cer et al. 2017), grouped by source.",
+            "regression",
+            {"train": File("sts-train.csv"), "validation": File("sts-dev.csv"), "test": File("sts-test.csv")},
+        ),
+        "fdu_mtl": Entry(
+            "Sentiment in 16 domains (Liu et al. 2017).",
+            "classification",
+            build=assembled.sentiment_domains,
+            label_names=_SENTIMENT,
+            prepare=assembled.without_leaked_rows,
+        ),
+        "cad": Entry(
+            "IMDb reviews and their revisions (Kaushik et al. 2020). Trains on cad:original or cad:both.",
+            "classification",
+            build=assembled.counterfactual_sentiment,
+            argument="original",
+            in_distribution="test_id",
+            notes=("`test_id` is the original test reviews, `test` their revisions, and `pairs` both.",),
+        ),
+        "cad_nli": Entry(
+            "SNLI pairs and their revisions (Kaushik et al. 2020). Trains on cad_nli:original or cad_nli:both.",
+            "classification",
+            build=assembled.counterfactual_nli,
+            argument="original",
+            folder="cad",
+            in_distribution="test_id",
+        ),
+        "imdb": Entry(
+            "The 488 unrevised IMDb test reviews of Kaushik et al. (2020). Test only.",
+            "classification",
+            {"test": File("sentiment/orig/test.tsv")},
+            folder="cad",
+        ),
+        "imdb_contrast": Entry(
+            "The IMDb contrast set (Gardner et al. 2020). Test only.", "classification", build=assembled.contrast_set
+        ),
+        "civil_comments": Entry(
+            "CivilComments in the WILDS layout (Borkan et al. 2019; Koh et al. 2021).",
+            "classification",
+            build=assembled.civil_comments,
+            groups="label*black",
+            notes=("Scores are by label and identity, in 16 overlapping groups. Training's groups are `data.groups`.",),
+        ),
+        "amazon": Entry(
+            "Amazon reviews in the WILDS layout (Ni et al. 2019; Koh et al. 2021), as amazon:SPLIT_SCHEME.",
+            "classification",
+            build=assembled.amazon,
+            argument="user",
+            groups="reviewer",
+            in_distribution="test_id",
+        ),
+        "squad": Entry(
+            "SQuAD 1.1 (Rajpurkar et al. 2016).",
+            "span",
+            {"train": _published("train-v1.1.json", (), "train-v1.1.subset.json"), "test": _published("dev-v1.1.json")},
+            in_distribution="test",
+            notes=_DEV_IS_TEST,
+        ),
+        "squad2": Entry(
+            "SQuAD 2.0 (Rajpurkar et al. 2018).",
+            "span",
+            {"train": _published("train-v2.0.json"), "test": _published("dev-v2.0.json", (), "dev-v2.0.half.json")},
+            folder="squad",
+            in_distribution="test",
+            notes=_DEV_IS_TEST,
+        ),
+        "xquad": Entry(
+            "XQuAD's English questions (Artetxe et al. 2020). Test only.",
+            "span",
+            {"test": _published("xquad.en.json")},
+            folder="squad",
+        ),
+        "addsent": Entry(
+            "Adversarial SQuAD, AddSent (Jia and Liang 2017). Test only.",
+            "span",
+            {"test": _published("sample1k-HCVerifyAll.json")},
+            folder="squad_adversarial",
+        ),
+        "squadshifts": Entry(
+            "SQuADShifts (Miller et al. 2020), as squadshifts:new_wiki or squadshifts:amazon_reviews. Test only.",
+            "span",
+            {"test": File("{}_v1.0.json")},
+            argument="new_wiki",
+        ),
+        "mrqa": Entry(
+            "An MRQA 2019 dev set (Fisch et al. 2019), as mrqa:NAME. Test only.",
+            "span",
+            {"test": File("{}.jsonl", samples="{}.first*.jsonl")},
+            argument="SQuAD",
+        ),
+        "hotpotqa": Entry(
+            "HotpotQA with distractors (Yang et al. 2018), as extractive QA.",
+            "span",
+            {"train": _published("hotpot_train_v1.1.json"), "test": _published("hotpot_dev_distractor_v1.json")},
+            notes=_DEV_IS_TEST,
+        ),
+        "race": Entry(
+            "RACE (Lai et al. 2017), from its unpacked folder.",
+            "choice",
+            {"train": File("train"), "validation": File("dev"), "test": File("test")},
+        ),
+        "swag": Entry(
+            "SWAG (Zellers et al. 2018).",
+            "choice",
+            {"train": File("train.csv"), "test": File("val.csv")},
+            notes=_DEV_IS_TEST,
+        ),
+        "dream": Entry(
+            "DREAM (Sun et al. 2019). For non-commercial research only.",
+            "choice",
+            {
+                split: File(name, downloads.DREAM[name])
+                for split, name in zip(("train", "validation", "test"), downloads.DREAM, strict=True)
+            },
+        ),
+        "record": Entry(
+            "ReCoRD (Zhang et al. 2018), grouped by news source.",
+            "choice",
+            {"train": File("train.json", others=("train.jsonl",)), "test": File("dev.json", others=("val.jsonl",))},
+            notes=_DEV_IS_TEST,
+        ),
+        "scan": Entry(
+            "SCAN (Lake and Baroni 2018), as scan:SPLIT. All but the random and MCD splits are generated.",
+            "seq2seq",
+            build=scan.load,
+            argument="addprim_jump",
+            environments="length(3, target)",
+            breakdowns=("length(each, target)", "depth(each, source)"),
+        ),
+        "cogs": Entry(
+            "COGS (Kim and Linzen 2020), or files in its layout in data.dir.",
+            "seq2seq",
+            {
+                "train": _cogs("train.tsv"),
+                "validation": _cogs("dev.tsv"),
+                "test": _cogs("test.tsv"),
+                "gen": _cogs("gen.tsv"),
+            },
+            groups="case",
+            environments="length(3, source)",
+            breakdowns=("length(each, source)", "depth(each, target)"),
+            reported="gen",
+            in_distribution="test",
+        ),
+        "cfq": Entry(
+            "CFQ (Keysers et al. 2020), as cfq:SPLIT.",
+            "seq2seq",
+            build=cfq.load,
+            argument="mcd1",
+            environments="length(3, source)",
+            breakdowns=("length(each, source)", "depth(each, target)"),
+            in_distribution="",
+            notes=("CFQ's validation split follows the test distribution, so selecting on it is OOD selection.",),
+        ),
+    },
+)

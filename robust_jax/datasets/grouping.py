@@ -1,0 +1,129 @@
+"""Groups and environments from a short rule: columns and functions, crossed with `*`.
+
+    label*genre                        each pair of values
+    length(3)  length(3, target)       three bins of about equal size, by word count
+    contains(no|never, text_pair)      whether the field has one of these words
+    depth(3, target)                   bins by how deeply a field nests
+    template(8, target)                the seven commonest skeletons, and the rest
+
+What a function learns, such as bin edges, it learns from the training rows.
+"""
+
+import collections
+import dataclasses
+import re
+import string
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.core import limits
+from robust_jax.core.errors import UserError, unknown
+from robust_jax.datasets import structure
+from robust_jax.datasets.dataset import input_text
+from robust_jax.readers import columns, labels
+
+Namer = Callable[[pd.Series], pd.Series]
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Factor:
+    field: str  # a column, or "" for all of the input
+    name: Namer
+
+    def values(self, table: pd.DataFrame) -> pd.Series:
+        return self.name(table[self.field] if self.field else input_text(table))
+
+
+class Grouping:
+    def __init__(self, rule: str, train: pd.DataFrame) -> None:
+        self._factors = [_fit_factor(term.strip(), train) for term in rule.split("*")]
+
+    def names(self, table: pd.DataFrame) -> pd.Series | None:
+        """Each row's group, or None if the table lacks a column that the rule needs."""
+        if any(factor.field and factor.field not in table for factor in self._factors):
+            return None
+        first, *others = (factor.values(table).astype("str") for factor in self._factors)
+        return first.str.cat(others, sep=" / ") if others else first
+
+
+def number_groups(names: pd.Series) -> tuple[np.ndarray, list[str]]:
+    codes, distinct = pd.factorize(names, sort=True)
+    check_count(len(distinct))
+    return codes.astype(np.int32), list(distinct)
+
+
+def check_count(groups: int) -> None:
+    if groups > limits.GROUPS:
+        raise UserError(f"{groups:,} groups are over the limit of {limits.GROUPS:,}. Use a coarser column or rule.")
+
+
+def _fit_factor(term: str, train: pd.DataFrame) -> _Factor:
+    call = re.fullmatch(r"(\w+)\((.*)\)", term)
+    if not call:
+        field = _column(term, train)
+        spellings = labels.usual_spellings(train[field]) | {"": "(none)"}
+        return _Factor(field, lambda values: labels.respell(values, spellings))
+    if call[1] not in _FUNCTIONS:
+        raise unknown("grouping function", call[1], _FUNCTIONS)
+    argument, _, field = (part.strip() for part in call[2].partition(","))
+    field = _column(field, train) if field else ""
+    return _Factor(field, _FUNCTIONS[call[1]](argument, train[field] if field else input_text(train)))
+
+
+def _column(name: str, train: pd.DataFrame) -> str:
+    if columns.canonical(name) not in train:
+        raise unknown("column for groups", name, train.columns)
+    return columns.canonical(name)
+
+
+def _count(argument: str) -> int:
+    if not (argument.isdecimal() and 2 <= int(argument) <= 1000):
+        raise UserError(f"A grouping function needs a number of groups from 2 to 1000, not {argument!r}.")
+    return int(argument)
+
+
+def _binned(title: str, measure: Callable[[str], int]) -> Callable[[str, pd.Series], Namer]:
+    def fit(argument: str, train: pd.Series) -> Namer:
+        if argument == "each":
+            return lambda texts: texts.map(lambda text: f"{title} {measure(text)}")
+        sizes = train.map(measure).to_numpy()
+        edges = np.unique(np.quantile(sizes, np.linspace(0, 1, _count(argument) + 1)[1:-1], method="lower"))
+        edges = edges[edges < sizes.max()]
+        lows = [0, *(edges + 1)]
+        names = [f"{low}-{high}" if low < high else str(low) for low, high in zip(lows, edges, strict=False)]
+        titles = np.array([f"{title} {name}" for name in (*names, f"{lows[-1]}+")])
+        return lambda texts: pd.Series(titles[np.searchsorted(edges, texts.map(measure))], texts.index)
+
+    return fit
+
+
+def _contains(argument: str, train: pd.Series) -> Namer:
+    def padded_words(text: str) -> str:
+        return f" {' '.join(text.translate(_NO_PUNCTUATION).casefold().split())} "
+
+    phrases = [padded_words(phrase) for phrase in argument.split("|")]
+    if not all(map(str.strip, phrases)):
+        raise UserError(f"contains({argument}) needs words, separated by |. Punctuation is ignored.")
+
+    def name(text: str) -> str:
+        words = padded_words(text)
+        return f"{'with' if any(phrase in words for phrase in phrases) else 'without'} {argument}"
+
+    return lambda texts: texts.map(name)
+
+
+def _template(argument: str, train: pd.Series) -> Namer:
+    skeleton = structure.fit_skeleton(train)
+    common = {name for name, _ in collections.Counter(train.map(skeleton)).most_common(_count(argument) - 1)}
+    return lambda texts: texts.map(skeleton).map(lambda name: name if name in common else "other templates")
+
+
+_FUNCTIONS: dict[str, Callable[[str, pd.Series], Namer]] = {
+    "length": _binned("length", lambda text: len(text.split())),
+    "depth": _binned("depth", structure.depth),
+    "contains": _contains,
+    "template": _template,
+}

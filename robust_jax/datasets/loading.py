@@ -1,0 +1,154 @@
+"""From the `data` settings to a data set that is ready to encode."""
+
+import dataclasses
+import pathlib
+import re
+
+import pandas as pd
+
+from robust_jax.core.errors import UserError
+from robust_jax.datasets import grouping, markers, splitting, tfds
+from robust_jax.datasets.catalogue import CATALOGUE
+from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import files, labels, layouts
+
+_HELD_OUT = 0.1  # of a user's training file, for each split that they do not give
+
+
+def is_named(what: str) -> bool:
+    """Whether `what` means a catalogue entry or a TFDS data set, and not a file."""
+    path = pathlib.Path(what).expanduser()
+    if what.startswith("tfds:") or what.partition(":")[0] in CATALOGUE:
+        return not path.is_file()
+    return not (path.exists() or path.suffix or "/" in what)
+
+
+def load_given_splits(settings: DataSettings, prepared: bool = True) -> Dataset:
+    """The rows as their source has them, before any are held out or marked."""
+    if settings.train:
+        return _from_files(settings)
+    if settings.validation or settings.test or not settings.name:
+        raise UserError("No training data. Set data.train to your file, or data.name to an entry of `data list`.")
+    if settings.name.startswith("tfds:"):
+        return tfds.load(settings.name.removeprefix("tfds:"), settings)
+    dataset = CATALOGUE[settings.name.partition(":")[0]].load(settings, prepared=prepared)
+    if dataset.task != "classification" or "train" not in dataset.splits:
+        return dataset
+    origins = {split: f"{dataset.name}, split {split}" for split in dataset.splits}
+    return dataclasses.replace(dataset, splits=labels.unify_labels(dataset.splits, origins))
+
+
+def load_as_published(settings: DataSettings) -> Dataset:
+    """Without any cleaning, such as of leaked rows. Planted markers stay, since they make the data set."""
+    return load_dataset(settings) if settings.markers or _own_markers(settings) else load_given_splits(settings, False)
+
+
+def load_dataset(settings: DataSettings) -> Dataset:
+    dataset = load_given_splits(settings)
+    if "train" not in dataset.splits:
+        raise UserError(f"{dataset.name} has no training rows. Score on it with data.tests, or with `eval`.")
+    dataset = _with_groupings(dataset, settings)
+    if settings.train_environments:
+        dataset = splitting.train_on_environments(dataset, settings.train_environments, settings.test_environment)
+    elif settings.test_environment:
+        dataset = splitting.hold_out_environment(dataset, "test", settings.test_environment)
+    if dataset.reported not in dataset.splits:
+        dataset = splitting.hold_out_fraction(dataset, dataset.reported, _HELD_OUT, settings.seed)
+    fraction = settings.validation_fraction or (_HELD_OUT if settings.train else 0)
+    if fraction and "validation" not in dataset.splits:
+        dataset = splitting.hold_out_fraction(dataset, "validation", fraction, settings.seed)
+    if agreements := settings.markers or _own_markers(settings):
+        dataset = _with_groupings(markers.plant_markers(dataset, agreements, settings.seed), settings)
+    if settings.holdout:
+        dataset = splitting.hold_out_environment(dataset, "holdout", settings.holdout)
+    if settings.shots:
+        dataset = splitting.few_shot(dataset, settings.shots, settings.seed)
+    for test in settings.tests:
+        dataset = _with_test(dataset, test, settings)
+    return dataclasses.replace(dataset, splits={name: t.reset_index(drop=True) for name, t in dataset.splits.items()})
+
+
+def load_rows(what: str, settings: DataSettings, task: str, labelled: bool = True) -> Dataset:
+    """A file, or the reported split of a named data set, as a data set whose one split is `test`."""
+    if is_named(what):
+        chosen = DataSettings(what, settings.dir, seed=settings.seed)
+        if what.startswith("tfds:") or _own_markers(chosen):
+            found = load_dataset(chosen)
+        else:
+            found = CATALOGUE[what.partition(":")[0]].load(chosen, only_reported=True)
+        if labelled and found.task != task:
+            raise UserError(f"{what} is for {found.task}, and the model is for {task}.")
+        return dataclasses.replace(found, splits={"test": found.splits[found.reported]}, reported="test")
+    path = pathlib.Path(what).expanduser()
+    hashes = {path.name: files.content_hash(path)}
+    rows = layouts.read_file(path, dataclasses.replace(settings, task=task), training=False, labelled=labelled)
+    return Dataset(path.name, task, {"test": _numbered(rows.table)}, hashes=hashes, notes=rows.notes)
+
+
+def named(test: str) -> tuple[str, str]:
+    """A test set's name and what it is, from NAME=X or X."""
+    if given := re.fullmatch(r"(\w+)=(.+)", test):
+        return given[1], given[2]
+    return re.sub(r"\W+", "_", pathlib.Path(test).name.partition(".")[0]), test
+
+
+def _own_markers(settings: DataSettings) -> tuple[float, ...]:
+    entry = None if settings.train else CATALOGUE.get(settings.name.partition(":")[0])
+    return entry.markers if entry else ()
+
+
+def _with_test(dataset: Dataset, test: str, settings: DataSettings) -> Dataset:
+    name, what = named(test)
+    found = load_rows(what, settings, dataset.task)
+    if name in (*dataset.splits, *VALIDATION_SPLITS):
+        raise UserError(f"data.tests: the name {name!r} is taken. Give another, as in NAME={test}.")
+    table, train = found.splits["test"], dataset.splits["train"]
+    check_columns(table, train, found.name)
+    if dataset.task == "classification":
+        table = labels.match_labels(table, sorted(train["label"].unique()), found.name)
+    return dataclasses.replace(
+        dataset,
+        splits={**dataset.splits, name: table},
+        hashes=dataset.hashes | {f"{name}: {index}": digest for index, digest in enumerate(found.hashes.values())},
+        notes=(*dataset.notes, *(f"{name}: {note.replace('`test`', 'it')}" for note in found.notes)),
+        extra_tests=(*dataset.extra_tests, name),
+    )
+
+
+def _with_groupings(dataset: Dataset, settings: DataSettings) -> Dataset:
+    column = "group" if "group" in dataset.splits["train"] else ""
+    if column:
+        grouping.check_count(dataset.splits["train"][column].nunique())
+    groups = settings.groups or dataset.groups or column
+    environments = settings.environments or dataset.environments or column or groups
+    return dataclasses.replace(dataset, groups=groups, environments=environments)
+
+
+def _from_files(settings: DataSettings) -> Dataset:
+    given = {"train": settings.train, "validation": settings.validation, "test": settings.test}
+    paths = {split: pathlib.Path(path).expanduser() for split, path in given.items() if path}
+    hashes = {split: files.content_hash(path) for split, path in paths.items()}
+    task, train, notes = layouts.read_file(paths["train"], settings)
+    splits = {"train": _numbered(train)}
+    if "split" in train and len(paths) == 1:
+        splits = splitting.by_split_column(splits["train"], settings.train)
+    for split, path in list(paths.items())[1:]:
+        rows = layouts.read_file(path, dataclasses.replace(settings, task=task), training=False)
+        check_columns(rows.table, train, str(path))
+        splits[split], notes = _numbered(rows.table), (*notes, *rows.notes)
+    if task == "classification":
+        splits = labels.unify_labels(splits, {split: given[split] or settings.train for split in splits})
+    breakdowns = ("length(5, source)",) if task == "seq2seq" else ()
+    groups = "case" if "case" in train and task == "seq2seq" else ""
+    return Dataset(paths["train"].name, task, splits, groups, breakdowns=breakdowns, hashes=hashes, notes=notes)
+
+
+def check_columns(table: pd.DataFrame, train: pd.DataFrame, origin: str) -> None:
+    if ("text_pair" in table) != ("text_pair" in train):
+        raise UserError(f"Of {origin} and the training rows, one has pairs of texts and the other single texts.")
+
+
+def _numbered(table: pd.DataFrame) -> pd.DataFrame:
+    """With an `id` that leads back to the file's row, wherever a split takes it."""
+    return table if "id" in table else table.assign(id=range(len(table)))

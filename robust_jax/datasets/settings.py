@@ -1,0 +1,47 @@
+"""The config keys under `data`."""
+
+import dataclasses
+
+from robust_jax.core.settings import section, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    text: str = setting("", "The column with the text.")
+    text_pair: str = setting("", "The column with the second text of a pair.")
+    label: str = setting("", "The column with the label.")
+    source: str = setting("", "The column with the input, for sequence to sequence.")
+    target: str = setting("", "The column with the output, for sequence to sequence.")
+    group: str = setting("", "The column with each row's group or domain.")
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSettings:
+    name: str = setting("", "A catalogue entry, with any `:argument`, or `tfds:NAME`. Ignored if `data.train` is set.")
+    dir: str = setting("", "The folder with the catalogue entry's files. Unset, they are downloaded and cached.")
+    train: str = setting("", "Your training file.")
+    validation: str = setting("", "Your validation file.")
+    test: str = setting("", "Your test file.")
+    tests: tuple[str, ...] = setting((), "More test sets: files or catalogue entries, each as X or NAME=X.")
+    task: str = setting(
+        "auto",
+        "What your files are for.",
+        choices=("auto", "classification", "regression", "span", "choice", "seq2seq"),
+    )
+    label_names: tuple[str, ...] = setting((), "The names of the labels 0, 1, ... in your files.")
+    columns: Columns = section(Columns)
+    encoding: str = setting("utf-8", "The text encoding of your files.")
+    quoting: str = setting("auto", "Whether quotes enclose a table's fields.", choices=("auto", "on", "off"))
+    groups: str = setting("", "Groups for scores and group methods, such as `label*genre`.")
+    environments: str = setting("", "Environments for invariance methods. Unset, they are the groups.")
+    train_environments: tuple[str, ...] = setting((), "Train on these environments alone, and test on the others.")
+    shots: int = setting(0, "Train on this many rows of each class, or in all if there are no classes; 0 is all.")
+    test_environment: str = setting("", "An environment to take out of training, as the split `test`.")
+    holdout: str = setting("", "An environment to take out of training, as the split `holdout`, for selection.")
+    validation_fraction: float = setting(
+        0.0, "The share of training rows to hold out if there is no validation split.", high=0.9
+    )
+    markers: tuple[float, ...] = setting(
+        (), "Plant a marker that agrees with the label this often in each environment.", high=1, item=float
+    )
+    seed: int = setting(0, "The seed of generated data, markers and held-out rows.", high=2**32 - 1)

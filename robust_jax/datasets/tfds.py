@@ -1,0 +1,90 @@
+"""Reads text data sets that tensorflow-datasets has prepared, without TensorFlow."""
+
+import dataclasses
+import hashlib
+import os
+import pathlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.compositional import cfq
+from robust_jax.core.errors import UserError
+from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets.settings import Columns, DataSettings
+from robust_jax.readers import layouts, tables
+
+_SPLIT_NAMES = {"dev": "validation", "val": "validation"}
+
+
+def load(name: str, settings: DataSettings) -> Dataset:
+    """`name` is `dataset`, `dataset/config` or either with `:version`. Only the prepared folder is read."""
+    import tensorflow_datasets as tfds
+
+    folder = _prepared_folder(name, settings)
+    builder = tfds.builder_from_directory(folder)
+    if builder.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
+        raise UserError(f"{folder} holds TFRecord files, which need TensorFlow. {_preparation(name)}")
+    is_cfq = builder.info.name == "cfq"
+    roles = Columns(source="question", target="query") if is_cfq else settings.columns
+    splits, hashes, notes, task = {}, {}, [], ""
+    for split in builder.info.splits:
+        origin = f"tfds:{name}, split {split}"
+        table = tables.from_records(origin, enumerate(_records(builder, split), 1))
+        if "label" in table and (unlabelled := table["label"] == "").any():
+            notes.append(f"Left out {unlabelled.sum():,} of the {len(table):,} rows of `{split}`: they have no label.")
+            table = table[~unlabelled]
+        if len(table):
+            task, table, _ = layouts.interpret(table, origin, dataclasses.replace(settings, columns=roles))
+            hashes[split] = hashlib.sha256(pd.util.hash_pandas_object(table).to_numpy().tobytes()).hexdigest()
+            splits[_SPLIT_NAMES.get(split, split)] = _preprocess_cfq(table) if is_cfq else table
+    if "train" not in splits:
+        raise UserError(f"tfds:{name} has no labelled train split; it has {', '.join(builder.info.splits)}.")
+    dataset = Dataset(f"tfds:{name}", task, splits, hashes=hashes, notes=tuple(notes))
+    others = [split for split in splits if split not in ("train", "validation")]
+    return dataclasses.replace(dataset, reported=others[0]) if others and "test" not in others else dataset
+
+
+def _prepared_folder(name: str, settings: DataSettings) -> pathlib.Path:
+    root = pathlib.Path(settings.dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
+    path, _, version = name.partition(":")
+    found = [info.parent for info in sorted((root / path).glob("**/dataset_info.json"))]
+    found = [folder for folder in found if folder.name.replace(".", "").isdecimal() and version in ("", folder.name)]
+    configs = sorted({folder.parent.name for folder in found})
+    if not found:
+        raise UserError(
+            f"tfds:{name} is not prepared in {root}. Set data.dir to your TFDS folder. {_preparation(name)}"
+        )
+    if len(configs) > 1:
+        raise UserError(f"tfds:{name} has the configs {', '.join(configs)}. Name one, as in tfds:{path}/{configs[0]}.")
+    return max(found, key=lambda folder: tuple(map(int, folder.name.split("."))))
+
+
+def _preparation(name: str) -> str:
+    return f"Prepare it with `tfds build {name} --file_format=array_record`, which needs the extra `tfds-prepare`."
+
+
+def _records(builder: Any, split: str) -> Iterator[dict[str, Any]]:
+    features = builder.info.features
+    for record in builder.as_data_source(split=split):
+        yield {key: _plain(value, getattr(features[key], "names", None)) for key, value in record.items()}
+
+
+def _plain(value: Any, class_names: list[str] | None) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item, None) for key, item in value.items()}
+    if isinstance(value, list) or np.ndim(value):
+        return [_plain(item, None) for item in value]
+    value = value.decode() if isinstance(value, bytes) else value
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if class_names and isinstance(value, int):
+        return class_names[value] if value >= 0 else ""
+    return value
+
+
+def _preprocess_cfq(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(
+        source=table["source"].map(cfq.preprocess_question), target=table["target"].map(cfq.preprocess_query)
+    )

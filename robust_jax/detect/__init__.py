@@ -1,1 +1,0 @@
-"""Telling when not to trust a prediction: anomaly scores, calibration and abstention."""

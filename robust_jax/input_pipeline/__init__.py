@@ -1,0 +1,1 @@
+"""From rows to batches: tokenizing, its cache, sampling, packing and shapes."""

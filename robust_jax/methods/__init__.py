@@ -1,1 +1,0 @@
-"""What `--config.method` can name."""

@@ -1,0 +1,1 @@
+"""From the bytes of a file to a table with the columns of its task."""

@@ -1,0 +1,99 @@
+"""Nested JSON layouts, flattened to one row for each question."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from robust_jax.core.errors import UserError
+
+Row = dict[str, Any]
+
+
+def flattened(origin: str, records: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    """Records of a known nested layout become rows, numbered from 1. Others pass as they are."""
+    records = iter(records)
+    first = list(itertools.islice(records, 1))
+    layout = _layout(first[0][1]) if first else None
+    if layout is None:
+        yield from itertools.chain(first, records)
+        return
+    numbers = itertools.count(1)
+    for line, record in itertools.chain(first, records):
+        try:
+            yield from ((next(numbers), row) for row in layout(record))
+        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+            name = layout.__name__.strip("_")
+            raise UserError(f"{origin}, record {line}: not in the {name} layout ({error!r}). Mend it.") from error
+
+
+def _layout(record: Any) -> Callable[[Any], Iterator[Row]] | None:
+    if isinstance(record, list):
+        return _dream
+    keys = set(record) if isinstance(record, dict) else set()
+    if "data" in keys and isinstance(record["data"], list) and record["data"]:
+        return _record if "passage" in record["data"][0] else _squad
+    marks = (
+        ({"passage", "qas"}, _record),
+        ({"context", "qas"}, _mrqa),
+        ({"supporting_facts", "context"}, _hotpotqa),
+        ({"article", "questions"}, _race),
+    )
+    return _mrqa if keys == {"header"} else next((layout for needed, layout in marks if needed <= keys), None)
+
+
+def _squad(document: Row) -> Iterator[Row]:
+    for article in document["data"]:
+        for paragraph in article["paragraphs"]:
+            for item in paragraph["qas"]:
+                row = {"id": item["id"], "question": item["question"], "context": paragraph["context"]}
+                answers = {"answers": item["answers"]} if "answers" in item else {}
+                yield {**row, "title": article.get("title"), **answers}
+
+
+def _mrqa(record: Row) -> Iterator[Row]:
+    for item in () if "header" in record else record["qas"]:
+        start, last = item["detected_answers"][0]["char_spans"][0]
+        yield {
+            "id": item["qid"],
+            "question": item["question"],
+            "context": record["context"],
+            "answer": record["context"][start : last + 1],  # it may lack the listed answer's article
+            "answer_start": start,
+            "answers": item["answers"],
+        }
+
+
+def _hotpotqa(item: Row) -> Iterator[Row]:
+    paragraphs = [f"{title}: {''.join(sentences)}" for title, sentences in item["context"]]
+    yield {
+        "id": item["_id"],
+        "question": item["question"],
+        "context": "\n".join(["yes no", *paragraphs]),  # so that those two answers are spans too
+        **{key: item[key] for key in ("answer", "type", "level") if key in item},
+    }
+
+
+def _dream(dialogue: list[Any]) -> Iterator[Row]:
+    turns, questions, name = dialogue
+    for number, item in enumerate(questions):
+        row = {"id": f"{name}-{number}", "context": "\n".join(turns), "question": item["question"]}
+        yield {**row, "options": item["choice"], "answers": [item["answer"]]}
+
+
+def _race(passage: Row) -> Iterator[Row]:
+    items = zip(passage["questions"], passage["options"], passage["answers"], strict=True)
+    for number, (question, options, letter) in enumerate(items):
+        row = {"id": f"{passage['id']}-{number}", "context": passage["article"], "question": question}
+        level = "middle" if passage["id"].startswith("middle") else "high"
+        yield {**row, "options": options, "answers": [options["ABCD".index(letter)]], "group": level}
+
+
+def _record(document: Row) -> Iterator[Row]:
+    """ReCoRD's own file, or a line of SuperGLUE's."""
+    for entry in document.get("data", [document]):
+        text = entry["passage"]["text"]
+        entities = list(dict.fromkeys(text[span["start"] : span["end"] + 1] for span in entry["passage"]["entities"]))
+        for item in entry["qas"]:
+            right = {text[span["start"] : span["end"] + 1] for span in item.get("answers", ())}
+            row = {"id": item.get("id", item.get("idx")), "context": text, "question": item["query"]}
+            yield {**row, "options": entities, "answers": sorted(right), "group": entry["source"]}

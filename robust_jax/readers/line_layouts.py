@@ -1,0 +1,72 @@
+"""Published text layouts that have one row to a line, no quoting, and often no header."""
+
+import dataclasses
+import pathlib
+import re
+
+import pandas as pd
+
+from robust_jax.core.errors import UserError
+from robust_jax.readers import files
+
+
+@dataclasses.dataclass(frozen=True)
+class LineLayout:
+    description: str
+    pattern: str  # its named groups are the columns
+    signature: str = ""  # what the first line must also hold
+    encoding: str = ""  # if the published files are not UTF-8
+
+    def fits(self, line: str) -> bool:
+        return bool(re.fullmatch(self.pattern, line) and re.search(self.signature, line))
+
+    def read(self, path: pathlib.Path, encoding: str) -> pd.DataFrame:
+        rows, pattern = {}, re.compile(self.pattern)
+        for number, line in enumerate(files.read_lines(path, self.encoding or encoding), 1):
+            if line.strip():
+                match = pattern.fullmatch(line.strip())
+                if not match:
+                    raise UserError(
+                        f"{path}, line {number}: expected {self.description}. Check that the file is not cut off."
+                    )
+                rows[number] = [field.strip() for field in match.groups("")]
+        if not rows:
+            raise UserError(f"{path} has no rows.")
+        return pd.DataFrame(list(rows.values()), list(rows), list(pattern.groupindex), dtype="str")
+
+
+SCAN = LineLayout("IN: command OUT: actions", r"IN:\s*(?P<source>.*?)\s+OUT:\s*(?P<target>\S.*)")
+COGS = LineLayout(
+    "a sentence, a logical form and a case, separated by tabs",
+    r"(?P<source>[^\t]+)\t(?P<target>[^\t]+)\t(?P<case>[^\t]+)",
+    r"\t[^\t]* \( [^\t]+ \)[^\t]*\t",
+)
+STS = LineLayout(
+    "the STS Benchmark's seven or nine fields, separated by tabs",
+    r"(?P<category>main-\w+)\t(?P<group>[^\t]+)\t[^\t]+\t[^\t]+\t(?P<score>[\d.,]+)\t"
+    r"(?P<text>[^\t]+)\t(?P<text_pair>[^\t]+)(?:\t.*)?",
+)
+COLA = LineLayout("CoLA's four fields, separated by tabs", r"(?P<author>[\w-]+)\t(?P<label>[01])\t[*?]*\t(?P<text>.+)")
+FDU = LineLayout("0 or 1, a tab and a text", r"(?P<label>[01])(?:\t(?P<text>.*))?", encoding="latin-1")
+PLAIN = LineLayout("a text", r"(?P<text>.+)")
+RECOGNISED = (SCAN, COGS, STS, COLA)
+
+
+def read_nli(path: pathlib.Path, encoding: str) -> pd.DataFrame:
+    """SNLI's and MultiNLI's text files, and sets in their layout. A row may lack its last annotators' labels."""
+    lines = (
+        (number, line.rstrip("\r\n").split("\t")) for number, line in enumerate(files.read_lines(path, encoding), 1)
+    )
+    filled = ((number, fields) for number, fields in lines if any(map(str.strip, fields)))
+    header = next(filled)[1]
+    if "sentence1" not in header:  # the numerical stress test keeps plain sentences under the parses' names
+        header = [name.removesuffix("_binary_parse") for name in header]
+    kept = {i: name for i, name in enumerate(header) if not re.fullmatch(r".*_parse|label\d", name)}
+    rows = {}
+    for number, fields in filled:
+        if not max(kept) < len(fields) <= len(header):
+            raise UserError(f"{path}, line {number}: {len(fields)} fields, but the header has {len(header)}. Mend it.")
+        rows[number] = [fields[i] for i in kept]
+    if not rows:
+        raise UserError(f"{path} has a header and no rows.")
+    return pd.DataFrame(list(rows.values()), list(rows), list(kept.values()), dtype="str")

@@ -1,0 +1,121 @@
+"""Gives rows of extractive and multiple-choice questions their agreed columns.
+
+Extractive: `text` is the question, `text_pair` the passage, `label` the answer to train on, at `answer_start`.
+`answer_sentence` says whether that lies in the `first` sentence or a `later` one.
+Choice: `text` is the passage, `text_pair` the question, `options` a JSON list, and `label` the right option.
+In both, `answers` is a JSON list of every right answer.
+"""
+
+import json
+import re
+import string
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.core.errors import UserError
+from robust_jax.readers.columns import OPTION_COLUMN, OPTION_LISTS
+from robust_jax.readers.labels import spelling_key
+
+_ADDED_SENTENCE = re.compile(r"-high-conf(-turk\d+)?$")  # how adversarial SQuAD names a question's variants
+
+_SENTENCE_END = re.compile(r"(?:(?<!\b[A-Z])(?<!\b[DMS][rt])[.!?][\"')\]]?\s|\n)\s*(?=[A-Z\"])")
+
+
+def sentence_starts(passage: str) -> np.ndarray:
+    return np.array([0, *(match.end() for match in _SENTENCE_END.finditer(passage))])
+
+
+def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame:
+    if labelled and "label" not in table and "answers" not in table:
+        raise UserError(f"{origin} has no answer column. Set data.columns.label, or add `answer` or `answers`.")
+    rows = []
+    cells = table.reindex(columns=["text_pair", "label", "answers", "answer_start"], fill_value="")
+    for line, passage, label, listed, stated in cells.itertuples():
+        texts, offsets = _answers(listed, f"{origin}, line {line}")
+        answer = label or next(iter(texts), "")
+        offset = str(offsets[0]) if offsets and not label else stated
+        given = re.fullmatch(r"(\d+)(\.0)?", offset)
+        start = -1 if not answer else int(given[1]) if given else _first_mention(answer, passage)
+        start += len(passage[start:]) - len(passage[start:].lstrip()) if start >= 0 else 0
+        if answer and (start < 0 or not passage.startswith(answer.strip(), start)):
+            name = f" (id {table['id'][line]})" if "id" in table else ""
+            where = (
+                f"at offset {offset}, where the passage has {passage[start : start + len(answer)]!r}" if given else ""
+            )
+            raise UserError(
+                f"{origin}, line {line}{name}: the answer {answer!r} is not {where or 'in the passage'}. Mend it."
+            )
+        sentence = "none" if start < 0 else "later" if _SENTENCE_END.search(passage, 0, start + 1) else "first"
+        rows.append((answer.strip(), start, json.dumps(texts or [answer] * bool(answer), ensure_ascii=False), sentence))
+    table = table.assign(**pd.DataFrame(rows, table.index, ["label", "answer_start", "answers", "answer_sentence"]))
+    if "id" in table and (originals := table["id"].str.replace(_ADDED_SENTENCE, "", regex=True)).ne(table["id"]).any():
+        return table.assign(variant_of=originals)
+    return table
+
+
+def with_options(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame:
+    numbered = {match[2]: name for name in table if (match := OPTION_COLUMN.fullmatch(name))}
+    numbered = {key: numbered[key] for key in sorted(numbered, key=lambda key: (len(key), key))}
+    listed = next((name for name in OPTION_LISTS if name in table), None)
+    if listed:
+        options = [_answers(cell, f"{origin}, line {line}")[0] for line, cell in table[listed].items()]
+        keys = [str(index) for index in range(max(map(len, options)))]
+    else:
+        keys, options = list(numbered), table[list(numbered.values())].to_numpy().tolist()
+    for line, row in zip(table.index, options, strict=True):
+        if not any(row):
+            raise UserError(f"{origin}, line {line}: no options. Give a list `options`, or `option_a`, `option_b`, ...")
+    if "answers" in table:
+        answers = [_answers(cell, f"{origin}, line {line}")[0] for line, cell in table["answers"].items()]
+    else:
+        answers = _chosen(table, options, keys, origin) if labelled else [[] for _ in options]
+    for line, row, right in zip(table.index, options, answers, strict=True):
+        if labelled and not (right and all(right) and set(right) <= set(row)):
+            raise UserError(f"{origin}, line {line}: the answer {right} is not among the options. Mend it.")
+    return table.drop(columns=[listed] if listed else list(numbered.values())).assign(
+        options=[json.dumps([option for option in row if option], ensure_ascii=False) for row in options],
+        answers=[json.dumps(right, ensure_ascii=False) for right in answers],
+        label=[right[0] if right else "" for right in answers],
+    )
+
+
+def _chosen(table: pd.DataFrame, options: list[list[str]], keys: list[str], origin: str) -> list[list[str]]:
+    """A label is an option's text, its letter or its number, in the same way throughout a file."""
+    if "label" not in table:
+        raise UserError(f"{origin} has no label column. Set data.columns.label.")
+    rows = list(zip(table["label"], options, strict=True))
+    readings = [
+        [
+            label if label in row else {spelling_key(one): one for one in row}.get(spelling_key(label))
+            for label, row in rows
+        ]
+    ]
+    for names in (keys, string.ascii_lowercase):
+        readings.append([dict(zip(names, row, strict=False)).get(label.casefold()) for label, row in rows])
+    whole = {tuple(reading) for reading in readings if None not in reading}
+    if len(whole) > 1:
+        raise UserError(f"{origin}: the labels could be options' texts or their places. Give a list column `answers`.")
+    best = min(readings, key=lambda reading: reading.count(None))
+    return [[label if found is None else found] for found, (label, _) in zip(best, rows, strict=True)]
+
+
+def _answers(cell: str, place: str) -> tuple[list[str], list[int]]:
+    """Texts and any offsets, from a list of texts, SQuAD's list of objects, or Hugging Face's object of lists."""
+    if not cell.startswith(("[", "{")):
+        return [cell] * bool(cell), []
+    try:
+        value: Any = json.loads(cell)
+        if isinstance(value, dict):
+            return list(map(str, value["text"])), value.get("answer_start", [])
+        if value and isinstance(value[0], dict):
+            return [item["text"] for item in value], [item["answer_start"] for item in value]
+        return list(map(str, value)), []
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise UserError(f'{place}: {cell:.60} is no JSON list. Write it as ["one", "two"].') from error
+
+
+def _first_mention(answer: str, passage: str) -> int:
+    whole_words = re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", passage)
+    return whole_words.start() if whole_words else passage.find(answer)

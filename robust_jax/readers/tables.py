@@ -1,0 +1,153 @@
+"""Reads a table of strings from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, indexed by line or row number."""
+
+import io
+import itertools
+import json
+import pathlib
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from robust_jax.core import limits
+from robust_jax.core.errors import UserError
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import delimited, documents, files
+
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+
+
+def read_table(path: pathlib.Path, settings: DataSettings, score: delimited.HeaderScore) -> pd.DataFrame:
+    kind = files.suffix(path)
+    if kind in JSON_SUFFIXES:
+        whole = kind == ".json" or _starts_an_array(path, settings.encoding)
+        records = (read_document if whole else _read_json_lines)(path, settings.encoding)
+        return from_records(str(path), documents.flattened(str(path), records))
+    if kind in (".parquet", ".pq"):
+        return _read_parquet(path)
+    if kind == ".xlsx":
+        return _read_workbook(path, score)
+    return delimited.read_delimited(path, settings, score)
+
+
+def as_text(value: Any) -> str:
+    """A cell as a CSV file would hold it, so that every format gives the same table."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):
+        return value.decode()
+    if value is None or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def from_records(origin: str, records: Iterable[tuple[int, Any]]) -> pd.DataFrame:
+    rows = {}
+    for line, record in records:
+        if not isinstance(record, dict):
+            raise UserError(f"{origin}, line {line}: expected an object with named fields, not {record!r:.40}.")
+        rows[line] = {str(name): as_text(value) for name, value in record.items()}
+    if not rows:
+        raise UserError(f"{origin} has no rows.")
+    try:
+        return pd.DataFrame(list(rows.values()), index=list(rows), dtype="str").fillna("")
+    except UnicodeError as error:
+        raise UserError(f"{origin} holds half of a surrogate pair, which is not text ({error}).") from error
+
+
+def _starts_an_array(path: pathlib.Path, encoding: str) -> bool:
+    first = next(filter(None, map(str.strip, files.read_lines(path, encoding))), "")
+    return bool(re.match(r"\[\s*(\{|$)", first))
+
+
+def _read_json_lines(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]]:
+    lines = enumerate(files.read_lines(path, encoding), 1)
+    return ((number, _parse(path, line, number)) for number, line in lines if line.strip())
+
+
+def read_document(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]]:
+    """Numbered JSON values: a file's lines, the members of its one array, or its one document."""
+    with files.open_bytes(path) as stream:
+        try:
+            text = stream.read().decode(encoding).removeprefix("\ufeff")
+        except (UnicodeError, LookupError) as error:
+            raise UserError(f"{path}: not {encoding} text ({error}). Set data.encoding.") from error
+    numbered = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if len(numbered) > 1 and numbered[0][1].startswith("{") and numbered[0][1].rstrip().endswith("}"):
+        return ((number, _parse(path, line, number)) for number, line in numbered)  # JSON Lines, named .json
+    document = _parse(path, text, 1)
+    return enumerate(document if isinstance(document, list) else [document], 1)
+
+
+def _parse(path: pathlib.Path, text: str, first_line: int) -> Any:
+    try:
+        value = json.loads(text.rstrip())
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise UserError(f"{path}, line {line}: not JSON ({error.msg}). Check that the file is not cut off.") from error
+    except (RecursionError, ValueError) as error:
+        raise UserError(f"{path}, line {first_line}: a value is nested too deeply or a number is too long.") from error
+    if text.count("[") + text.count("{") > limits.NESTING and _depth(value) > limits.NESTING:
+        raise UserError(f"{path}, line {first_line}: a value is nested too deeply, past {limits.NESTING} levels.")
+    return value
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)]:
+        depth, level = depth + 1, list(itertools.chain.from_iterable(level))
+    return depth
+
+
+def _read_parquet(path: pathlib.Path) -> pd.DataFrame:
+    try:
+        with files.open_bytes(path) as stream:
+            content = pa.py_buffer(stream.read())
+        about = pq.read_metadata(pa.BufferReader(content))
+        stored = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
+        files.check_unpacked(path, path.stat().st_size, stored + about.num_rows * about.num_columns)
+        # One stored text can stand for any number of rows, so they are measured before they are spelt out.
+        table = pq.read_table(pa.BufferReader(content), read_dictionary=about.schema.names)
+        texts = (part for column in table.columns for part in column.chunks if pa.types.is_dictionary(part.type))
+        size = sum(pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0 for part in texts)
+        files.check_unpacked(path, path.stat().st_size, size)
+    except pa.ArrowException as error:
+        raise UserError(f"{path} is cut off or is not Parquet ({error}).") from error
+    if not len(table):
+        raise UserError(f"{path} has no rows.")
+    columns = [
+        column.cast(pa.large_string())
+        if pa.types.is_dictionary(column.type)
+        else pa.array(map(as_text, column.to_pylist()), pa.string())
+        for column in table.columns
+    ]
+    frame: pd.DataFrame = pa.table(columns, names=table.column_names).to_pandas().fillna("")
+    return frame.set_axis(range(1, len(frame) + 1))
+
+
+def _read_workbook(path: pathlib.Path, score: delimited.HeaderScore) -> pd.DataFrame:
+    try:
+        with files.open_bytes(path) as stream:
+            content = io.BytesIO(stream.read())
+        with zipfile.ZipFile(content) as archive:
+            files.check_unpacked(path, path.stat().st_size, sum(member.file_size for member in archive.infolist()))
+        book = pd.read_excel(content, None, header=None, dtype=object, na_filter=False)
+    except UserError:
+        raise
+    except (SyntaxError, zlib.error, zipfile.BadZipFile, ValueError, KeyError) as error:
+        raise UserError(f"{path} is cut off or is not an xlsx workbook ({error}).") from error
+    sheets = {name: sheet.map(as_text).to_numpy().tolist() for name, sheet in book.items() if not sheet.empty}
+    named = {name: rows for name, rows in sheets.items() if any(map(score, rows[: delimited.HEAD_LINES]))} or sheets
+    if len(named) != 1:
+        raise UserError(f"{path} has {len(named)} sheets with data ({', '.join(named)}). Save the one to read alone.")
+    (rows,) = named.values()
+    first = delimited.header_index(rows[: delimited.HEAD_LINES], score)
+    return delimited.to_table(path, enumerate(rows[first:], first + 1))

@@ -1,1 +1,0 @@
-"""Changes to the training data, learned from it alone."""

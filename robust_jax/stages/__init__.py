@@ -1,0 +1,1 @@
+"""What a method does before or after its main training."""

@@ -1,0 +1,73 @@
+"""A stage is what a method does before or after its main training."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.algorithms.parts import Part
+from robust_jax.core.settings import setting
+from robust_jax.core.types import PyTree
+from robust_jax.input_pipeline.encoded import Encoded
+from robust_jax.tasks.base import Task
+from robust_jax.training.plan import Plan
+
+
+@dataclasses.dataclass(frozen=True)
+class BiasSettings:
+    models: tuple[str, ...] = setting(
+        (),
+        "Bias models, which are multiplied: text, text_pair, options, first(K), tokens(A|B), column(NAME), overlap, "
+        "length, negation, style, position, weak or undertrained. Unset, it is `undertrained`.",
+    )
+    examples: int = setting(2000, "`undertrained`: the most examples that it sees.", low=1)
+    epochs: float = setting(3.0, "`undertrained`: its passes over them.", low=1e-3, high=1000)
+
+
+class StageContext(Protocol):
+    """What a stage may use. It holds no test rows."""
+
+    task: Task
+    table: pd.DataFrame  # the training rows; `plan.examples.rows` leads from an example to its row
+    bias: BiasSettings
+    steps: int
+    rate: float
+    batch_size: int
+
+    def generator(self) -> np.random.Generator:
+        """The same numbers for the same seed."""
+
+    def fit(self, plan: Plan, steps: int, rate: float = 0) -> PyTree:
+        """Trains by ERM in a resumable folder, which runs that need the same model share."""
+
+    def track(self, plan: Plan, steps: int, looks: int) -> dict[str, np.ndarray]:
+        """As `fit`, but returns `confidence` and `correct` [look, example] at even intervals."""
+
+    def inspect(self, params: PyTree, examples: Encoded, *names: str) -> dict[str, np.ndarray]:
+        """See `training.inspection`."""
+
+    def validation(self) -> tuple[Encoded, np.ndarray]:
+        """The validation examples, and each one's group."""
+
+    def remember(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """Computes what depends only on the data, the model's tokens and `name` once."""
+
+    def report(self, **findings: Any) -> None:
+        """Adds to `stages` in results.json."""
+
+
+class Stage(Part):
+    def check(self, context: StageContext) -> None:
+        """Refuses what cannot work, before anything is written."""
+
+    def before(self, plan: Plan, context: StageContext) -> Plan:
+        return plan
+
+    def after(self, params: PyTree, plan: Plan, context: StageContext) -> PyTree:
+        return params
+
+
+def share_of_steps(share: float, context: StageContext) -> int:
+    return max(1, round(share * context.steps))

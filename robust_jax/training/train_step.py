@@ -1,0 +1,98 @@
+"""The training step, written once for every method, task and backend."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from robust_jax.algorithms.base import Algorithm, TrainState
+from robust_jax.algorithms.criterion import Criterion
+from robust_jax.algorithms.optimizer import Optimizer
+from robust_jax.algorithms.step import Step
+from robust_jax.core import rng
+from robust_jax.core.shards import Shards
+from robust_jax.core.types import Array, Batch, Outputs, PyTree, flat, nested
+
+_MOST_LOGS = 16
+_DROPOUT_STREAM = 2  # 0 and 1 are the sampler's
+
+
+class Hyperparameters(struct.PyTreeNode):
+    """What a step needs besides its batch. The numbers are traced, so trials that differ in them share a program."""
+
+    algorithm: Algorithm
+    criterion: Criterion
+    optimizer: Optimizer
+    seed: Array
+    steps: Array
+    dropout: Array  # None if there is none
+    group_sizes: Array
+    frozen: dict[str, Array]  # weights by path; they get no gradient and no optimizer state
+    # JAX can take two dataclasses with like fields for the same structure, and run one method's program for another.
+    kinds: tuple[type, ...] = struct.field(pytree_node=False)
+
+    def whole(self, trained: PyTree) -> PyTree:
+        return nested({**flat(trained), **self.frozen}) if self.frozen else trained
+
+
+class Logs(struct.PyTreeNode):
+    values: Array  # [step, name]
+    names: tuple[str, ...] = struct.field(pytree_node=False)
+
+
+def train_step(
+    network: nn.Module,
+    shards: Shards,
+    hyperparameters: Hyperparameters,
+    train_state: TrainState,
+    batch: Batch,
+    number: Array,
+) -> tuple[TrainState, dict[str, Array]]:
+    def forward(params: PyTree, block: Batch, dropout_rng: rng.DropoutRng) -> Outputs:
+        return network.apply({"params": hyperparameters.whole(params)}, block, dropout_rng)  # type: ignore[return-value]
+
+    rate = hyperparameters.optimizer.rate(number, hyperparameters.steps)
+    dropout_rng = rng.DropoutRng(rng.fold(hyperparameters.seed, _DROPOUT_STREAM, number), hyperparameters.dropout)
+    step = Step(
+        number=number,
+        progress=number / hyperparameters.steps,
+        group_sizes=hyperparameters.group_sizes,
+        batch=batch,
+        network=forward,
+        embedding_width=getattr(network, "embedding_width", 0),
+        criterion=hyperparameters.criterion,
+        dropout_rng=dropout_rng,
+        optimizer=hyperparameters.optimizer,
+        learning_rate=rate,
+        shards=shards,
+    )
+    train_state, logs = hyperparameters.algorithm.update(train_state, step)
+    return train_state, {**logs, "learning_rate": rate}
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainChunk:
+    """Runs the first `count` of the batches [shard, step, part, microbatch, ...] on the device.
+
+    The count is traced, so that stopping for a checkpoint or an evaluation needs no other program.
+    """
+
+    network: nn.Module
+    shards: Shards
+
+    def __call__(
+        self, train_state: TrainState, batches: Batch, hyperparameters: Hyperparameters, first: Array, count: Array
+    ) -> tuple[TrainState, Logs]:
+        names: list[str] = []
+
+        def body(index: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+            batch = jax.tree.map(lambda x: x[:, index], batches)
+            train_state, logs = train_step(self.network, self.shards, hyperparameters, carry[0], batch, first + index)
+            names[:] = logs  # known only once the step is traced
+            return train_state, carry[1].at[index, : len(logs)].set(jnp.stack(list(logs.values())))
+
+        empty = jnp.zeros((batches.columns["slot"].shape[1], _MOST_LOGS))
+        train_state, values = jax.lax.fori_loop(0, count, body, (train_state, empty))
+        return train_state, Logs(values, tuple(names))
