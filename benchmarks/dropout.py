@@ -11,10 +11,10 @@ from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array
 
 
-def _threefry(noise: DropoutRng, x: Array, counters: Array) -> Array:
+def _threefry(dropout_rng: DropoutRng, x: Array, counters: Array) -> Array:
     """The first counter differs for every seed, step and site."""
-    kept = jax.random.bernoulli(jax.random.key(counters.ravel()[0]), 1 - noise.rate, x.shape)
-    return x * kept / (1 - noise.rate)
+    kept = jax.random.bernoulli(jax.random.key(counters.ravel()[0]), 1 - dropout_rng.rate, x.shape)
+    return x * kept / (1 - dropout_rng.rate)
 
 
 def main(data: str) -> None:

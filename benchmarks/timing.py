@@ -14,10 +14,12 @@ import numpy as np
 import torch
 from workloads import Workload
 
-from robust_jax.config import values
+from robust_jax.config.given import Config
 from robust_jax.core.types import flat
-from robust_jax.experiment.preparation import RunCache
+from robust_jax.experiment.cache import RunCache
+from robust_jax.experiment.resolved import Experiment
 from robust_jax.input_pipeline.encoded import Encoded
+from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.training.logs import RunLog
 from robust_jax.training.predict import Predictor
 
@@ -64,8 +66,9 @@ class Ours:
     """The product's loop: sampling, packing, steps and the log."""
 
     def __init__(self, changes: dict[str, Any], cache: RunCache) -> None:
-        self.config = values.checked({**changes, "steps": 10**9})
-        self.trainer, self.examples = cache.trainer(self.config), cache.plan(self.config).examples
+        self.experiment = experiment = Experiment(Config.of({**changes, "steps": 10**9}), cache)
+        self.config, self.examples = experiment.config, experiment.prepared.examples
+        self.trainer = experiment.trainer(experiment.plan())
         self.train_state = self.trainer.initial_state()
         self._folder = tempfile.TemporaryDirectory()
         self.log = RunLog(
@@ -88,11 +91,12 @@ class Ours:
 
 class Collator:
     def __init__(self, examples: Encoded) -> None:
-        self._labels = torch.tensor(examples.columns["label"]).long() if "label" in examples.columns else None
-        self.lengths = np.sum([stream.lengths for stream in examples.streams.values()], axis=0)
+        self._labels = torch.tensor(examples.labels).long() if examples.labels is not None else None
+        self.lengths = np.sum([stream.lengths for stream in examples.streams], axis=0)
+        names = ("source", "target") if examples.labels is None else ("text",)
         self._rows = {
             (name, key): torch.tensor(array).long().split(stream.lengths.tolist())
-            for name, stream in examples.streams.items()
+            for name, stream in zip(names, examples.streams, strict=False)
             for key, array in stream.values.items()
             if key != "translations"
         }
@@ -106,7 +110,7 @@ class Collator:
 
 def _twin(ours: Ours, dropout: float) -> torch.nn.Module:
     weights, config = ours.weights(), ours.config
-    if config["model.name"] in ("auto", "bag"):
+    if config["model.name"] == "bag":
         return baselines.Bag.of(weights, dropout)
     if config["model.name"] == "transformer":
         return baselines.Transformer(weights, config["model.layers"], config["model.heads"], dropout)
@@ -122,7 +126,7 @@ def _twin(ours: Ours, dropout: float) -> torch.nn.Module:
     model.load_state_dict(
         {
             name: torch.tensor(x)
-            for name, x in exported(weights, ours.trainer.task.spec.learned["config"], "classification").items()
+            for name, x in exported(weights, ours.trainer.task.spec.learned["config"], PublishedHead.SEQUENCE).items()
         }
     )
     return baselines.Classifier(model)
@@ -174,7 +178,7 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
     flops = ours.trainer.flops_per_step(ours.train_state.params) * tokens / ours.trainer.batches.tokens_per_step
     host = seconds(lambda: len(list(ours.trainer.batches.chunks(0, 0, 256, 64)))) / 256
     figures["host_share"] = round(host / step_seconds, 3)
-    if ours.config["model.name"] != "auto":  # a bag of embeddings has next to no matrix products
+    if ours.config["model.name"] != "bag":  # a bag of embeddings has next to no matrix products
         peak = matmul_rate()
         figures |= {"matmul_gflops": round(peak / 1e9), "share_of_matmul_rate": round(flops / step_seconds / peak, 3)}
     return {**compared(times, steps), **figures}
@@ -183,7 +187,7 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
 def _compile_shapes(ours: Ours, steps: int) -> None:
     """Makes one step in each shape that the timed steps have."""
     shapes = {
-        jax.tree.leaves(batch.streams)[0].shape: step
+        batch.inputs.ids.shape: step
         for step in range(min(steps, 200))
         for _, batch in ours.trainer.batches.chunks(0, step, step + 1, 1)
     }
@@ -198,7 +202,7 @@ def decoding(workload: Workload, rounds: int) -> Figures:
     cache = RunCache()
     ours = Ours(workload.changes, cache)
     ours.run(0, workload.steps)
-    inference = ours.trainer.task.inference(cache.prepare(ours.config).dataset.splits["test"].head(1024))
+    inference = ours.trainer.task.inference(ours.experiment.dataset.splits["test"].head(1024))
     predictor, collate, params = (
         Predictor(inference, ours.trainer.devices),
         Collator(inference.inputs),

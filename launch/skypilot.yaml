@@ -21,7 +21,7 @@ file_mounts:
 setup: |
   pip install uv
   uv venv --allow-existing --python=3.12 ~/robust-jax
-  uv pip install --python ~/robust-jax/bin/python . 'jax[cuda12]'
+  uv pip install --python ~/robust-jax/bin/python '.[gcs,xlsx]' 'jax[cuda12]'
 
 # Orbax renames folders on what it takes for a disk, and not every mount can: a gs:// BUCKET is used directly.
 run: |

@@ -4,4 +4,5 @@ set -euo pipefail
 cd "$(dirname "$0")"
 python3 -m pip install --quiet --upgrade --target=tools uv
 tools/bin/uv venv --quiet --allow-existing --python=3.12 venv
-tools/bin/uv pip install --quiet --python=venv/bin/python ./*.whl 'jax[tpu]'
+wheels=(./*.whl)
+tools/bin/uv pip install --quiet --python=venv/bin/python "${wheels[0]}[gcs,xlsx]" 'jax[tpu]'

@@ -8,8 +8,8 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from robust_jax.auditing import report
-from robust_jax.config.files import flatten
-from robust_jax.config.schema import Values
+from robust_jax.config.files import from_config_dict
+from robust_jax.config.given import Config
 from robust_jax.core import storage
 from robust_jax.datasets import loading
 from robust_jax.evaluation import evaluate as evaluation
@@ -72,9 +72,9 @@ def audit(
     return report.audit(request, storage.locate(workdir), changes or {})
 
 
-def _with_rows(config: ConfigDict, data: Any, validation: Any, test: Any) -> Values:
+def _with_rows(config: ConfigDict, data: Any, validation: Any, test: Any) -> Config:
     given = {"train": data, "validation": validation, "test": test}
     sources = {f"data.{split}": as_source(rows, split) for split, rows in given.items() if rows is not None}
     if isinstance(data, str) and loading.is_named(data):
         sources |= {"data.name": data, "data.train": ""}
-    return flatten(config) | sources
+    return from_config_dict(config, sources)

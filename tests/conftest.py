@@ -26,6 +26,8 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["NO_PROXY"] = "127.0.0.1"
 os.environ["NO_GCE_CHECK"] = "true"
 
+_MOST_PROGRAMS = 250
+
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("quick")
 
@@ -56,3 +58,36 @@ def server(tmp_path):
         threading.Thread(target=running.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         yield folder, f"http://127.0.0.1:{running.server_port}"
         running.shutdown()
+
+
+@pytest.fixture
+def registries():
+    """Undoes what a test registers."""
+    from robust_jax.config.methods import METHODS
+    from robust_jax.datasets.catalogue import CATALOGUE
+    from robust_jax.models.registry import ENCODERS
+    from robust_jax.tasks.registry import SCHEMAS, TASKS
+
+    before = [(registry, dict(registry)) for registry in (METHODS, ENCODERS, CATALOGUE, TASKS, SCHEMAS)]
+    yield
+    for registry, entries in before:
+        registry.clear()
+        registry.update(entries)
+
+
+@pytest.fixture(autouse=True)
+def bounded_memory():
+    """JAX keeps every program that it has compiled, and the suite has thousands. They are on disk too."""
+    yield
+    import jax
+    import jax.extend
+
+    if len(jax.extend.backend.get_backend().live_executables()) > _MOST_PROGRAMS:
+        jax.clear_caches()
+        gc.collect()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tasks_and_data_sets():
+    """Readers and the catalogue are filled by the layers above them, as in any command."""
+    import robust_jax.config.schema  # noqa: F401

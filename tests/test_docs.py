@@ -14,8 +14,6 @@ from robust_jax.cli import main
 from robust_jax.cli.arguments import parse
 from robust_jax.config import files
 from robust_jax.config.methods import METHODS
-from robust_jax.datasets.catalogue import CATALOGUE
-from robust_jax.models.registry import ENCODERS
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -28,7 +26,7 @@ def commands(block):
 
 
 @pytest.fixture
-def follow(tmp_path, monkeypatch):
+def follow(tmp_path, monkeypatch, registries):
     monkeypatch.chdir(tmp_path)
     rows = helpers.reviews(200)
     rows[:150].to_csv("reviews.csv", index=False)
@@ -45,11 +43,7 @@ def follow(tmp_path, monkeypatch):
             for words in commands(block):
                 assert main.execute(parse([*words, *more(words)])) == 0, words
 
-    registries = [(registry, dict(registry)) for registry in (METHODS, ENCODERS, CATALOGUE)]
-    yield run
-    for registry, entries in registries:
-        registry.clear()
-        registry.update(entries)
+    return run
 
 
 @pytest.mark.parametrize(
@@ -78,7 +72,7 @@ def test_the_page_on_pretrained_models(follow, hub):
 def test_the_audit_s_tutorial_raises_the_worst_group(follow, real_data):
     follow("audit", lambda words: {"data": [f"--config.data.dir={real_data}"], "sweep": SMALL[2:]}.get(words[1], []))
     assert "marker" in json.loads(pathlib.Path("runs/audit/audit.json").read_text())["findings"][0]["token"]
-    summary = pd.read_csv("runs/mended/summary.csv").query("split == 'test' and metric == 'worst_group_accuracy'")
+    summary = pd.read_csv("runs/debiased/summary.csv").query("split == 'test' and metric == 'worst_group_accuracy'")
     worst = summary.set_index("method")["mean"]
     assert worst["group_dro"] > worst["erm"] + 0.1
     assert [len(test["cases"]) for test in read_suite("suite.toml")] == [2, 2, 2]
@@ -89,7 +83,7 @@ def test_large_commands_have_known_flags_and_keys(page):
     found = [parse(words) for _, _, block in _BLOCK.findall(PAGES[page].read_text()) for words in commands(block)]
     assert found
     for arguments in found:
-        files.load_values(getattr(arguments, "config", "custom"), arguments.overrides)
+        files.load(getattr(arguments, "config", "custom"), arguments.overrides)
 
 
 def test_every_method_is_in_the_table_and_every_link_leads_somewhere():

@@ -6,6 +6,7 @@ import optax
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.parts import Start, apply_layers
 from robust_jax.algorithms.step import Step
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import PyTree
 
@@ -13,7 +14,7 @@ from robust_jax.core.types import PyTree
 class Adversary(Algorithm):
     """The encoder reads the biased tokens alone. A second head learns the label from that; its gradient is reversed."""
 
-    tasks = ("classification",)
+    requires = Capability.LABEL_SET
 
     weight: float = setting(0.3, "Scales the reversed gradient.", search=Range(0.03, 3.0))
 

@@ -1,11 +1,12 @@
 """Penalties on the distance between environments' features."""
 
 import jax.numpy as jnp
+from jaxtyping import Float
 
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.step import Step
 from robust_jax.core.settings import Range, setting
-from robust_jax.core.types import Array, PyTree
+from robust_jax.core.types import Array, Features, PyTree
 
 _BANDWIDTHS = (1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1e3)
 
@@ -18,8 +19,10 @@ class _Alignment(Algorithm):
 
     weight: float = setting(1.0, "The weight of the distance.", search=Range(0.1, 10.0))
 
-    def products(self, features: Array, members: Array) -> Array:
-        """Inner products [environment, environment] of whatever stands for an environment."""
+    def products(
+        self, features: Features, members: Float[Array, "sequence environment"]
+    ) -> Float[Array, "environment environment"]:
+        """Inner products of whatever stands for an environment."""
         raise NotImplementedError
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
@@ -35,7 +38,9 @@ class _Alignment(Algorithm):
 class Coral(_Alignment):
     """Mean squared differences of means and of covariances (Sun and Saenko 2016). DomainBed added the means."""
 
-    def products(self, features: Array, members: Array) -> Array:
+    def products(
+        self, features: Features, members: Float[Array, "sequence environment"]
+    ) -> Float[Array, "environment environment"]:
         sizes, width = members.sum(axis=0), features.shape[1]
         means = (members / sizes).T @ features
         centred, shares = features - members @ means, members / (sizes - 1)
@@ -48,7 +53,9 @@ class Coral(_Alignment):
 class Mmd(_Alignment):
     """Maximum mean discrepancy under a sum of Gaussian kernels, with the diagonal, as in DomainBed (Li et al. 2018)."""
 
-    def products(self, features: Array, members: Array) -> Array:
+    def products(
+        self, features: Features, members: Float[Array, "sequence environment"]
+    ) -> Float[Array, "environment environment"]:
         features = features - features.sum(axis=0) / members.sum()  # rounding in the distances grows with the norms
         norms = (features**2).sum(axis=1)
         distances = jnp.maximum(norms[:, None] + norms - 2 * features @ features.T, 0) * (1 - jnp.eye(len(features)))

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.step import Step
 from robust_jax.core.settings import Range, setting
-from robust_jax.core.types import Array
+from robust_jax.core.types import Array, Scalars
 
 _ROUNDING = 1e-6  # of the largest entry of a gradient
 
@@ -22,7 +22,7 @@ class AndMask(Algorithm):
 
     threshold: float = setting(1.0, "The least |mean sign| to move a weight.", high=1, search=Range(0.5, 1, log=False))
 
-    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
         risks, gradients = step.environment_gradients(train_state.params)
         # A gradient that is 0 in exact arithmetic would get a sign that depends on the device count.
         noise = _ROUNDING * jnp.stack([jnp.abs(leaf).max() for leaf in jax.tree.leaves(gradients)]).max()

@@ -9,12 +9,12 @@ from flax import struct
 from robust_jax.algorithms.parts import Part, Start
 from robust_jax.algorithms.step import Step
 from robust_jax.core.settings import Range, setting
-from robust_jax.core.types import Array, PyTree
+from robust_jax.core.types import Array, PyTree, Scalar, Scalars
 
 
 class Objective(NamedTuple):
-    loss: Array
-    logs: dict[str, Array] | None = None  # scalars
+    loss: Scalar
+    logs: Scalars | None = None
     state: PyTree = None  # the algorithm's state after this step
 
 
@@ -42,7 +42,7 @@ class Algorithm(Part):
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         raise NotImplementedError
 
-    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
         def loss(params: PyTree) -> tuple[Array, Objective]:
             objective = self.loss(params, train_state.algorithm_state, step)
             return objective.loss, objective
@@ -66,10 +66,10 @@ class AnnealedPenalty(Algorithm):
         500, "Steps before the penalty gets its weight.", high=2**31 - 1, search=Range(10, 1000)
     )
 
-    def weight(self, step: Step) -> Array:
-        return jnp.where(step.number < self.anneal_steps, self.early_weight, self.penalty_weight)
+    def weight(self, step: Step) -> Scalar:
+        return jnp.where(step.global_step < self.anneal_steps, self.early_weight, self.penalty_weight)
 
-    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
-        restart = step.number == self.anneal_steps
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
+        restart = step.global_step == self.anneal_steps
         moments = jax.tree.map(lambda x: jnp.where(restart, 0, x), train_state.optimizer_state)
         return super().update(train_state.replace(optimizer_state=moments), step)

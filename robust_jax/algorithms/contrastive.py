@@ -5,6 +5,7 @@ import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.step import Step
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import MASKED, PyTree
 
@@ -12,7 +13,7 @@ from robust_jax.core.types import MASKED, PyTree
 class Contrastive(Algorithm):
     """(1 - weight) R + weight x the loss of finding an example's classmates in the batch by cosine similarity."""
 
-    tasks = ("classification",)
+    requires = Capability.LABEL_SET
 
     weight: float = setting(0.5, "The contrastive share of the loss.", high=0.999, search=Range(0.1, 0.9, log=False))
     temperature: float = setting(0.3, "Divides the cosines.", low=1e-3, search=Range(0.1, 0.7))
@@ -22,7 +23,7 @@ class Contrastive(Algorithm):
         unit = outputs.features * jax.lax.rsqrt((outputs.features**2).sum(axis=1, keepdims=True) + 1e-12)
         everyone = step.gathered(unit)
         slots = jnp.arange(len(everyone))
-        others = (slots < step.size) & (slots != step.column("slot")[:, None])
+        others = (slots < step.size) & (slots != step.slots[:, None])
         log_p = jax.nn.log_softmax(jnp.where(others, unit @ everyone.T / self.temperature, MASKED))
         classmates = others & (outputs.targets[:, None] == step.gathered(outputs.targets))
         penalty = step.mean(-log_p.sum(axis=1, where=classmates) / jnp.maximum(classmates.sum(axis=1), 1))

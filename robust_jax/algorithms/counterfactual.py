@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.criterion import plain_losses
 from robust_jax.algorithms.step import Step
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import PyTree
 
@@ -17,12 +18,12 @@ class Counterfactual(Algorithm):
     counterfactual logit pairing (Garg et al. 2019).
     """
 
-    tasks = ("classification",)
+    requires = Capability.LABEL_SET
 
     weight: float = setting(1.0, "The weight of the loss on differences.", search=Range(0.1, 10.0))
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
-        outputs, partners = step.forward(params), step.column("slot") ^ 1
+        outputs, partners = step.forward(params), step.slots ^ 1
         logits, targets, pairs = (
             step.gathered(x)[partners] for x in (outputs.logits, outputs.targets, step.column("pair"))
         )

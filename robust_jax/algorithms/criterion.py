@@ -1,19 +1,27 @@
 """The loss of one prediction. It is a separate choice from the algorithm, so that any two combine."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import jax.numpy as jnp
 import optax
 
 from robust_jax.algorithms.parts import Part, Start
-from robust_jax.core.types import Array, Outputs, PyTree
-
-if TYPE_CHECKING:
-    from robust_jax.algorithms.step import Step
+from robust_jax.core.types import Logits, Outputs, PerExample, PerUnit, PyTree, Scalar
 
 
-def plain_losses(outputs: Outputs) -> Array:
-    """For each unit: cross-entropy, or squared error for regression."""
+class BatchView(Protocol):
+    """The little that a criterion may ask of a step."""
+
+    @property
+    def progress(self) -> Scalar: ...
+
+    def unit_column(self, name: str) -> Logits: ...
+
+    def mean(self, values: PerExample) -> Scalar: ...
+
+
+def plain_losses(outputs: Outputs) -> PerUnit:
+    """Cross-entropy, or squared error where the targets are real numbers."""
     if jnp.issubdtype(outputs.targets.dtype, jnp.floating):
         return (outputs.logits[:, 0] - outputs.targets) ** 2
     return optax.softmax_cross_entropy_with_integer_labels(outputs.logits, outputs.targets)
@@ -24,9 +32,9 @@ class Criterion(Part):
         """Weights to train beside the model's."""
         return {}
 
-    def adjust(self, outputs: Outputs, params: PyTree, step: "Step") -> Outputs:
+    def adjust(self, outputs: Outputs, params: PyTree, step: BatchView) -> Outputs:
         """The outputs as training sees them. At test time the model predicts alone."""
         return outputs
 
-    def unit_losses(self, outputs: Outputs, step: "Step") -> Array:
+    def unit_losses(self, outputs: Outputs, step: BatchView) -> PerUnit:
         return plain_losses(outputs)

@@ -7,7 +7,7 @@ from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.parts import Start, apply_layers
 from robust_jax.algorithms.step import Step
 from robust_jax.core.settings import Range, setting
-from robust_jax.core.types import Array, PyTree
+from robust_jax.core.types import Array, PyTree, Scalars
 
 
 class Dann(Algorithm):
@@ -27,30 +27,30 @@ class Dann(Algorithm):
         layers = start.layers(*[self.width] * (self.layers - 1), len(start.group_sizes))
         return layers, start.optimizer.init(layers)
 
-    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
-        def losses(params: PyTree, layers: PyTree) -> dict[str, Array]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
+        def losses(params: PyTree, layers: PyTree) -> Scalars:
             outputs = step.forward(params)
             guesses = apply_layers(layers, outputs.features)
-            missed = step.mean(optax.softmax_cross_entropy_with_integer_labels(guesses, step.column("group")))
+            missed = step.mean(optax.softmax_cross_entropy_with_integer_labels(guesses, step.groups))
             risk = step.mean(step.losses(outputs))
             return {"loss": risk - self.weight * missed, "risk": risk, "discriminator_loss": missed}
 
-        def gradient_of(name: str, fixed: PyTree, moving: PyTree) -> tuple[dict[str, Array], PyTree]:
-            def loss(tree: PyTree) -> tuple[Array, dict[str, Array]]:
+        def gradient_of(name: str, fixed: PyTree, moving: PyTree) -> tuple[Scalars, PyTree]:
+            def loss(tree: PyTree) -> tuple[Array, Scalars]:
                 logs = losses(tree, fixed) if name == "loss" else losses(fixed, tree)
                 return logs[name], logs
 
             (_, logs), gradient = step.value_and_grad(loss, moving, has_aux=True)
             return logs, gradient
 
-        def train_model() -> tuple[TrainState, dict[str, Array]]:
+        def train_model() -> tuple[TrainState, Scalars]:
             logs, gradient = gradient_of("loss", train_state.algorithm_state[0], train_state.params)
             params, optimizer_state = step.descend(train_state.params, train_state.optimizer_state, gradient)
             return TrainState(params, optimizer_state, train_state.algorithm_state), logs
 
-        def train_discriminator() -> tuple[TrainState, dict[str, Array]]:
+        def train_discriminator() -> tuple[TrainState, Scalars]:
             layers, optimizer_state = train_state.algorithm_state
             logs, gradient = gradient_of("discriminator_loss", train_state.params, layers)
             return train_state.replace(algorithm_state=step.descend(layers, optimizer_state, gradient)), logs
 
-        return jax.lax.cond(step.number % (1 + self.discriminator_steps) == 0, train_model, train_discriminator)
+        return jax.lax.cond(step.global_step % (1 + self.discriminator_steps) == 0, train_model, train_discriminator)

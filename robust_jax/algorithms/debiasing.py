@@ -4,36 +4,35 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from robust_jax.algorithms.criterion import Criterion
+from robust_jax.algorithms.criterion import BatchView, Criterion
 from robust_jax.algorithms.parts import Start, apply_layers
-from robust_jax.algorithms.step import Step
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
-from robust_jax.core.types import MASKED, Array, Outputs, PyTree
-from robust_jax.tasks.base import FIXED_CLASSES
+from robust_jax.core.types import MASKED, Logits, Outputs, PerUnit, PyTree, Scalar
 
 
 class _Debiasing(Criterion):
-    tasks = FIXED_CLASSES
+    requires = Capability.FIXED_CLASSES
 
     anneal_to: float = setting(
         1.0, "An exponent on the bias falls linearly from 1 to this (Utama et al. 2020).", high=1
     )
 
-    def exponent(self, step: Step) -> Array:
+    def exponent(self, step: BatchView) -> Scalar:
         return 1 - (1 - self.anneal_to) * step.progress
 
-    def bias(self, step: Step) -> Array:
+    def bias(self, step: BatchView) -> Logits:
         return jax.nn.log_softmax(self.exponent(step) * step.unit_column("bias"))
 
 
-def _of_target(log_probabilities: Array, outputs: Outputs) -> Array:
+def _of_target(log_probabilities: Logits, outputs: Outputs) -> PerUnit:
     return jnp.exp(jnp.take_along_axis(log_probabilities, outputs.targets[:, None], axis=1)[:, 0])
 
 
 class ProductOfExperts(_Debiasing):
     """Cross-entropy of log_softmax(z) + b (Clark et al. 2019)."""
 
-    def adjust(self, outputs: Outputs, params: PyTree, step: Step) -> Outputs:
+    def adjust(self, outputs: Outputs, params: PyTree, step: BatchView) -> Outputs:
         return outputs.replace(logits=jax.nn.log_softmax(outputs.logits) + self.bias(step))
 
 
@@ -45,7 +44,7 @@ class LearnedMixin(_Debiasing):
     def init_params(self, start: Start) -> dict[str, PyTree]:
         return {"gate": start.layers(1)}
 
-    def adjust(self, outputs: Outputs, params: PyTree, step: Step) -> Outputs:
+    def adjust(self, outputs: Outputs, params: PyTree, step: BatchView) -> Outputs:
         gated = jax.nn.softplus(apply_layers(params["gate"], outputs.features))[outputs.owners] * self.bias(step)
         log_p = jax.nn.log_softmax(jnp.where(outputs.logits > MASKED / 2, gated, MASKED))
         entropy = -(jnp.exp(log_p) * log_p).sum(axis=-1)
@@ -55,7 +54,7 @@ class LearnedMixin(_Debiasing):
 class Reweight(_Debiasing):
     """Weights of 1 - beta, normalised over the batch, where beta is the bias model's probability of the truth."""
 
-    def adjust(self, outputs: Outputs, params: PyTree, step: Step) -> Outputs:
+    def adjust(self, outputs: Outputs, params: PyTree, step: BatchView) -> Outputs:
         missed = jnp.maximum(1 - _of_target(step.unit_column("bias"), outputs), 1e-8)
         weights = outputs.weights * missed ** self.exponent(step)
         return outputs.replace(weights=weights / step.mean(outputs.per_example(weights)))
@@ -64,7 +63,7 @@ class Reweight(_Debiasing):
 class ConfidenceRegularization(_Debiasing):
     """Distils a teacher's probabilities, raised to 1 - beta and renormalised (Utama et al. 2020)."""
 
-    def unit_losses(self, outputs: Outputs, step: Step) -> Array:
+    def unit_losses(self, outputs: Outputs, step: BatchView) -> PerUnit:
         softened = (1 - _of_target(self.bias(step), outputs))[:, None] * step.unit_column("teacher")
         targets = jax.nn.softmax(jnp.where(outputs.logits > MASKED / 2, softened, MASKED))
         return optax.softmax_cross_entropy(outputs.logits, targets)

@@ -8,7 +8,7 @@ from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.step import Step
 from robust_jax.core import rng
 from robust_jax.core.settings import Range, setting
-from robust_jax.core.types import Array, PyTree
+from robust_jax.core.types import Array, PyTree, Scalars
 
 
 class Fish(Algorithm):
@@ -24,7 +24,7 @@ class Fish(Algorithm):
     meta_rate: float = setting(0.5, "How far to move towards the inner loop's result.", search=Range(0.05, 0.5))
     random_order: bool = setting(False, "Visit the environments in a new order at each step.")
 
-    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
         def inner_step(carry: tuple[PyTree, PyTree], environment: Array) -> tuple[tuple[PyTree, PyTree], Array]:
             params, optimizer_state = carry
             risk, gradient = step.value_and_grad(step.environment(environment).risk, params)

@@ -7,6 +7,7 @@ from robust_jax.algorithms.base import AnnealedPenalty, Objective
 from robust_jax.algorithms.criterion import plain_losses
 from robust_jax.algorithms.parts import Start
 from robust_jax.algorithms.step import Step
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import PyTree
 
@@ -17,7 +18,7 @@ class Fishr(AnnealedPenalty):
     As in DomainBed, w is 0 before `anneal_steps`, and the moving average is divided by 1 - decay, not debiased.
     """
 
-    tasks = ("classification", "regression")
+    requires = Capability.SEQUENCE_LEVEL
     early_weight = 0.0
 
     penalty_weight: float = setting(1000.0, "The penalty's weight after annealing.", search=Range(10, 1e4))
@@ -31,7 +32,7 @@ class Fishr(AnnealedPenalty):
         residuals = jax.grad(lambda logits: plain_losses(outputs.replace(logits=logits)).sum())(outputs.logits)
         gradients = jnp.pad(outputs.features, ((0, 0), (0, 1)), constant_values=1)[:, :, None] * residuals[:, None]
         means, present = step.group_means(gradients)
-        variances, _ = step.group_means((gradients - means[step.column("group")]) ** 2)
+        variances, _ = step.group_means((gradients - means[step.groups]) ** 2)
         present = present[:, None, None]
         averages = jnp.where(present, self.decay * state + (1 - self.decay) * variances, state)
         risk, penalty = step.mean(step.losses(outputs)), (averages / (1 - self.decay)).var(axis=0, where=present).mean()

@@ -7,7 +7,7 @@ import optax
 from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.step import Step
 from robust_jax.core.settings import Range, setting
-from robust_jax.core.types import Array, PyTree
+from robust_jax.core.types import Array, PyTree, Scalars
 
 
 class FreeLb(Algorithm):
@@ -17,7 +17,7 @@ class FreeLb(Algorithm):
     step_size: float = setting(0.1, "The norm of an ascent step, over a sequence.", search=Range(0.01, 1.0))
     radius: float = setting(0.3, "The largest norm of a sequence's perturbation.", low=1e-9, search=Range(0.03, 3.0))
 
-    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, dict[str, Array]]:
+    def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
         def norms(x: Array) -> Array:
             return jnp.sqrt(step.sequence_sums((x**2).sum(axis=-1)))[..., None]
 

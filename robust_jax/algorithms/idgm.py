@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.step import Step
@@ -29,5 +30,6 @@ class Idgm(Algorithm):
         if self.cosine:
             norms = jnp.sqrt(sum((leaf**2).sum(axis=1, keepdims=True) for leaf in leaves) + 1e-20)
             leaves = [leaf / norms for leaf in leaves]
-        agreement = sum((leaf.sum(axis=0) ** 2).sum() - (leaf**2).sum() for leaf in leaves) / (count * (count - 1))
+        products = [(leaf.sum(axis=0) ** 2).sum() - (leaf**2).sum() for leaf in leaves]
+        agreement = optax.tree.sum(products) / (count * (count - 1))
         return Objective(risks.mean() - self.weight * agreement, {"risk": risks.mean(), "agreement": agreement})

@@ -1,6 +1,7 @@
 """Inter-environment gradient alignment (Koyama and Yamaguchi 2020)."""
 
 import jax
+import optax
 
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.step import Step
@@ -18,5 +19,5 @@ class Iga(Algorithm):
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, gradients = step.environment_gradients(params)
-        penalty = sum(((leaf - leaf.mean(axis=0)) ** 2).sum() for leaf in jax.tree.leaves(gradients))
+        penalty = optax.tree.sum(jax.tree.map(lambda leaf: (leaf - leaf.mean(axis=0)) ** 2, gradients))
         return Objective(risks.mean() + self.weight * penalty, {"risk": risks.mean(), "penalty": penalty})

@@ -22,7 +22,7 @@ class Irm(AnnealedPenalty):
 
         losses, slopes = jax.jvp(losses_at, (outputs.logits,), (outputs.logits,))
         risks, present = step.group_means(losses)
-        odd = step.column("slot") % 2 == 1
+        odd = step.slots % 2 == 1
         squares = step.group_means(slopes, ~odd)[0] * step.group_means(slopes, odd)[0]
         risk, penalty = risks.mean(where=present), squares.mean(where=present)
         return Objective(risk + self.weight(step) * penalty, {"risk": risk, "penalty": penalty})

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.parts import Start
 from robust_jax.algorithms.step import Step
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import PyTree
-from robust_jax.tasks.base import CATEGORICAL
 
 
 class Lff(Algorithm):
@@ -17,7 +17,7 @@ class Lff(Algorithm):
     As in SubpopBench, the losses are not smoothed over epochs.
     """
 
-    tasks = CATEGORICAL
+    requires = Capability.CATEGORICAL
 
     q: float = setting(0.7, "How strongly the second model prefers easy examples.", high=1, search=Range(0.1, 0.95))
 

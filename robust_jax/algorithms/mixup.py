@@ -5,6 +5,7 @@ import jax
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.step import Step
 from robust_jax.core import rng
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import PyTree
 
@@ -12,14 +13,14 @@ from robust_jax.core.types import PyTree
 class Mixup(Algorithm):
     """Mixes each example with the next one of the batch. The head is linear, so mixing logits is mixing features."""
 
-    tasks = ("classification", "regression")
+    requires = Capability.SEQUENCE_LEVEL
 
     alpha: float = setting(0.2, "A step's proportion is drawn from Beta(alpha, alpha).", low=1e-3, search=Range(0.1, 4))
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         outputs = step.forward(params)
         share = jax.random.beta(jax.random.key(rng.fold(step.dropout_rng.key, -2)), self.alpha, self.alpha)
-        partners = (step.column("slot") + 1) % step.size
+        partners = (step.slots + 1) % step.size
         logits, targets = (step.gathered(values)[partners] for values in (outputs.logits, outputs.targets))
         mixed = outputs.replace(logits=share * outputs.logits + (1 - share) * logits)
         return Objective(

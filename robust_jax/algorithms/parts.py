@@ -5,20 +5,26 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jaxtyping import Float, PRNGKeyArray
 
 from robust_jax.algorithms.optimizer import Optimizer
-from robust_jax.core.types import Array, PyTree
-from robust_jax.tasks.base import KINDS
+from robust_jax.core.capabilities import Capability
+from robust_jax.core.types import Array, Features, PyTree
+from robust_jax.readers.schema import TaskSchema
 
 
 class Part(struct.PyTreeNode):
     """A part of a method. Its fields, declared with `setting`, become the config keys `<method>.<field>`."""
 
-    tasks: ClassVar[tuple[str, ...]] = KINDS  # on others it is refused
+    requires: ClassVar[Capability] = Capability.NONE  # of the task
+    tasks: ClassVar[tuple[str, ...]] = ()  # a user's method may list its tasks instead
+
+    def suits(self, schema: TaskSchema) -> bool:
+        return schema.can(self.requires) and (not self.tasks or schema.name in self.tasks)
 
     @property
     def needs(self) -> str | None:
-        """`groups` or `environments`: what must fill the `group` column. A subclass may set it as an attribute."""
+        """`groups` or `environments`: which of the two columns it reads. A subclass may set it as an attribute."""
         return None
 
 
@@ -26,11 +32,11 @@ class Start(NamedTuple):
     """What is known before the first step."""
 
     model: PyTree  # the network's trained weights
-    group_sizes: Array
+    group_sizes: Float[Array, " group"]
     features: int
     classes: int
     optimizer: Optimizer
-    key: Array
+    key: PRNGKeyArray
 
     def layers(self, *sizes: int) -> PyTree:
         """The weights of a small network on the features, for `apply_layers`."""
@@ -41,7 +47,7 @@ class Start(NamedTuple):
         ]
 
 
-def apply_layers(layers: PyTree, x: Array) -> Array:
+def apply_layers(layers: PyTree, x: Features) -> Float[Array, "sequence size"]:
     for depth, layer in enumerate(layers):
         x = (jax.nn.relu(x) if depth else x) @ layer["kernel"] + layer["bias"]
     return x

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.step import Step
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import Array, PyTree
 
@@ -12,7 +13,7 @@ from robust_jax.core.types import Array, PyTree
 class Rationales(Algorithm):
     """R + weight x the squared attribution, gradient times embedding, of the tokens outside a row's rationale."""
 
-    tasks = ("classification", "regression")
+    requires = Capability.SEQUENCE_LEVEL
 
     weight: float = setting(10.0, "The weight of the attributions.", search=Range(1.0, 1e3))
 

@@ -4,15 +4,15 @@ import jax.numpy as jnp
 
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.step import Step
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import MASKED, PyTree
-from robust_jax.tasks.base import CATEGORICAL
 
 
 class SpectralDecoupling(Algorithm):
     """R + weight x the mean squared logit, over the classes that are possible."""
 
-    tasks = CATEGORICAL
+    requires = Capability.CATEGORICAL
 
     weight: float = setting(0.1, "The weight of the squared logits.", search=Range(1e-3, 1.0))
 

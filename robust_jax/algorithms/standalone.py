@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Float, Int, Shaped
 
 from robust_jax.algorithms.base import Algorithm, Objective
 from robust_jax.algorithms.criterion import Criterion
@@ -22,7 +23,7 @@ from robust_jax.core.errors import unknown
 from robust_jax.core.registry import Registry
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.shards import Shards
-from robust_jax.core.types import Array, Batch, Outputs, PyTree
+from robust_jax.core.types import ABSENT, Array, Batch, Count, Outputs, PyTree
 
 _OF_LOGITS: Registry[type[Algorithm]] = Registry(
     "loss of logits alone",
@@ -48,33 +49,38 @@ class Loss:
         self, method: str, group_sizes: Sequence[float] = (1,), axis: str | None = None, **settings: Any
     ) -> None:
         known = [field.name for field in dataclasses.fields(_OF_LOGITS[method])]
-        if strange := [name for name in settings if name not in known]:
-            raise unknown(f"setting of {method}", strange[0], known)
+        if unknown_names := [name for name in settings if name not in known]:
+            raise unknown(f"setting of {method}", unknown_names[0], known)
         self._algorithm, self._shards = _OF_LOGITS[method](**settings), Shards(axis)
         self._sizes = jnp.asarray(group_sizes, jnp.float32)
 
     def init(self) -> PyTree:
-        return self._algorithm.init(Start(None, self._sizes, 0, 0, Optimizer(), None))
+        return self._algorithm.init(Start(None, self._sizes, 0, 0, Optimizer(), ABSENT))
 
     def __call__(
-        self, logits: Array, labels: Array, groups: Array = None, state: PyTree = None, step: Array = 0
+        self,
+        logits: Float[Array, "example classes"],
+        labels: Shaped[Array, " example"],
+        groups: Int[Array, " example"] | None = None,
+        state: PyTree = None,
+        step: Count | int = 0,
     ) -> Objective:
         """`logits` are [example, class], and `groups` are numbered from 0. The next call takes the result's `state`."""
         places = jnp.arange(len(labels))
         first = 0 if self._shards.axis is None else jax.lax.axis_index(self._shards.axis) * len(labels)
-        columns = {"slot": first + places, "group": 0 * places if groups is None else jnp.asarray(groups)}
+        batch = Batch(ABSENT, first + places, groups=0 * places if groups is None else jnp.asarray(groups))
         outputs = Outputs(jnp.asarray(logits), jnp.asarray(labels), places, jnp.ones(len(labels)), jnp.asarray(logits))
         context = Step(
-            number=step,
-            progress=0.0,
+            global_step=jnp.asarray(step),
+            progress=ABSENT,
             group_sizes=self._sizes,
-            batch=Batch({}, {name: values[None, None, None] for name, values in columns.items()}),
+            batch=jax.tree.map(lambda x: x[None, None, None], batch),
             network=lambda *_: outputs,
             embedding_width=0,
             criterion=Criterion(),
             dropout_rng=DropoutRng(),
             optimizer=Optimizer(),
-            learning_rate=0.0,
+            learning_rate=ABSENT,
             shards=self._shards,
         )
         return self._algorithm.loss({"model": None}, self.init() if state is None else state, context)

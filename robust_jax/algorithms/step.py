@@ -6,12 +6,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Bool, Float, Int, Shaped
 
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.optimizer import Optimizer
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.shards import Shards
-from robust_jax.core.types import Array, Batch, Outputs, PyTree, Tokens
+from robust_jax.core.types import Array, Batch, Count, Logits, Outputs, PerExample, PyTree, Scalar, Tokens
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,49 +23,68 @@ class Step:
     algorithm that sets `separate_environments`.
     """
 
-    number: Array
-    progress: Array  # from 0 to 1 over the run
-    group_sizes: Array  # in the training set
+    global_step: Count  # from 0
+    progress: Scalar  # from 0 to 1 over the run
+    group_sizes: Float[Array, " group"]  # in the training set
     batch: Batch
     network: Callable[[PyTree, Batch, DropoutRng], Outputs]
     embedding_width: int
     criterion: Criterion
     dropout_rng: DropoutRng
     optimizer: Optimizer
-    learning_rate: Array
+    learning_rate: Scalar
     shards: Shards
 
-    def column(self, name: str) -> Array:
-        """A value for each example, in the order of `forward`'s."""
-        values = self.batch.columns[name]
-        return values.reshape(-1, *values.shape[4:])
+    @property
+    def number(self) -> Count:
+        """Another name for `global_step`."""
+        return self.global_step
 
-    def unit_column(self, name: str) -> Array:
+    @property
+    def slots(self) -> Int[Array, " example"]:
+        """Each example's place in the global batch, or -1 for a filler."""
+        return _by_example(self.batch.slots)
+
+    @property
+    def groups(self) -> Int[Array, " example"]:
+        """Each example's group, or its environment if the algorithm `needs` those."""
+        return _by_example(self.batch.groups)
+
+    def column(self, name: str) -> Shaped[Array, "example ..."]:
+        """A value for each of this shard's examples, in the order of `forward`'s.
+
+        Args:
+          name: `label`, `group`, `slot`, or a column that a stage added.
+        """
+        named = {"label": self.batch.labels, "group": self.batch.groups, "slot": self.batch.slots}
+        return _by_example({**named, **self.batch.columns}[name])
+
+    def unit_column(self, name: str) -> Logits:
         """A column [example, unit, class], in the shape of the logits."""
         values = self.batch.columns[name]
         return values.reshape(-1, values.shape[-1])
 
     @property
-    def size(self) -> Array:
+    def size(self) -> Count:
         """The number of examples."""
-        return self.shards.sum((self.column("slot") >= 0).sum())
+        return self.shards.sum((self.slots >= 0).sum())
 
-    def gathered(self, values: Array) -> Array:
+    def gathered(self, values: Shaped[Array, "example ..."]) -> Shaped[Array, "slot ..."]:
         """Every shard's values, in the order of their slots, and then zeros."""
-        slots = self.column("slot")
+        slots = self.slots
         return self.shards.sum(jax.ops.segment_sum(values, slots, len(slots) * self.shards.count))
 
     @property
     def tokens(self) -> Tokens:
         """The input."""
-        return self.batch.streams[min(self.batch.streams)]
+        return self.batch.inputs
 
     def with_tokens(self, **extras: Array) -> "Step":
         """This step with more values for the input's tokens, such as the embeddings' `gate` or `delta`."""
-        changed = {min(self.batch.streams): self.tokens.replace(extras={**self.tokens.extras, **extras})}
-        return dataclasses.replace(self, batch=self.batch.replace(streams={**self.batch.streams, **changed}))
+        inputs = self.tokens.replace(extras={**self.tokens.extras, **extras})
+        return dataclasses.replace(self, batch=self.batch.replace(inputs=inputs))
 
-    def sequence_sums(self, values: Array) -> Array:
+    def sequence_sums(self, values: Float[Array, "*blocks row column"]) -> Float[Array, "*blocks row column"]:
         """At each of the input's tokens, the sum of `values` over its sequence."""
 
         def in_block(x: Array, segments: Array) -> Array:
@@ -73,43 +93,49 @@ class Step:
         return jnp.vectorize(in_block, signature="(r,c),(r,c)->(r,c)")(values, self.tokens.segments)
 
     def forward(self, params: PyTree) -> Outputs:
+        """Runs the network on the batch, with dropout, as the criterion adjusts it."""
+
         def run(block: Batch) -> Outputs:
-            return self.network(params["model"], block, self.dropout_rng.fold(block.columns["slot"]))
+            return self.network(params["model"], block, self.dropout_rng.fold(block.slots))
 
         def over_microbatches(blocks: Batch) -> Outputs:
-            if len(blocks.columns["slot"]) == 1:
+            if len(blocks.slots) == 1:
                 return _mapped(run)(blocks)
             # Recomputing each microbatch in the backward pass keeps batch-level objectives exact.
             return jax.lax.map(jax.checkpoint(run), blocks)
 
         outputs = _mapped(_mapped(over_microbatches))(self.batch)
-        slots = self.batch.columns["slot"]
+        slots = self.batch.slots
         first_examples = jnp.arange(0, slots.size, slots.shape[-1]).reshape(*slots.shape[:-1], 1)
         outputs = outputs.replace(owners=outputs.owners + first_examples)
-        return self.criterion.adjust(jax.tree.map(lambda x: x.reshape(-1, *x.shape[4:]), outputs), params, self)
+        return self.criterion.adjust(jax.tree.map(_by_example, outputs), params, self)
 
-    def losses(self, outputs: Outputs) -> Array:
+    def losses(self, outputs: Outputs) -> PerExample:
         """Each example's loss under the criterion, averaged over its units. A filler's is 0."""
         per_unit = self.criterion.unit_losses(outputs, self)
         per_unit = per_unit if outputs.penalty is None else per_unit + outputs.penalty
-        return jnp.where(self.column("slot") >= 0, outputs.per_example(per_unit * outputs.weights), 0)
+        return jnp.where(self.slots >= 0, outputs.per_example(per_unit * outputs.weights), 0)
 
-    def mean(self, values: Array) -> Array:
-        real = self.column("slot") >= 0
+    def mean(self, values: PerExample) -> Scalar:
+        """The mean over the global batch, without its fillers."""
+        real = self.slots >= 0
         total, count = self.shards.sum((jnp.where(real, values, 0).sum(), real.sum()))
         return total / count
 
-    def group_means(self, values: Array, where: Array = True) -> tuple[Array, Array]:
+    def group_means(
+        self, values: Float[Array, "example ..."], where: Bool[Array, " example"] | bool = True
+    ) -> tuple[Float[Array, "group ..."], Bool[Array, " group"]]:
         """Each group's mean of `values`, 0 for an absent group, and which groups are present."""
-        counted = (self.column("slot") >= 0) & where
+        counted = (self.slots >= 0) & where
         rows = jnp.where(
             counted[:, None], jnp.pad(values.reshape(len(values), -1), ((0, 0), (0, 1)), constant_values=1), 0
         )
-        totals = self.shards.sum(jax.ops.segment_sum(rows, self.column("group"), len(self.group_sizes)))
+        totals = self.shards.sum(jax.ops.segment_sum(rows, self.groups, len(self.group_sizes)))
         means = totals[:, :-1] / jnp.maximum(totals[:, -1:], 1)
         return means.reshape(-1, *values.shape[1:]), totals[:, -1] > 0
 
-    def risk(self, params: PyTree) -> Array:
+    def risk(self, params: PyTree) -> Scalar:
+        """The empirical risk: the mean loss over the global batch."""
         return self.mean(self.losses(self.forward(params)))
 
     def value_and_grad(
@@ -124,20 +150,20 @@ class Step:
 
     @property
     def environments(self) -> int:
-        return int(self.batch.columns["slot"].shape[1])
+        return int(self.batch.slots.shape[1])
 
     @property
-    def environment_members(self) -> Array:
-        """One-hot [example, environment]."""
-        parts = jnp.indices(self.batch.columns["slot"].shape)[1]
+    def environment_members(self) -> Float[Array, "example environment"]:
+        """One-hot."""
+        parts = jnp.indices(self.batch.slots.shape)[1]
         return jax.nn.one_hot(parts.ravel(), self.environments)
 
-    def environment(self, index: Array) -> "Step":
+    def environment(self, index: Count) -> "Step":
         """This step, seeing only one environment's part of the batch."""
         part = jax.tree.map(lambda x: jax.lax.dynamic_index_in_dim(x, index, axis=1), self.batch)
         return dataclasses.replace(self, batch=part)
 
-    def environment_gradients(self, params: PyTree) -> tuple[Array, PyTree]:
+    def environment_gradients(self, params: PyTree) -> tuple[Float[Array, " environment"], PyTree]:
         """Each environment's risk and its gradient, stacked. They can be differentiated again."""
 
         def one(part: Batch) -> tuple[Array, PyTree]:
@@ -147,11 +173,16 @@ class Step:
         return jax.vmap(one, in_axes=1)(self.batch)
 
 
+def _by_example(values: Array) -> Array:
+    """Merges the axes [shard, part, microbatch, example]."""
+    return values.reshape(-1, *values.shape[4:])
+
+
 def _mapped(function: Callable[[Batch], Outputs]) -> Callable[[Batch], Outputs]:
     """`vmap`, except over an axis of one, where the plain function gives XLA simpler gathers and products."""
 
     def run(blocks: Batch) -> Outputs:
-        if len(blocks.columns["slot"]) > 1:
+        if len(blocks.slots) > 1:
             return jax.vmap(function)(blocks)
         return jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], blocks)))
 

@@ -27,8 +27,8 @@ class Baseline(NamedTuple):
 def partial_inputs(subject: Subject) -> dict[str, Baseline]:
     """The first is what knowing nothing gives."""
     table = subject.table
-    folds = np.where(subject.counted, linear.folds_of(table, subject.task, _FOLDS), -1)
-    if subject.task == "classification":
+    folds = np.where(subject.counted, linear.folds_of(table, subject.schema, _FOLDS), -1)
+    if subject.has_labels:
         classes = pd.factorize(table["label"])[0]
         majority = classes == np.bincount(classes, subject.counted).argmax()
         chance = np.full(len(table), majority[subject.counted].mean())
@@ -47,7 +47,7 @@ def partial_inputs(subject: Subject) -> dict[str, Baseline]:
 
     choices = candidates.as_choices(subject)
     short = choices.assign(text="", text_pair=choices["text_pair"].str.split().str[:_FIRST_WORDS].str.join(" "))
-    if subject.task == "choice":
+    if subject.has_options:
         found = {
             "options": picks(choices, "the options alone", "options", "options", "length"),
             "text_pair": picks(
@@ -129,7 +129,7 @@ def _whole_problem(
     subject: Subject,
 ) -> tuple[scipy.sparse.csr_array, np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
     """Features, classes, their rows, and a function from scores to each row's confidence and correctness."""
-    table, labelled = subject.table, subject.task == "classification"
+    table, labelled = subject.table, subject.has_labels
     rows = table if labelled else candidates.by_candidate(subject, candidates.as_choices(subject))
     classes = pd.factorize(table["label"])[0] if labelled else rows["right"].to_numpy(int)
     parts = ["weak", "length", *["overlap"] * ("text_pair" in rows), *["position"] * (not labelled)]

@@ -13,10 +13,12 @@ import pandas as pd
 import scipy.special
 
 from robust_jax.auditing.subject import shown
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation.model import Model, right_answers
 from robust_jax.readers import files, labels, layouts, tables
+from robust_jax.readers.schema import SCHEMAS
 
 Test = dict[str, Any]
 
@@ -70,9 +72,10 @@ def tables_for(model: Model, tests: list[Test], pairs: bool) -> list[tuple[Test,
 
 
 def _table(model: Model, test: Test, pairs: bool) -> pd.DataFrame:
-    kind, origin = model.task.spec.kind, f"The test {test['name']!r}"
-    suits = test.get("task", kind if test["own"] else "classification") == kind and ("text_pair" in test) == pairs
-    if not suits or (test["kind"] == "direction" and kind != "classification"):
+    schema, origin = model.task.schema, f"The test {test['name']!r}"
+    has_labels = schema.can(Capability.LABEL_SET)
+    suits = SCHEMAS.get(test["task"]) is schema if "task" in test else test["own"] or has_labels
+    if not suits or ("text_pair" in test) != pairs or (test["kind"] == "direction" and not has_labels):
         raise UserError(f"{origin} does not suit this model's task or number of texts.")
 
     def filled(template: Any, case: dict[str, str]) -> Any:
@@ -85,8 +88,8 @@ def _table(model: Model, test: Test, pairs: bool) -> pd.DataFrame:
         {name: filled(one[name], case) for name in _FIELDS if name in one} for one in versions for case in test["cases"]
     ]
     cells = tables.from_records(origin, enumerate(rows, 1))
-    table = layouts.interpret(cells, origin, DataSettings(task=kind), labelled="label" in test).table
-    if kind == "classification" and "label" in test:
+    table = layouts.interpret(cells, origin, DataSettings(task=schema.name), labelled="label" in test).table
+    if has_labels and "label" in test:
         table = labels.match_labels(table, model.task.spec.learned["labels"], origin)
     return table.reset_index(drop=True)
 
@@ -107,7 +110,7 @@ def run_tests(model: Model, tests: list[tuple[Test, pd.DataFrame]]) -> list[dict
             )
         else:
             shares = scipy.special.softmax(reading.results["logits"][rows, 0], axis=1)
-            before, after = np.split(shares[np.arange(len(rows)), reading.inputs.columns["label"][rows]], 2)
+            before, after = np.split(shares[np.arange(len(rows)), reading.inputs.labels[rows]], 2)
             failed = pd.Series(
                 (before - after if test["expect"] == "up" else after - before) > _TOLERANCE, table.index[len(before) :]
             )

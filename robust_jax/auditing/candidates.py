@@ -19,7 +19,7 @@ _PLACES = ("first", "second", "third", "fourth", "fifth")
 
 def as_choices(subject: Subject, paragraphs: bool = False) -> pd.DataFrame:
     """For spans, the question is `text_pair` and the options are sentences or paragraphs."""
-    if subject.task == "choice":
+    if subject.has_options:
         return subject.table
     rows = []
     for question, passage, start in subject.table[["text", "text_pair", "answer_start"]].itertuples(index=False):
@@ -40,19 +40,19 @@ def as_choices(subject: Subject, paragraphs: bool = False) -> pd.DataFrame:
 def by_candidate(subject: Subject, choices: pd.DataFrame) -> pd.DataFrame:
     """With each one's `chance`: even among options, and by length among sentences."""
     rows = linear.by_option(choices)
-    sizes = rows["options"].str.len() + 1.0 if subject.task == "span" else pd.Series(1.0, rows.index)
+    sizes = rows["options"].str.len() + 1.0 if subject.has_spans else pd.Series(1.0, rows.index)
     return rows.assign(right=rows["options"] == rows["label"], chance=sizes / sizes.groupby(level=0).transform("sum"))
 
 
 def rules(subject: Subject, rows: pd.DataFrame) -> tuple[list[dict[str, Any]], list[Finding]]:
     """How often each simple way of picking is right."""
-    noun, lengths = "sentence" if subject.task == "span" else "option", rows["options"].str.len()
+    noun, lengths = "sentence" if subject.has_spans else "option", rows["options"].str.len()
     scores = {("position", f"the {name} {noun}"): rows["position"] == place for place, name in enumerate(_PLACES)}
     scores |= {("position", f"the last {noun}"): rows["position"], ("length", f"the longest {noun}"): lengths}
     scores |= {("length", f"the shortest {noun}"): -lengths}
     for field, name in (("text_pair", "question"), ("text", "passage")):
         if rows[field].any():
-            pair = (rows[field], rows["options"])[:: 1 if subject.task == "span" else -1]
+            pair = (rows[field], rows["options"])[:: 1 if subject.has_spans else -1]
             scores["overlap", f"the {noun} that shares most words with the {name}"] = views.overlap(*pair)
     for kind in ("negation", "style"):
         for measure, values in views.MEASURES[kind](rows, "").items():
@@ -171,7 +171,7 @@ def _finding(
     subject: Subject, kind: str, title: str, effect: float, z: float, right: np.ndarray, view: str, token: str = ""
 ) -> Finding:
     detail = f"That holds in {right[subject.counted].mean():.0%} of the rows (z = {z:.1f})."
-    usable = subject.task == "choice" or view in ("position", "overlap")
+    usable = subject.has_options or view in ("position", "overlap")
     values = np.where(right, "agrees", "disagrees")
     return Finding(
         kind, title, detail, effect, values, right, subject.examples(right), view if usable else "undertrained", token

@@ -21,14 +21,12 @@ class DataAudit:
 
 
 def audit_data(subject: Subject) -> DataAudit:
-    if subject.task == "classification":
+    if subject.has_labels:
         (tokens, words), (measures, others) = correlations.words(subject), correlations.measures(subject)
     else:
         rows = candidates.by_candidate(subject, candidates.as_choices(subject))
         tokens, words = (
-            candidates.option_words(subject, rows)
-            if subject.task == "choice"
-            else candidates.words_before_answers(subject)
+            candidates.option_words(subject, rows) if subject.has_options else candidates.words_before_answers(subject)
         )
         measures, others = candidates.rules(subject, rows)
     partial = baselines.partial_inputs(subject)

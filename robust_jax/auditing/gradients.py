@@ -12,10 +12,11 @@ import pandas as pd
 from robust_jax.algorithms.criterion import plain_losses
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import MASKED, Array, Batch, PyTree
-from robust_jax.evaluation.model import Model, Reading
+from robust_jax.evaluation.model import Model
 from robust_jax.models import pooling
 from robust_jax.tasks.base import Inference
 from robust_jax.training.devices import Devices
+from robust_jax.training.evaluator import Reading
 from robust_jax.training.predict import Predictor
 
 _STEPS = (32, 128, 512, 2048)
@@ -30,14 +31,14 @@ class _Integrate:
     longest: int
 
     def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
-        tokens, steps = batch.streams["text"], batch.columns["steps"].max()
+        tokens, steps = batch.inputs, batch.columns["steps"].max()
 
         def margins(gate: Array) -> Array:
-            gated = batch.replace(streams={"text": tokens.replace(extras={**tokens.extras, "gate": gate})})
+            gated = batch.replace(inputs=tokens.replace(extras={**tokens.extras, "gate": gate}))
             outputs: Any = self.network.apply({"params": params}, gated, DropoutRng())
             chosen = jnp.take_along_axis(outputs.logits, batch.columns["chosen"].reshape(-1, 1), axis=1)[:, 0]
             margin = outputs.per_example(chosen - outputs.logits.mean(axis=1, where=outputs.logits > MASKED / 2))
-            return margin * (batch.columns["slot"] >= 0)  # a filler reads the block's first token
+            return margin * (batch.slots >= 0)  # a filler reads the block's first token
 
         def add(step: Array, total: Array) -> Array:
             return total + jax.grad(lambda gate: margins(gate).sum())(ones * (step + 0.5) / steps) / steps
@@ -63,7 +64,7 @@ class Attributions(NamedTuple):
 def integrated_gradients(model: Model, reading: Reading) -> Attributions:
     """For each row's deciding example. Those whose attributions do not add up get more steps."""
     inputs = reading.inputs.with_columns(chosen=reading.results["logits"].argmax(axis=-1)).take(reading.deciding)
-    function = _Integrate(model.task.network, int(inputs.streams["text"].lengths.max()))
+    function = _Integrate(model.task.network, int(inputs.inputs.lengths.max()))
     found = Attributions(np.zeros((len(inputs), inputs.sequences_per_example, function.longest)), np.ones(len(inputs)))
     for steps in _STEPS:
         if len(pending := np.flatnonzero(found.errors > _TOLERANCE)):

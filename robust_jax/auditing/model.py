@@ -14,9 +14,10 @@ from robust_jax.augment.word_edits import read_word_list
 from robust_jax.bias_models import linear
 from robust_jax.core.errors import UserError
 from robust_jax.datasets import loading
-from robust_jax.evaluation.model import Model, Reading, right_answers
+from robust_jax.evaluation.model import Model, right_answers
 from robust_jax.readers import labels
 from robust_jax.tasks.encoder_task import EncoderTask
+from robust_jax.training.evaluator import Reading
 
 _ATTRIBUTED_SHARE, _TRAINING_MULTIPLE = 0.25, 4  # of the sample's size
 _FEWEST_ROWS = 3
@@ -35,15 +36,15 @@ class ModelAudit:
 
     def __post_init__(self) -> None:
         model, table = self.model, self.subject.table
-        if model.task.spec.kind != self.subject.task:
+        if model.task.schema is not self.subject.schema:
             raise UserError(
-                f"{self.subject.name} is for {self.subject.task}, and the model is for {model.task.spec.kind}."
+                f"{self.subject.name} is for {self.subject.schema.name}, and the model is for {model.task.schema.name}."
             )
         if len(model.members) > 1:
             raise UserError("An ensemble is not audited. Give one of the sweep's run folders as --model.")
         if (train := model.sample("train")) is not None:
             loading.check_columns(table, train, self.subject.name)
-        known = model.task.spec.learned.get("labels") if self.subject.task == "classification" else None
+        known = model.task.spec.learned.get("labels") if self.subject.has_labels else None
         self._table = labels.match_labels(table, known, self.subject.name) if known else table
         tests = [*(behaviour.read_suite(self.suite) if self.suite else ()), *behaviour.read_suite()]
         self._tests = behaviour.tables_for(model, tests, "text_pair" in table)
@@ -79,7 +80,7 @@ class ModelAudit:
             gradients.integrated_gradients(self.model, reading),
             cast(EncoderTask, self.model.task).text.tokenizer,
         )
-        stream, count, rows = reading.inputs.streams["text"], reading.inputs.sequences_per_example, []
+        stream, count, rows = reading.inputs.inputs, reading.inputs.sequences_per_example, []
         for row, example in enumerate(reading.deciding):
             option = int(reading.results["logits"][example, 0].argmax()) if count > 1 else 0
             pieces = tokenizer.decode_batch([[token] for token in stream.sequence(example * count + option).tolist()])
@@ -90,9 +91,7 @@ class ModelAudit:
                     if piece.strip()
                 ]
             )
-        predicted = (
-            reading.predictions["prediction"] if self.subject.task == "classification" else ["the answer"] * len(rows)
-        )
+        predicted = reading.predictions["prediction"] if self.subject.has_labels else ["the answer"] * len(rows)
         words = pd.DataFrame(
             [(w.casefold(), label, v) for row, label in zip(rows, predicted, strict=True) for w, v in row],
             columns=["token", "towards", "value"],
@@ -121,7 +120,7 @@ class ModelAudit:
 
     def _influences(self, table: pd.DataFrame, predictions: pd.DataFrame, train: pd.DataFrame) -> list[dict[str, Any]]:
         """For the surest mistakes, the training rows that pull hardest against the truth."""
-        known = table["label"].isin(train["label"]) | (self.subject.task != "classification")
+        known = table["label"].isin(train["label"]) | (not self.subject.has_labels)
         mistakes = predictions["confidence"][~right_answers(predictions) & known].nlargest(_MISTAKES).index
         if mistakes.empty:
             return []

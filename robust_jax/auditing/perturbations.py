@@ -11,8 +11,10 @@ import pandas as pd
 from robust_jax.auditing.subject import shown
 from robust_jax.augment.word_edits import Alternatives, swap_words
 from robust_jax.bias_models.ngrams import WORD
+from robust_jax.core.capabilities import Capability
 from robust_jax.datasets.dataset import input_text
 from robust_jax.evaluation.model import Model, right_answers
+from robust_jax.readers.schema import TaskSchema
 
 Edit = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -28,13 +30,14 @@ _REWRITES = {  # after Ribeiro et al. (2018)
 _ATTACKED_ROWS, _ATTACK_ROUNDS, _ATTACK_TRIES = 50, 3, 12
 
 
-def edits(task: str, synonyms: Alternatives) -> dict[str, Edit]:
+def edits(schema: TaskSchema, synonyms: Alternatives) -> dict[str, Edit]:
     """All but shuffling should keep the answer. A span's passage is only added to, so that its answer stays in it."""
     generator = np.random.default_rng(0)
 
     def on_texts(change: Callable[[str], str]) -> Edit:
-        fields = ["text"] if task == "span" else ["text", "text_pair"]
-        return lambda table: table.assign(**{name: table[name].map(change) for name in fields if name in table})
+        return lambda table: table.assign(
+            **{name: table[name].map(change) for name in schema.editable if name in table}
+        )
 
     def in_a_word(change: Callable[[str, int], str]) -> Edit:
         def edit(text: str) -> str:
@@ -50,7 +53,7 @@ def edits(task: str, synonyms: Alternatives) -> dict[str, Edit]:
         return on_texts(edit)
 
     def tautology(table: pd.DataFrame) -> pd.DataFrame:
-        field = "text_pair" if "text_pair" in table and task != "choice" else "text"
+        field = "text_pair" if "text_pair" in table and not schema.can(Capability.OPTIONS) else "text"
         return table.assign(**{field: table[field] + " and true is true"})
 
     found = {
@@ -62,11 +65,11 @@ def edits(task: str, synonyms: Alternatives) -> dict[str, Edit]:
         "a rewritten question": on_texts(_rewritten),
         "a tautology": tautology,
     }
-    extra = {
-        "span": {"a distractor sentence": _with_distractor},
-        "choice": {"an irrelevant option": _with_stray_option},
-    }
-    return found | extra.get(task, {})
+    if schema.can(Capability.SPANS):
+        found["a distractor sentence"] = _with_distractor
+    if schema.can(Capability.OPTIONS):
+        found["an irrelevant option"] = _with_stray_option
+    return found
 
 
 def _rewritten(text: str) -> str:
@@ -94,7 +97,7 @@ def _with_stray_option(table: pd.DataFrame) -> pd.DataFrame:
 
 def perturb(model: Model, table: pd.DataFrame, before: pd.DataFrame, synonyms: Alternatives) -> list[dict[str, Any]]:
     """Each edit is scored on the rows that it changed."""
-    edited = pd.concat({name: edit(table) for name, edit in edits(model.task.spec.kind, synonyms).items()})
+    edited = pd.concat({name: edit(table) for name, edit in edits(model.task.schema, synonyms).items()})
     origins = edited.index.get_level_values(1)
     columns = [name for name in ("text", "text_pair", "options") if name in table]
     edited = edited[(edited[columns].to_numpy() != table.loc[origins, columns].to_numpy()).any(axis=1)]
@@ -116,7 +119,7 @@ def perturb(model: Model, table: pd.DataFrame, before: pd.DataFrame, synonyms: A
 def attack(model: Model, table: pd.DataFrame, before: pd.DataFrame, synonyms: Alternatives) -> dict[str, Any]:
     """Each round keeps the synonym that most lowers the confidence in a right answer (after Jin et al. 2020)."""
     current = table[right_answers(before)].head(_ATTACKED_ROWS)
-    fields = ["text"] if model.task.spec.kind == "span" else list(table.filter(["text", "text_pair"]))
+    fields = list(table.filter(model.task.schema.editable))
     tried, broken = len(current), []
     for _ in range(_ATTACK_ROUNDS):
         tries = [

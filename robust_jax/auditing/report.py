@@ -49,7 +49,7 @@ def audit(request: Request, folder: Path, changes: Mapping[str, Any]) -> dict[st
         }
         results = {
             "data": subject.name,
-            "task": subject.task,
+            "task": subject.schema.name,
             **sizes,
             "notes": subject.notes,
             "findings": findings,
@@ -64,7 +64,7 @@ def audit(request: Request, folder: Path, changes: Mapping[str, Any]) -> dict[st
 
 
 def _described(subject: Subject, rank: int, finding: Finding, folder: Path) -> dict[str, Any]:
-    column, labelled = f"shortcut_{rank}", subject.task == "classification"
+    column, labelled = f"shortcut_{rank}", subject.has_labels
     files = {
         "data.train": folder / "train.jsonl",
         **({"data.test": folder / "test.jsonl"} if subject.is_test.any() else {}),

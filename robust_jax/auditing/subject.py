@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core import limits
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.datasets import loading
 from robust_jax.datasets.dataset import input_text
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import labels
+from robust_jax.readers.schema import TaskSchema, require
 
-_TASKS = ("classification", "choice", "span")
+_ANSWERS = Capability.LABEL_SET | Capability.OPTIONS | Capability.SPANS  # the audit needs one of these
 _FEWEST_ROWS = 10
 _EXAMPLES, _EXAMPLE_CHARACTERS = 2, 240
 
@@ -25,11 +27,23 @@ class Subject:
     """Test rows get the same columns as the others, and never enter a statistic or a fitted model."""
 
     name: str
-    task: str
+    schema: TaskSchema
     table: pd.DataFrame  # the data, and then any test rows
     is_test: np.ndarray
     counted: np.ndarray  # the data's distinct rows
     notes: tuple[str, ...]
+
+    @property
+    def has_labels(self) -> bool:
+        return self.schema.can(Capability.LABEL_SET)
+
+    @property
+    def has_options(self) -> bool:
+        return self.schema.can(Capability.OPTIONS)
+
+    @property
+    def has_spans(self) -> bool:
+        return self.schema.can(Capability.SPANS)
 
     @property
     def fields(self) -> list[str]:
@@ -69,17 +83,15 @@ def load_subject(data: str, test: str, settings: DataSettings) -> Subject:
     """A named data set is taken as published, with its own test split."""
     named = loading.is_named(data)
     dataset = loading.load_as_published(dataclasses.replace(settings, **{"name" if named else "train": data}))  # type: ignore[arg-type]
-    if dataset.task not in _TASKS:
-        raise UserError(
-            f"The audit is for classification, choices and spans, and {dataset.name} is for {dataset.task}."
-        )
+    require(lambda schema: bool(schema.capabilities & _ANSWERS), "The audit", dataset.name, dataset.schema)
+    has_labels = dataset.schema.can(Capability.LABEL_SET)
     parts = [dataset.splits[name] for name in ("train", dataset.reported) if name in dataset.splits]
     if test:
-        other = loading.load_rows(test, settings, dataset.task).splits["test"]
+        other = loading.load_rows(test, settings, dataset.schema).splits["test"]
         loading.check_columns(other, parts[0], test)
         known = sorted(parts[0]["label"].unique())
-        parts[1:] = [labels.match_labels(other, known, test) if dataset.task == "classification" else other]
-    if dataset.task == "classification" and (classes := parts[0]["label"].nunique()) > limits.AUDIT_CLASSES:
+        parts[1:] = [labels.match_labels(other, known, test) if has_labels else other]
+    if has_labels and (classes := parts[0]["label"].nunique()) > limits.AUDIT_CLASSES:
         raise UserError(f"{dataset.name} has {classes:,} labels, over the audit's limit of {limits.AUDIT_CLASSES}.")
     table = pd.concat(parts, ignore_index=True)
     is_test = np.arange(len(table)) >= len(parts[0])
@@ -87,5 +99,5 @@ def load_subject(data: str, test: str, settings: DataSettings) -> Subject:
     if counted.sum() < _FEWEST_ROWS:
         raise UserError(f"{dataset.name} has {counted.sum()} distinct answered rows; an audit needs {_FEWEST_ROWS}.")
     return Subject(
-        dataset.name if named else pathlib.Path(data).name, dataset.task, table, is_test, counted, dataset.notes
+        dataset.name if named else pathlib.Path(data).name, dataset.schema, table, is_test, counted, dataset.notes
     )

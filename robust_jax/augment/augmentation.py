@@ -7,29 +7,34 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.augment import geca, lexicon_swap, word_edits
-from robust_jax.core.errors import UserError
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import setting
-from robust_jax.datasets.dataset import TEXT_COLUMNS, Dataset, input_text
+from robust_jax.datasets.dataset import Dataset, input_text
+from robust_jax.readers.schema import TEXT_COLUMNS, TaskSchema, require
 
 _SAMPLE_ROWS = 50
-_TASKS = {
-    "geca": ("seq2seq",),
-    "lexicon_swap": ("seq2seq",),
-    "eda": ("classification", "regression", "span", "choice"),
-    "word_swap": ("classification", "regression"),
-    "revisions": ("classification",),
+_REQUIRES = {
+    "geca": Capability.GENERATION,
+    "lexicon_swap": Capability.GENERATION,
+    "eda": Capability.FREE_TEXT,
+    "word_swap": Capability.SEQUENCE_LEVEL,
+    "revisions": Capability.LABEL_SET,
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class AugmentSettings:
-    name: str = setting("none", "How to add training rows, under any method.", choices=("none", *_TASKS))
+    name: str = setting("none", "How to add training rows, under any method.", choices=("none", *_REQUIRES))
     ratio: float = setting(2.0, "The most rows to add, as a multiple of the training rows.", low=1e-6, high=100)
     fragment_tokens: int = setting(1, "GECA: the longest fragment, on each side.", low=1, high=4)
     edit_rate: float = setting(0.1, "EDA: the share of a text's words to change.", high=1)
     word_list: str = setting(
         "", "A file whose lines list interchangeable words: EDA's synonyms, or `word_swap`'s in place of gender pairs."
     )
+
+    @property
+    def reads_word_list(self) -> bool:
+        return bool(self.word_list) and self.name in ("eda", "word_swap")
 
 
 class Augmented(NamedTuple):
@@ -40,20 +45,17 @@ class Augmented(NamedTuple):
 
 def augment(dataset: Dataset, settings: AugmentSettings, seed: int) -> Augmented:
     """An added row has the metadata of the row that it was made from. Test rows are only counted, afterwards."""
-    if dataset.task not in _TASKS[settings.name]:
-        raise UserError(
-            f"{settings.name} is for {' or '.join(_TASKS[settings.name])}, and {dataset.name} is for {dataset.task}."
-        )
+    require(lambda schema: schema.can(_REQUIRES[settings.name]), settings.name, dataset.name, dataset.schema)
     train, learned = dataset.splits["train"], dict[str, Any]()
     generator, most = np.random.default_rng([seed, 3]), max(1, round(settings.ratio * len(train)))
-    if dataset.task == "seq2seq":
+    if dataset.schema.can(Capability.GENERATION):
         added, learned = _recombined(train, settings, most, generator)
     elif settings.name == "revisions":
         added = train[:0] if dataset.revisions is None else dataset.revisions
         added = added[added["pair_id"].isin(train["pair_id"])] if len(added) else added
     else:
         train = train if "pair_id" in train else train.assign(pair_id=range(len(train)))
-        added = _edited(train, dataset.task, settings, most, generator)
+        added = _edited(train, dataset.schema, settings, most, generator)
     new_inputs = set(input_text(added)) - set(input_text(train))
     recreated = {
         name: int(input_text(t).isin(new_inputs).sum()) for name, t in dataset.splits.items() if name != "train"
@@ -79,9 +81,8 @@ def _recombined(
 
 
 def _edited(
-    train: pd.DataFrame, task: str, settings: AugmentSettings, most: int, generator: np.random.Generator
+    train: pd.DataFrame, schema: TaskSchema, settings: AugmentSettings, most: int, generator: np.random.Generator
 ) -> pd.DataFrame:
-    """A span's passage stays as it is, since the answer's offset counts its characters."""
     is_eda = settings.name == "eda"
     listed = word_edits.read_word_list(settings.word_list) if settings.word_list or not is_eda else {}
 
@@ -91,6 +92,5 @@ def _edited(
         return word_edits.swap_words(text, listed, generator)
 
     origins = train.iloc[np.resize(generator.permutation(len(train)), most if is_eda else min(most, len(train)))]
-    fields = ["text"] if task == "span" or "text_pair" not in train else ["text", "text_pair"]
-    edited = origins.assign(**{field: origins[field].map(edit) for field in fields})
+    edited = origins.assign(**{field: origins[field].map(edit) for field in schema.editable if field in train})
     return edited[(input_text(edited) != input_text(origins)).to_numpy()]

@@ -35,7 +35,7 @@ def spans_out_of_fold(view: str, table: pd.DataFrame, windows: Encoded, size: in
         starts, rank = sentences[row]
         begins = windows.characters.sequence(index, "begin")[first:stop]
         kinds[index, first:stop] = rank[np.searchsorted(starts, begins, "right") - 1]
-    answers = np.take_along_axis(kinds, windows.columns["label"], axis=1)
+    answers = np.take_along_axis(kinds, windows.labels, axis=1)
     found, folds = np.zeros(kinds.shape, np.float32), folds[windows.rows]
     for fold in np.unique(folds):
         hits, chances = (np.bincount(x[folds != fold].ravel(), minlength=impossible + 1) for x in (answers, kinds))

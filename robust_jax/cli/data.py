@@ -11,6 +11,7 @@ import tabulate
 from robust_jax.cli import outputs
 from robust_jax.compositional import divergence
 from robust_jax.config import files, schema
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.datasets.dataset import Dataset
@@ -51,14 +52,14 @@ def split(arguments: argparse.Namespace) -> None:
 
 def _settings(arguments: argparse.Namespace) -> DataSettings:
     name = arguments.name
-    return schema.settings_of(
-        files.resolved({"data.name" if is_named(name) else "data.train": name, **arguments.overrides})
-    ).data
+    return schema.data_settings_of(
+        files.from_changes({"data.name" if is_named(name) else "data.train": name, **arguments.overrides}).values
+    )
 
 
 def _sequences(dataset: Dataset) -> Dataset:
-    if dataset.task != "seq2seq":
-        raise UserError(f"Divergence needs sources and targets, and {dataset.name} is for {dataset.task}.")
+    if not dataset.schema.can(Capability.GENERATION):
+        raise UserError(f"Divergence needs sources and targets, and {dataset.name} is for {dataset.schema.name}.")
     return dataset
 
 

@@ -7,9 +7,10 @@ import jax
 
 from robust_jax.cli import outputs, runs
 from robust_jax.config import files, schema
+from robust_jax.config.given import Config
 from robust_jax.datasets import loading
 from robust_jax.experiment import run
-from robust_jax.experiment.preparation import RunCache
+from robust_jax.experiment.cache import RunCache
 from robust_jax.launch import local, slurm, tpu
 from robust_jax.launch.job import Job
 from robust_jax.sweeps import manifest, planning, running
@@ -32,30 +33,32 @@ def on_tpu(arguments: argparse.Namespace) -> int:
 def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | tpu.Tpu") -> int:
     """Mistakes are found here, before anything waits in a queue."""
     jax.config.update("jax_platforms", "cpu")  # the accelerators are for the processes that this one starts
-    config, folder = files.load_values(arguments.config, arguments.overrides), outputs.workdir(arguments)
+    config, folder = files.load(arguments.config, arguments.overrides), outputs.workdir(arguments)
     keys = [f"--config.{key}" + ("" if value is None else f"={value}") for key, value in arguments.overrides.items()]
     job = Job(
         str(folder), [f"--config={arguments.config}", *keys], _own_files(arguments.config, config), arguments.dry_run
     )
     place.check(job)
-    implied = "sweep" if any(key.startswith("sweep.") for key in schema.changes(config)) else "train"
+    implied = "sweep" if any(key.startswith("sweep.") for key in schema.changes(config.values)) else "train"
     if (arguments.job or implied) == "train":
-        run.check_folder(config | running.ANYWHERE, None if job.dry_run else folder)
+        run.check_folder(config, None if job.dry_run else folder)
         return place.train(job)
     if job.dry_run:
         place.sweep(job, len(manifest.trials_of(running.checked_plan(config, None, RunCache()))))
         return 0
-    twice = planning.has_winner_seeds(config)
-    for retry in (True, False) if twice else (True,):  # winners are known the second time
-        if (left := running.plan_sweep(config, folder, retry)) and not place.sweep(job, left):
+    for retry in (True, False):  # winners are known the second time
+        left, twice = running.plan_sweep(config, folder, retry), manifest.has_winner_seeds(manifest.read(folder))
+        if left and not place.sweep(job, left):
             if twice:
                 print("Once they have ended, launch again for sweep.winner_seeds.")
             return 0
+        if not twice:
+            break
     runs.report(arguments)
     return int({*manifest.states(folder).values()} != {"done"})
 
 
-def _own_files(name: str, config: schema.Values) -> list[pathlib.Path]:
+def _own_files(name: str, config: Config) -> list[pathlib.Path]:
     names = []
     for source, values in {name: config, **planning.configs_of(config)}.items():
         tests = (loading.named(test)[1] for test in values["data.tests"])

@@ -20,13 +20,13 @@ def train(arguments: argparse.Namespace) -> None:
     elif arguments.processes is not None or arguments.process is not None:
         raise UserError("--processes and --process need --coordinator.")
     folder = outputs.workdir(arguments)
-    run.run(files.load_values(arguments.config, arguments.overrides), folder)
+    run.run(files.load(arguments.config, arguments.overrides), folder)
     if hosts.is_lead():
         print(f"{tables.one_run(folder)}\n\nResults and predictions are in {folder}")
 
 
 def sweep(arguments: argparse.Namespace) -> int:
-    config, folder = files.load_values(arguments.config, arguments.overrides), outputs.workdir(arguments)
+    config, folder = files.load(arguments.config, arguments.overrides), outputs.workdir(arguments)
     if arguments.plan:
         print(
             f"{running.plan_sweep(config, folder):,} trials are left. {folder / 'commands.txt'} has a command for each."
@@ -57,9 +57,7 @@ def status(arguments: argparse.Namespace) -> int:
 
 def refine(arguments: argparse.Namespace) -> None:
     path = outputs.new_table(arguments.out)
-    rows, findings = run.refined_rows(
-        files.load_values(arguments.config, arguments.overrides), outputs.workdir(arguments)
-    )
+    rows, findings = run.refined_rows(files.load(arguments.config, arguments.overrides), outputs.workdir(arguments))
     outputs.write(path, rows)
     print("\n".join(tables.stage_notes(findings)))
 
@@ -70,9 +68,9 @@ def report(arguments: argparse.Namespace) -> None:
 
 
 def config(arguments: argparse.Namespace) -> None:
-    values, fields = files.load_values(arguments.config, arguments.overrides), schema.fields()
+    values, fields = files.load(arguments.config, arguments.overrides).values, schema.fields()
     print(f"Shipped configs: {', '.join(files.shipped())}\n")
     for key, value in values.items():
         metadata = fields[key].metadata if key in fields else {}
-        choices = f" One of: {', '.join(metadata['choices'])}." if metadata.get("choices") else ""
+        choices = f" One of: {', '.join(schema.choices_of(key))}." if metadata and schema.choices_of(key) else ""
         print(f"{key} = {as_text(value)}\n    {metadata.get('doc', 'Searched by a sweep.')}{choices}")

@@ -74,3 +74,7 @@ def _read_official(path: pathlib.Path) -> pd.DataFrame:
     except (ijson.JSONError, KeyError) as error:
         raise UserError(f"{path} is cut off or is not CFQ's dataset.json ({str(error).splitlines()[0]}).") from error
     return pd.DataFrame(pairs, columns=["source", "target"], dtype="str")
+
+
+def preprocess(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(source=table["source"].map(preprocess_question), target=table["target"].map(preprocess_query))

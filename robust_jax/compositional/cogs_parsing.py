@@ -15,7 +15,8 @@ from robust_jax.core.errors import UserError
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.tasks import seq2seq
-from robust_jax.tasks.base import Columns, Inference, Spec, Task
+from robust_jax.tasks.base import Inference, Results, Spec
+from robust_jax.tasks.generation import Generation, score_strings
 
 _LONGEST = 512  # words; every pair of them is scored
 
@@ -25,11 +26,10 @@ class _Parse:
     network: nn.Module
 
     def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
-        return self.network.apply({"params": params}, batch.streams["source"], method="parse")  # type: ignore[return-value]
+        return self.network.apply({"params": params}, batch.inputs, method="parse")  # type: ignore[return-value]
 
 
-class CogsParsing(Task):
-    metrics = seq2seq.Transduction.metrics
+class CogsParsing(Generation):
     layout = "padded"
 
     def __init__(self, spec: Spec) -> None:
@@ -64,13 +64,13 @@ class CogsParsing(Task):
     def encode(self, table: pd.DataFrame) -> Encoded:
         parsed = _graphs(table)
         rows = [{**self._inputs(words), **self._annotations(words, graph)} for words, graph in parsed.values()]
-        return Encoded({"source": _ragged(rows)}, {}, np.array(list(parsed)))
+        return Encoded(_ragged(rows), np.array(list(parsed)))
 
     def inference(self, table: pd.DataFrame) -> Inference:
         rows = [self._inputs(source.split()) for source in table["source"].tolist()]
-        return Inference(_Parse(self.network), Encoded({"source": _ragged(rows)}, {}, np.arange(len(table))), "padded")
+        return Inference(_Parse(self.network), Encoded(_ragged(rows), np.arange(len(table))), "padded")
 
-    def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
+    def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         forms = []
         for source, kinds, dependents in zip(
             table["source"].tolist(), results["kinds"].tolist(), results["dependents"], strict=True
@@ -88,7 +88,7 @@ class CogsParsing(Task):
                 sorted(edges, key=lambda edge: edge[2]),
             )
             forms.append(cogs_graph.show(graph, words))
-        return seq2seq.score_strings(forms, table, [True] * len(forms))
+        return score_strings(forms, table, [True] * len(forms))
 
     def _inputs(self, words: list[str]) -> dict[str, list[int]]:
         if len(words) > _LONGEST:

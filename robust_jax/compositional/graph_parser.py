@@ -7,9 +7,10 @@ neither on which noun fills it nor on how long that noun's phrase is.
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jaxtyping import Bool, Float
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import MASKED, Array, Batch, Outputs, Tokens
+from robust_jax.core.types import MASKED, Array, Batch, Hidden, Outputs, TokenInts, Tokens
 from robust_jax.models import cells, pooling
 from robust_jax.models.encoder import perturbed
 from robust_jax.models.settings import ModelSettings
@@ -21,12 +22,14 @@ _FARTHEST = 6  # longer distances look alike
 
 
 class _Pointers(nn.Module):
-    """Logits [row, head, role, 1 + dependent], where class 0 is no dependent."""
+    """Class 0 is no dependent."""
 
     roles: int
 
     @nn.compact
-    def __call__(self, heads: Array, dependents: Array, places: Array, allowed: Array) -> Array:
+    def __call__(
+        self, heads: Hidden, dependents: Hidden, places: TokenInts, allowed: Bool[Array, "row head dependent"]
+    ) -> Float[Array, "row head role 1+dependent"]:
         width = heads.shape[-1]
         distances = jnp.clip(places[:, None, :] - places[:, :, None], -_FARTHEST, _FARTHEST) + _FARTHEST
         by_distance = nn.Dense(width, use_bias=False)(nn.one_hot(distances, 2 * _FARTHEST + 1))
@@ -57,7 +60,7 @@ class GraphParser(nn.Module):
         return self.settings.width
 
     def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
-        tokens = batch.streams["source"]
+        tokens = batch.inputs
         extras, dropout_rng = tokens.extras, dropout_rng.per_token(tokens)
         hidden = dropout_rng.chance(self.settings.word_dropout, -1) & (extras["kinds"] != OTHER)
         x, local, tags = self._tag(tokens.replace(ids=jnp.where(hidden, extras["shapes"], tokens.ids)), dropout_rng)
@@ -91,7 +94,7 @@ class GraphParser(nn.Module):
         return x, local, self.tagger(local)
 
     def _edges(
-        self, x: Array, local: Array, kinds: Array, absorbed: Array, tokens: Tokens, dropout_rng: DropoutRng
+        self, x: Hidden, local: Hidden, kinds: TokenInts, absorbed: Array, tokens: Tokens, dropout_rng: DropoutRng
     ) -> Array:
         node = (kinds != OTHER) & (tokens.segments >= 0)
         nominal = node & (kinds != VERB)

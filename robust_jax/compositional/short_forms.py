@@ -2,22 +2,13 @@
 
 import collections
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
 from robust_jax.compositional import cogs_graph
+from robust_jax.tasks.generation import ShortForm
 
-POINTER = re.compile(r"@(\d+)")
 _QUERY = re.compile(r"(SELECT .+ WHERE) \{ (.+) \}")
 _FILTER = re.compile(r"FILTER \( (\S+) != (\S+) \)")
 _HEADS = {"SELECT count ( * ) WHERE": "COUNT", "SELECT DISTINCT ?x0 WHERE": "DISTINCT"}
-
-
-class ShortForm(NamedTuple):
-    """Both take a target and its source. A target that has no short form stays as it is."""
-
-    shorten: Callable[[str, str], str]
-    expand: Callable[[str, str], str]
 
 
 def _shorten_cogs(target: str, source: str) -> str:
@@ -92,8 +83,5 @@ def _expand_cfq(short: str, source: str) -> str:
     return f"{opening} {{ {' . '.join(sorted(clauses))} }}"
 
 
-SHORT_FORMS = {
-    "none": ShortForm(lambda target, _: target, lambda short, _: short),
-    "cogs": ShortForm(_shorten_cogs, _expand_cogs),
-    "cfq": ShortForm(_shorten_cfq, _expand_cfq),
-}
+COGS = ShortForm(_shorten_cogs, _expand_cogs)
+CFQ = ShortForm(_shorten_cfq, _expand_cfq)

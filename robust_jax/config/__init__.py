@@ -1,1 +1,1 @@
-"""Config keys: what they are, and how files and flags set them. Inside, a config is a flat dict with dotted keys."""
+"""Config keys: what they are, how files and flags set them, and which of them identify a run."""

@@ -1,13 +1,14 @@
 """A method's parts, with their settings."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 
 from robust_jax.algorithms.base import Algorithm
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.parts import Part
 from robust_jax.config.methods import METHODS
-from robust_jax.core.errors import UserError
+from robust_jax.readers.schema import TaskSchema, require
 from robust_jax.stages.base import Stage
 
 
@@ -27,9 +28,9 @@ class Assembly:
     def stages(self) -> list[tuple[str, Stage]]:
         """Each with the name of the part that it serves."""
         each = (
-            (name, found)
+            (name, stage)
             for name, part in self.parts.items()
-            for found in (*(h() for h in METHODS[name].helpers), part)
+            for stage in (*(h() for h in METHODS[name].helpers), part)
         )
         return [(name, stage) for name, stage in each if isinstance(stage, Stage)]
 
@@ -38,23 +39,20 @@ class Assembly:
         return next(filter(None, (METHODS[name].augment for name in self.parts)), "")
 
     @property
-    def infers_groups(self) -> bool:
-        return any(METHODS[name].infers_groups for name in self.parts)
+    def inferred(self) -> list[str]:
+        """Which of `groups` and `environments` its stages infer, in order."""
+        return [stage.infers for _, stage in self.stages if stage.infers]
 
     @property
-    def needs(self) -> str | None:
-        """What the data must give."""
-        return (
-            None
-            if self.infers_groups
-            else next(filter(None, (p.needs for p in reversed([*self.parts.values()]))), None)
-        )
+    def needs(self) -> list[str]:
+        """Which of them the data must give. The parts after a stage that infers either get what it inferred."""
+        before = itertools.takewhile(lambda part: not (isinstance(part, Stage) and part.infers), self.parts.values())
+        return list(dict.fromkeys(part.needs for part in before if part.needs))
 
     @property
     def uses(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (self.needs, *(METHODS[name].uses for name in self.parts)))))
+        return list(dict.fromkeys(filter(None, (*self.needs, *(METHODS[name].uses for name in self.parts)))))
 
-    def check_task(self, task: str, data: str) -> None:
+    def check_task(self, schema: TaskSchema, data: str) -> None:
         for name, part in self.parts.items():
-            if task not in part.tasks:
-                raise UserError(f"{name} is for {' or '.join(part.tasks)}, and {data} is for {task}.")
+            require(part.suits, name, data, schema)

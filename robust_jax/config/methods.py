@@ -26,6 +26,7 @@ from robust_jax.algorithms.parts import Part
 from robust_jax.algorithms.rationales import Rationales
 from robust_jax.algorithms.spectral_decoupling import SpectralDecoupling
 from robust_jax.algorithms.vrex import VRex
+from robust_jax.core import fingerprints
 from robust_jax.core.errors import UserError
 from robust_jax.core.registry import Registry
 from robust_jax.stages import bias, filters, last_layer, marks, second_pass
@@ -40,7 +41,6 @@ class Method:
     helpers: tuple[type[Stage], ...] = ()  # stages that it needs first
     augment: str = ""  # takes the place of `augment.name`
     algorithm: str = "erm"  # unless it is one, or is combined with one
-    infers_groups: bool = False
     uses: str = ""  # what it is told beyond the labels, besides any groups or environments
 
 
@@ -74,8 +74,8 @@ METHODS: Registry[Method] = Registry(
         "lff": Method(Lff),
         "focal": Method(Focal),
         "dfr": Method(last_layer.Dfr, uses="validation groups"),
-        "eiil": Method(second_pass.Eiil, algorithm="group_dro", infers_groups=True),
-        "clusters": Method(second_pass.Clusters, algorithm="group_dro", infers_groups=True),
+        "eiil": Method(second_pass.Eiil, algorithm="group_dro"),
+        "clusters": Method(second_pass.Clusters, algorithm="group_dro"),
         "forgettables": Method(second_pass.Forgettables),
         "freelb": Method(FreeLb),
         "mixup": Method(Mixup),
@@ -112,3 +112,4 @@ def register_method(name: str, part: type[Part]) -> None:
     if not name.isidentifier() or name in _SECTIONS:
         raise UserError(f"{name!r} cannot name a method. Use letters, digits and _, and no config section's name.")
     METHODS[name] = Method(part)
+    fingerprints.note_source(part)

@@ -3,26 +3,28 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from robust_jax.algorithms.optimizer import Optimizer
 from robust_jax.augment.augmentation import AugmentSettings
+from robust_jax.compositional import registration as compositional
 from robust_jax.config.assembly import Assembly
 from robust_jax.config.methods import METHODS, part_names
 from robust_jax.core import limits
-from robust_jax.core.settings import section, setting
+from robust_jax.core.settings import AUTO, section, setting
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.stages.base import BiasSettings
+from robust_jax.tasks.registry import TASKS
 from robust_jax.training.settings import LoopSettings, ParallelSettings
+
+compositional.register()
 
 T = TypeVar("T")
 Values = dict[str, Any]
 
 SPACE = "sweep.space."  # followed by any key of a run, or by a method's name and such a key
-_PATHS = ("data.dir", "data.train", "data.validation", "data.test")  # a file is known by its hash, so it may move
-_NO_EFFECT = ("checkpoint_every", "imports", "parallel.", "sweep.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +47,8 @@ class SweepSettings:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(LoopSettings):
+class Settings:
+    loop: LoopSettings = section(LoopSettings, prefixed=False)
     method: str = setting("erm", "The training method, or several joined by +, as in eiil+irm.")
     imports: tuple[str, ...] = setting((), "Your Python files to run first, such as one that registers a method.")
     data: DataSettings = section(DataSettings)
@@ -68,33 +71,45 @@ def _fields(parts: tuple[tuple[str, Any], ...]) -> Mapping[str, dataclasses.Fiel
     return dict(itertools.chain(_walk(Settings, ""), *(_walk(part, f"{name}.") for name, part in parts)))
 
 
+def choices_of(key: str) -> tuple[str, ...]:
+    return (AUTO, *TASKS) if key == "data.task" else tuple(fields()[key].metadata.get("choices", ()))
+
+
 def defaults() -> Values:
     return {key: field.default for key, field in fields().items()}
 
 
 def changes(values: Mapping[str, Any]) -> Values:
-    """What differs from the defaults. Lists count as tuples, since JSON has none."""
-    usual = defaults()
-    plain = {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
-    return {key: value for key, value in plain.items() if key not in usual or value != usual[key]}
+    """What differs from today's defaults."""
+    current = defaults()
+    return {key: value for key, value in values.items() if key not in current or value != current[key]}
+
+
+def of_methods(values: Mapping[str, Any], methods: Iterable[str]) -> Values:
+    """Without the keys of other methods. It also works where a user's method is not registered, as in a report."""
+    kept = {*_sections()}
+    for named in ([name.strip() for name in method.split("+")] for method in methods):
+        kept |= {*named, *part_names("+".join(name for name in named if name in METHODS) or "erm")}
+    return {key: value for key, value in values.items() if key.partition(".")[0] in kept}
 
 
 def of_one_run(values: Mapping[str, Any]) -> Values:
     """Without the keys of sweeps and of other methods."""
-    named = values.get("method", Settings.method).split("+")
-    known = [name for name in named if name in METHODS]  # a report may not have run the file that registers one
-    foreign = ({*METHODS} - {*part_names("+".join(known) or "erm")}) | {"sweep"}
-    return {key: value for key, value in values.items() if key.partition(".")[0] not in foreign}
+    return {key: value for key, value in of_methods(values, [values["method"]]).items() if not key.startswith("sweep.")}
 
 
-def identity(values: Mapping[str, Any]) -> Values:
-    """What decides a run's result. Defaults are left out, so that a new key does not orphan an old run."""
-    kept = changes(of_one_run(values))
-    return {key: value for key, value in kept.items() if key not in _PATHS and not key.startswith(_NO_EFFECT)}
+@functools.cache
+def _sections() -> frozenset[str]:
+    return frozenset(key.partition(".")[0] for key, _ in _walk(Settings, ""))
 
 
 def settings_of(values: Values) -> Settings:
     return _build(Settings, "", values)
+
+
+def data_settings_of(values: Values) -> DataSettings:
+    """These come first, since the data decides other keys."""
+    return _build(DataSettings, "data.", values)
 
 
 def assembly_of(values: Values) -> Assembly:
@@ -104,14 +119,19 @@ def assembly_of(values: Values) -> Assembly:
 def _walk(kind: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Field[Any]]]:
     for field in dataclasses.fields(kind):
         if field.default is dataclasses.MISSING:
-            yield from _walk(field.default_factory, f"{prefix}{field.name}.")
+            yield from _walk(field.default_factory, _inner_prefix(prefix, field))
         else:
             yield prefix + field.name, field
 
 
+def _inner_prefix(prefix: str, section: dataclasses.Field[Any]) -> str:
+    return f"{prefix}{section.name}." if section.metadata.get("prefixed", True) else prefix
+
+
 def _build(kind: type[T], prefix: str, values: Values) -> T:
     def value(field: Any) -> Any:
-        key = prefix + field.name
-        return _build(field.default_factory, f"{key}.", values) if field.default is dataclasses.MISSING else values[key]
+        if field.default is dataclasses.MISSING:
+            return _build(field.default_factory, _inner_prefix(prefix, field), values)
+        return values[prefix + field.name]
 
     return kind(**{field.name: value(field) for field in dataclasses.fields(kind)})  # type: ignore[arg-type]

@@ -17,7 +17,7 @@ _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0
 
 
 def checked(given: Mapping[str, Any]) -> Values:
-    """All keys, with the given values converted to their types."""
+    """All keys, with the given values converted to their types, and the others at their defaults."""
     fields, values = schema.fields(), schema.defaults()
     for key, value in given.items():
         if key.startswith(SPACE):
@@ -98,7 +98,7 @@ def _scalar(key: str, value: Any, field: dataclasses.Field[Any], kind: type) -> 
             raise UserError(f"{key} must be true or false, not {value!r}.")
         return _TRUTHS[str(value).lower()]
     if kind is str:
-        choices = field.metadata.get("choices")
+        choices = schema.choices_of(split_space_key(key)[1] if key.startswith(SPACE) else key)
         if choices and str(value).lower() not in choices:
             raise unknown(key, str(value), choices)
         return str(value).lower() if choices else str(value)

@@ -3,24 +3,29 @@
 That is what makes a batch and its dropout independent of packing, device count and restarts.
 """
 
+from typing import Any, TypeAlias
+
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jaxtyping import Bool, Float, Int, UInt32
 
-from robust_jax.core.types import Array, Tokens
+from robust_jax.core.types import ABSENT, Array, Scalar, Tokens
+
+Bits: TypeAlias = Any  # integers, in Python, NumPy or JAX: the host and the device draw the same numbers
 
 _GOLDEN = np.uint32(0x9E3779B9)
 _FEISTEL_ROUNDS = 6
 
 
-def mix(x: Array) -> Array:
+def mix(x: Bits) -> Bits:
     """A bijective avalanche on uint32, with the constants of MurmurHash3's finalizer."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
     return x ^ (x >> 16)
 
 
-def fold(key: Array, *values: Array) -> Array:
+def fold(key: Bits, *values: Bits) -> Bits:
     """A new uint32 key from `key` and some integers, broadcast together. Works in NumPy and in JAX."""
     with np.errstate(over="ignore"):
         key = mix(_unsigned(key) + _GOLDEN)
@@ -29,11 +34,11 @@ def fold(key: Array, *values: Array) -> Array:
     return key
 
 
-def _unsigned(value: Array) -> Array:
+def _unsigned(value: Bits) -> Bits:
     return np.uint32(value & 0xFFFFFFFF) if isinstance(value, int) else value.astype(np.uint32)
 
 
-def permute(index: Array, size: Array, key: Array) -> np.ndarray:
+def permute(index: Bits, size: Bits, key: Bits) -> np.ndarray:
     """Element `index` of the permutation of range(size) that `key` names, without building the permutation."""
     shape = np.broadcast_shapes(np.shape(index), np.shape(size), np.shape(key))
     value, size, key = (np.broadcast_to(x, shape).astype(np.uint32).ravel() for x in (index, size, key))
@@ -54,10 +59,10 @@ def permute(index: Array, size: Array, key: Array) -> np.ndarray:
 class DropoutRng(struct.PyTreeNode):
     """Dropout keyed by what an element is, not by where it lies. `DropoutRng()` leaves everything as it is."""
 
-    key: Array = None  # uint32, one for each leading position of the values to drop
-    rate: Array = None
+    key: UInt32[Array, " *leading"] = ABSENT  # one for each leading position of the values to drop
+    rate: Scalar = ABSENT
 
-    def fold(self, *values: Array) -> "DropoutRng":
+    def fold(self, *values: Bits) -> "DropoutRng":
         return self if self.key is None else self.replace(key=fold(self.key, *values))
 
     def per_sequence(self, tokens: Tokens) -> "DropoutRng":
@@ -72,21 +77,23 @@ class DropoutRng(struct.PyTreeNode):
             return self
         return self.replace(key=fold(self.per_sequence(tokens).key[jnp.maximum(tokens.segments, 0)], tokens.positions))
 
-    def drop(self, x: Array, site: int) -> Array:
-        """Dropout on x[..., channel], whose leading axes are the key's."""
+    def drop(self, x: Float[Array, "*leading channel"], site: int) -> Float[Array, "*leading channel"]:
+        """Dropout on values whose leading axes are the key's."""
         if self.rate is None:
             return x
         channels = fold(site, np.arange(x.shape[-1]))
         return self._keep(x, fold(self.key, site)[..., None] ^ channels)
 
-    def drop_attention(self, weights: Array, key_positions: Array, site: int) -> Array:
-        """Dropout on weights[row, head, query, key], from the queries' keys."""
+    def drop_attention(
+        self, weights: Float[Array, "row head query key"], key_positions: Int[Array, "row key"], site: int
+    ) -> Float[Array, "row head query key"]:
+        """Dropout on attention weights, from the queries' keys."""
         if self.rate is None:
             return weights
         queries = fold(self.key[:, None, :], site, np.arange(weights.shape[1])[:, None])
         return self._keep(weights, queries[..., None] ^ fold(site, key_positions)[:, None, None, :])
 
-    def chance(self, probability: float, site: int) -> Array:
+    def chance(self, probability: float, site: int) -> Bool[Array, " *leading"] | bool:
         """True with the given probability, in the key's shape; never at test time."""
         return False if self.key is None else fold(self.key, site) < np.uint32(probability * 0xFFFFFFFF)
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")
 
+AUTO = "auto"  # the value of a key that a run decides
+
 
 class Range(NamedTuple):
     """An interval for random search."""
@@ -48,7 +50,7 @@ def setting(
     return cast(T, dataclasses.field(default=default, metadata=metadata))
 
 
-def section(settings: type[T]) -> T:
-    """A nested group of config keys."""
-    field: Any = dataclasses.field(default_factory=settings)
+def section(settings: type[T], prefixed: bool = True) -> T:
+    """A group of config keys, which start with the field's name if `prefixed`."""
+    field: Any = dataclasses.field(default_factory=settings, metadata={"prefixed": prefixed})
     return cast(T, field)

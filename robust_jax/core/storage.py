@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 import platformdirs
 from etils import epath
 
+from robust_jax.core import extras
 from robust_jax.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 Path: TypeAlias = pathlib.Path | epath.Path
 
-FORMAT = 1
+FORMAT = 2
 _ROWS_PER_WRITE = 50_000
 
 
@@ -33,6 +34,7 @@ def locate(name: str | os.PathLike[str]) -> Path:
         return pathlib.Path(text).expanduser()
     if not text.startswith("gs://") or not text.removeprefix("gs://").strip("/"):
         raise UserError(f"{text} is neither a folder nor gs://BUCKET/PATH. Mount any other store as a folder.")
+    extras.require("gcs", f"The bucket {text}")
     import fsspec
 
     for protocol in ("gs", "gcs"):  # other workers write there, so a listing is soon out of date

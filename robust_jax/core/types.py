@@ -1,56 +1,69 @@
-"""The values that pass between data, models, tasks and algorithms."""
+"""The values that pass between data, models, tasks and algorithms. Shapes are in jaxtyping's notation."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 from flax import struct, traverse_util
+from jaxtyping import Float, Int, Shaped
 
-Array = Any  # NumPy on the host, JAX on a device
-PyTree = Any
+Array: TypeAlias = jax.Array
+PyTree: TypeAlias = Any
+
+Scalar: TypeAlias = Float[Array, ""]
+Count: TypeAlias = Int[Array, ""]
+TokenInts: TypeAlias = Int[Array, "row column"]
+Hidden: TypeAlias = Float[Array, "row column channel"]
+Features: TypeAlias = Float[Array, "sequence feature"]
+Logits: TypeAlias = Float[Array, "unit classes"]
+PerUnit: TypeAlias = Float[Array, " unit"]
+PerExample: TypeAlias = Float[Array, " example"]
+Scalars: TypeAlias = dict[str, Scalar]
+
 MASKED = -1e9  # the logit of an impossible class: finite, so that no gradient becomes NaN
+ABSENT: Any = None  # the default of a field that only some tasks fill, and only their code reads
 
 
-def flat(params: PyTree) -> dict[str, Array]:
+def flat(params: PyTree) -> dict[str, Any]:
     """Weights by path, such as `head/kernel`."""
     return dict(traverse_util.flatten_dict(params, sep="/"))
 
 
-def nested(weights: dict[str, Array]) -> PyTree:
+def nested(weights: dict[str, Any]) -> PyTree:
     return traverse_util.unflatten_dict(weights, sep="/")
 
 
 class Tokens(struct.PyTreeNode):
     """Sequences laid into rows. A sequence is contiguous and never spans two rows."""
 
-    ids: Array  # [row, column]
-    positions: Array  # [row, column], counted from the start of each sequence
-    segments: Array  # [row, column], the sequence's index, or -1 for padding
-    starts: Array  # [sequence], where it begins in the flattened rows
-    lengths: Array  # [sequence]
-    extras: dict[str, Array]  # further [row, column] values, such as token types
+    ids: TokenInts
+    positions: TokenInts  # counted from the start of each sequence
+    segments: TokenInts  # the sequence's index, or -1 for padding
+    starts: Int[Array, " sequence"]  # where it begins in the flattened rows
+    lengths: Int[Array, " sequence"]
+    extras: dict[str, Shaped[Array, "row column ..."]]  # such as token types
 
 
 class Batch(struct.PyTreeNode):
-    """One block of examples, as a network sees it.
+    """One block of examples, as a network sees it. An input and its target sequence share a row."""
 
-    The first stream is the input. A source and its target share a row. `columns` has one entry per example, and always
-    holds `slot`: the example's place in the global batch, or -1 for a filler.
-    """
-
-    streams: dict[str, Tokens]
-    columns: dict[str, Array]
+    inputs: Tokens
+    slots: Int[Array, " example"]  # the example's place in the global batch, or -1 for a filler
+    targets: Tokens = ABSENT  # for generation
+    labels: Shaped[Array, "example ..."] = ABSENT  # a class, a score, or a span's two ends
+    groups: Int[Array, " example"] = ABSENT  # in training: the groups or the environments, as the algorithm needs
+    columns: dict[str, Shaped[Array, "example ..."]] = struct.field(default_factory=dict)  # a task's or a stage's own
 
 
 class Outputs(struct.PyTreeNode):
     """What a network makes of a batch. A unit is one prediction: a label, an end of a span, or a target token."""
 
-    logits: Array  # [unit, class]
-    targets: Array  # [unit], a class, or a float for regression
-    owners: Array  # [unit], the example that it belongs to
-    weights: Array  # [unit], its share of that example's loss; 0 for padding
-    features: Array  # [example, feature]
-    penalty: Array = None  # [unit], which a criterion may add to the loss
+    logits: Logits
+    targets: Shaped[Array, " unit"]  # a class, or a float for regression
+    owners: Int[Array, " unit"]  # the example that it belongs to
+    weights: PerUnit  # its share of that example's loss; 0 for padding
+    features: Float[Array, "example feature"]
+    penalty: PerUnit | None = None  # which a criterion may add to the loss
 
-    def per_example(self, values: Array) -> Array:
+    def per_example(self, values: PerUnit) -> PerExample:
         """Sums a value over each example's units."""
         return jax.ops.segment_sum(values, self.owners, len(self.features))

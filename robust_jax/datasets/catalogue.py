@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from robust_jax.compositional import cfq, scan
 from robust_jax.core.registry import Registry
 from robust_jax.datasets import assembled, downloads, phrases, shortcut
 from robust_jax.datasets.entries import Entry, File
@@ -29,10 +28,6 @@ def _mnli(part: str, samples: str = "", *others: str) -> File:
 
 def _snli(part: str, samples: str = "", *others: str) -> File:
     return File(f"snli_1.0_{part}.jsonl", downloads.SNLI, (f"snli_1.0_{part}.txt", *others), samples)
-
-
-def _cogs(name: str) -> File:
-    return File(name, downloads.COGS[name])
 
 
 _SST2 = dataclasses.replace(
@@ -218,39 +213,6 @@ CATALOGUE: Registry[Entry] = Registry(
             "choice",
             {"train": File("train.json", others=("train.jsonl",)), "test": File("dev.json", others=("val.jsonl",))},
             notes=_DEV_IS_TEST,
-        ),
-        "scan": Entry(
-            "SCAN (Lake and Baroni 2018), as scan:SPLIT. All but the random and MCD splits are generated.",
-            "seq2seq",
-            build=scan.load,
-            argument="addprim_jump",
-            environments="length(3, target)",
-            breakdowns=("length(each, target)", "depth(each, source)"),
-        ),
-        "cogs": Entry(
-            "COGS (Kim and Linzen 2020), or files in its layout in data.dir.",
-            "seq2seq",
-            {
-                "train": _cogs("train.tsv"),
-                "validation": _cogs("dev.tsv"),
-                "test": _cogs("test.tsv"),
-                "gen": _cogs("gen.tsv"),
-            },
-            groups="case",
-            environments="length(3, source)",
-            breakdowns=("length(each, source)", "depth(each, target)"),
-            reported="gen",
-            in_distribution="test",
-        ),
-        "cfq": Entry(
-            "CFQ (Keysers et al. 2020), as cfq:SPLIT.",
-            "seq2seq",
-            build=cfq.load,
-            argument="mcd1",
-            environments="length(3, source)",
-            breakdowns=("length(each, source)", "depth(each, target)"),
-            in_distribution="",
-            notes=("CFQ's validation split follows the test distribution, so selecting on it is OOD selection.",),
         ),
     },
 )

@@ -4,16 +4,17 @@ import dataclasses
 
 import pandas as pd
 
+from robust_jax.readers.schema import TEXT_COLUMNS, TaskSchema
+
 VALIDATION_SPLITS = ("validation", "balanced_validation", "holdout")  # the splits that selection may see
-TEXT_COLUMNS = ("text", "text_pair", "source")
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Tables have `text`, maybe `text_pair`, and `label`; or `source` and `target`. See also `questions`."""
+    """Its tables have the columns of the schema's roles."""
 
     name: str
-    task: str
+    schema: TaskSchema
     splits: dict[str, pd.DataFrame]
     groups: str = ""  # see `grouping`
     environments: str = ""

@@ -11,6 +11,7 @@ from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.datasets.sources import Download, Source
 from robust_jax.readers import layouts
+from robust_jax.readers.schema import SCHEMAS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Entry:
         revisions = splits.pop("revisions", None)
         dataset = Dataset(
             f"{name}:{argument}" if argument else name,
-            self.task,
+            SCHEMAS[self.task],
             splits,
             self.groups,
             self.environments,

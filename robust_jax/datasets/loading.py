@@ -6,12 +6,14 @@ import re
 
 import pandas as pd
 
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.datasets import grouping, markers, splitting, tfds
 from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import files, labels, layouts
+from robust_jax.readers.schema import TaskSchema
 
 _HELD_OUT = 0.1  # of a user's training file, for each split that they do not give
 
@@ -33,7 +35,7 @@ def load_given_splits(settings: DataSettings, prepared: bool = True) -> Dataset:
     if settings.name.startswith("tfds:"):
         return tfds.load(settings.name.removeprefix("tfds:"), settings)
     dataset = CATALOGUE[settings.name.partition(":")[0]].load(settings, prepared=prepared)
-    if dataset.task != "classification" or "train" not in dataset.splits:
+    if not dataset.schema.can(Capability.LABEL_SET) or "train" not in dataset.splits:
         return dataset
     origins = {split: f"{dataset.name}, split {split}" for split in dataset.splits}
     return dataclasses.replace(dataset, splits=labels.unify_labels(dataset.splits, origins))
@@ -69,21 +71,21 @@ def load_dataset(settings: DataSettings) -> Dataset:
     return dataclasses.replace(dataset, splits={name: t.reset_index(drop=True) for name, t in dataset.splits.items()})
 
 
-def load_rows(what: str, settings: DataSettings, task: str, labelled: bool = True) -> Dataset:
+def load_rows(what: str, settings: DataSettings, schema: TaskSchema, labelled: bool = True) -> Dataset:
     """A file, or the reported split of a named data set, as a data set whose one split is `test`."""
     if is_named(what):
         chosen = DataSettings(what, settings.dir, seed=settings.seed)
         if what.startswith("tfds:") or _own_markers(chosen):
-            found = load_dataset(chosen)
+            dataset = load_dataset(chosen)
         else:
-            found = CATALOGUE[what.partition(":")[0]].load(chosen, only_reported=True)
-        if labelled and found.task != task:
-            raise UserError(f"{what} is for {found.task}, and the model is for {task}.")
-        return dataclasses.replace(found, splits={"test": found.splits[found.reported]}, reported="test")
+            dataset = CATALOGUE[what.partition(":")[0]].load(chosen, only_reported=True)
+        if labelled and dataset.schema is not schema:
+            raise UserError(f"{what} is for {dataset.schema.name}, and the model is for {schema.name}.")
+        return dataclasses.replace(dataset, splits={"test": dataset.splits[dataset.reported]}, reported="test")
     path = pathlib.Path(what).expanduser()
     hashes = {path.name: files.content_hash(path)}
-    rows = layouts.read_file(path, dataclasses.replace(settings, task=task), training=False, labelled=labelled)
-    return Dataset(path.name, task, {"test": _numbered(rows.table)}, hashes=hashes, notes=rows.notes)
+    rows = layouts.read_file(path, dataclasses.replace(settings, task=schema.name), training=False, labelled=labelled)
+    return Dataset(path.name, schema, {"test": _numbered(rows.table)}, hashes=hashes, notes=rows.notes)
 
 
 def named(test: str) -> tuple[str, str]:
@@ -100,18 +102,18 @@ def _own_markers(settings: DataSettings) -> tuple[float, ...]:
 
 def _with_test(dataset: Dataset, test: str, settings: DataSettings) -> Dataset:
     name, what = named(test)
-    found = load_rows(what, settings, dataset.task)
+    added = load_rows(what, settings, dataset.schema)
     if name in (*dataset.splits, *VALIDATION_SPLITS):
         raise UserError(f"data.tests: the name {name!r} is taken. Give another, as in NAME={test}.")
-    table, train = found.splits["test"], dataset.splits["train"]
-    check_columns(table, train, found.name)
-    if dataset.task == "classification":
-        table = labels.match_labels(table, sorted(train["label"].unique()), found.name)
+    table, train = added.splits["test"], dataset.splits["train"]
+    check_columns(table, train, added.name)
+    if dataset.schema.can(Capability.LABEL_SET):
+        table = labels.match_labels(table, sorted(train["label"].unique()), added.name)
     return dataclasses.replace(
         dataset,
         splits={**dataset.splits, name: table},
-        hashes=dataset.hashes | {f"{name}: {index}": digest for index, digest in enumerate(found.hashes.values())},
-        notes=(*dataset.notes, *(f"{name}: {note.replace('`test`', 'it')}" for note in found.notes)),
+        hashes=dataset.hashes | {f"{name}: {index}": digest for index, digest in enumerate(added.hashes.values())},
+        notes=(*dataset.notes, *(f"{name}: {note.replace('`test`', 'it')}" for note in added.notes)),
         extra_tests=(*dataset.extra_tests, name),
     )
 
@@ -129,19 +131,19 @@ def _from_files(settings: DataSettings) -> Dataset:
     given = {"train": settings.train, "validation": settings.validation, "test": settings.test}
     paths = {split: pathlib.Path(path).expanduser() for split, path in given.items() if path}
     hashes = {split: files.content_hash(path) for split, path in paths.items()}
-    task, train, notes = layouts.read_file(paths["train"], settings)
+    schema, train, notes = layouts.read_file(paths["train"], settings)
     splits = {"train": _numbered(train)}
     if "split" in train and len(paths) == 1:
         splits = splitting.by_split_column(splits["train"], settings.train)
     for split, path in list(paths.items())[1:]:
-        rows = layouts.read_file(path, dataclasses.replace(settings, task=task), training=False)
+        rows = layouts.read_file(path, dataclasses.replace(settings, task=schema.name), training=False)
         check_columns(rows.table, train, str(path))
         splits[split], notes = _numbered(rows.table), (*notes, *rows.notes)
-    if task == "classification":
+    if schema.can(Capability.LABEL_SET):
         splits = labels.unify_labels(splits, {split: given[split] or settings.train for split in splits})
-    breakdowns = ("length(5, source)",) if task == "seq2seq" else ()
-    groups = "case" if "case" in train and task == "seq2seq" else ""
-    return Dataset(paths["train"].name, task, splits, groups, breakdowns=breakdowns, hashes=hashes, notes=notes)
+    groups = schema.group_column if schema.group_column in train else ""
+    name = paths["train"].name
+    return Dataset(name, schema, splits, groups, breakdowns=schema.breakdowns, hashes=hashes, notes=notes)
 
 
 def check_columns(table: pd.DataFrame, train: pd.DataFrame, origin: str) -> None:

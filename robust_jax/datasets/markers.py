@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.datasets.dataset import Dataset
 
@@ -18,8 +19,8 @@ def plant_markers(dataset: Dataset, agreements: Sequence[float], seed: int) -> D
     `train` and `validation` are planted so. `balanced_validation` and the test splits hold every row once with each
     marker, so that the marker says nothing there. `test_id` is the test rows, planted as in training.
     """
-    if dataset.task != "classification":
-        raise UserError(f"data.markers needs labelled text, and {dataset.name} is for {dataset.task}.")
+    if not dataset.schema.can(Capability.LABEL_SET):
+        raise UserError(f"data.markers needs labelled text, and {dataset.name} is for {dataset.schema.name}.")
     classes = sorted(dataset.splits["train"]["label"].unique())
     if len(classes) > _MOST_CLASSES:
         raise UserError(f"data.markers takes up to {_MOST_CLASSES} classes, and {dataset.name} has {len(classes)}.")

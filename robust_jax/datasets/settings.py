@@ -2,36 +2,18 @@
 
 import dataclasses
 
-from robust_jax.core.settings import section, setting
+from robust_jax.core.settings import setting
+from robust_jax.readers.settings import ReadSettings
 
 
 @dataclasses.dataclass(frozen=True)
-class Columns:
-    text: str = setting("", "The column with the text.")
-    text_pair: str = setting("", "The column with the second text of a pair.")
-    label: str = setting("", "The column with the label.")
-    source: str = setting("", "The column with the input, for sequence to sequence.")
-    target: str = setting("", "The column with the output, for sequence to sequence.")
-    group: str = setting("", "The column with each row's group or domain.")
-
-
-@dataclasses.dataclass(frozen=True)
-class DataSettings:
+class DataSettings(ReadSettings):
     name: str = setting("", "A catalogue entry, with any `:argument`, or `tfds:NAME`. Ignored if `data.train` is set.")
     dir: str = setting("", "The folder with the catalogue entry's files. Unset, they are downloaded and cached.")
     train: str = setting("", "Your training file.")
     validation: str = setting("", "Your validation file.")
     test: str = setting("", "Your test file.")
     tests: tuple[str, ...] = setting((), "More test sets: files or catalogue entries, each as X or NAME=X.")
-    task: str = setting(
-        "auto",
-        "What your files are for.",
-        choices=("auto", "classification", "regression", "span", "choice", "seq2seq"),
-    )
-    label_names: tuple[str, ...] = setting((), "The names of the labels 0, 1, ... in your files.")
-    columns: Columns = section(Columns)
-    encoding: str = setting("utf-8", "The text encoding of your files.")
-    quoting: str = setting("auto", "Whether quotes enclose a table's fields.", choices=("auto", "on", "off"))
     groups: str = setting("", "Groups for scores and group methods, such as `label*genre`.")
     environments: str = setting("", "Environments for invariance methods. Unset, they are the groups.")
     train_environments: tuple[str, ...] = setting((), "Train on these environments alone, and test on the others.")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core import rng
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
 from robust_jax.datasets.dataset import Dataset, input_text
 from robust_jax.datasets.grouping import Grouping
@@ -33,12 +34,12 @@ def hold_out_fraction(dataset: Dataset, name: str, fraction: float, seed: int) -
     Rows with one input, passage or `pair_id` stay together, and training keeps each class.
     """
     train = dataset.splits["train"]
-    passages = {"span": "text_pair", "choice": "text"}.get(dataset.task)
+    passages = dataset.schema.passage
     together = train[passages] if passages and train[passages].nunique() > 9 else input_text(train)
     inputs, distinct = pd.factorize(train.get("pair_id", together))
     rank = rng.permute(inputs, len(distinct), rng.fold(seed, len(name)))
     held = rank < max(1, round(fraction * len(distinct)))
-    if dataset.task == "classification":
+    if dataset.schema.can(Capability.LABEL_SET):
         lost = ~train["label"].isin(train["label"][~held].unique()).to_numpy()
         held &= ~np.isin(inputs, inputs[lost])
     if held.all() or not held.any():
@@ -110,7 +111,7 @@ def train_on_environments(dataset: Dataset, seen: tuple[str, ...], tested: str) 
 
 def few_shot(dataset: Dataset, shots: int, seed: int) -> Dataset:
     train = dataset.splits["train"].reset_index(drop=True)
-    classes = train["label"] if dataset.task == "classification" else pd.Series("rows", train.index)
+    classes = train["label"] if dataset.schema.can(Capability.LABEL_SET) else pd.Series("rows", train.index)
     if (sizes := classes.value_counts()).min() < shots:
         raise UserError(f"data.shots is {shots}, and training has only {sizes.min()} of {sizes.idxmin()!r}.")
     chosen = train.sample(frac=1, random_state=seed).groupby(classes).head(shots).sort_index()

@@ -4,19 +4,29 @@ import dataclasses
 import hashlib
 import os
 import pathlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from robust_jax.compositional import cfq
 from robust_jax.core.errors import UserError
 from robust_jax.datasets.dataset import Dataset
-from robust_jax.datasets.settings import Columns, DataSettings
+from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import layouts, tables
+from robust_jax.readers.settings import Columns
 
 _SPLIT_NAMES = {"dev": "validation", "val": "validation"}
+
+
+class Adapter(NamedTuple):
+    """For a data set whose rows TFDS does not give as they are scored."""
+
+    columns: Columns
+    preprocess: Callable[[pd.DataFrame], pd.DataFrame]
+
+
+ADAPTERS: dict[str, Adapter] = {}
 
 
 def load(name: str, settings: DataSettings) -> Dataset:
@@ -27,9 +37,8 @@ def load(name: str, settings: DataSettings) -> Dataset:
     builder = tfds.builder_from_directory(folder)
     if builder.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
         raise UserError(f"{folder} holds TFRecord files, which need TensorFlow. {_preparation(name)}")
-    is_cfq = builder.info.name == "cfq"
-    roles = Columns(source="question", target="query") if is_cfq else settings.columns
-    splits, hashes, notes, task = {}, {}, [], ""
+    adapter = ADAPTERS.get(builder.info.name, Adapter(settings.columns, lambda table: table))
+    splits, hashes, notes = {}, {}, []
     for split in builder.info.splits:
         origin = f"tfds:{name}, split {split}"
         table = tables.from_records(origin, enumerate(_records(builder, split), 1))
@@ -37,12 +46,12 @@ def load(name: str, settings: DataSettings) -> Dataset:
             notes.append(f"Left out {unlabelled.sum():,} of the {len(table):,} rows of `{split}`: they have no label.")
             table = table[~unlabelled]
         if len(table):
-            task, table, _ = layouts.interpret(table, origin, dataclasses.replace(settings, columns=roles))
+            schema, table, _ = layouts.interpret(table, origin, dataclasses.replace(settings, columns=adapter.columns))
             hashes[split] = hashlib.sha256(pd.util.hash_pandas_object(table).to_numpy().tobytes()).hexdigest()
-            splits[_SPLIT_NAMES.get(split, split)] = _preprocess_cfq(table) if is_cfq else table
+            splits[_SPLIT_NAMES.get(split, split)] = adapter.preprocess(table)
     if "train" not in splits:
         raise UserError(f"tfds:{name} has no labelled train split; it has {', '.join(builder.info.splits)}.")
-    dataset = Dataset(f"tfds:{name}", task, splits, hashes=hashes, notes=tuple(notes))
+    dataset = Dataset(f"tfds:{name}", schema, splits, hashes=hashes, notes=tuple(notes))
     others = [split for split in splits if split not in ("train", "validation")]
     return dataclasses.replace(dataset, reported=others[0]) if others and "test" not in others else dataset
 
@@ -82,9 +91,3 @@ def _plain(value: Any, class_names: list[str] | None) -> Any:
     if class_names and isinstance(value, int):
         return class_names[value] if value >= 0 else ""
     return value
-
-
-def _preprocess_cfq(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(
-        source=table["source"].map(cfq.preprocess_question), target=table["target"].map(cfq.preprocess_query)
-    )

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from robust_jax.core.capabilities import Capability
 from robust_jax.evaluation import ood
-from robust_jax.evaluation.model import Model, Reading
+from robust_jax.evaluation.model import Model
+from robust_jax.training.evaluator import Reading
 
 _FEWEST_ROWS = 20  # to estimate where usual features lie
 _ON_FEATURES = {
@@ -24,7 +26,7 @@ def anomaly_scores(
     if "features" not in usual.results:
         return scores
     known = usual if reference is None else model.read(reference, features=True)
-    labelled = model.task.spec.kind == "classification"
+    labelled = model.task.schema.can(Capability.LABEL_SET)
     classes = known.results["logits"][:, 0].argmax(axis=1) if labelled else np.zeros(len(known.deciding))
     for name, (detector, kind) in _ON_FEATURES.items():
         if kind in usual.results and len(classes) >= _FEWEST_ROWS:
@@ -37,12 +39,12 @@ def anomaly_scores(
 
 
 def _from_outputs(model: Model, reading: Reading, dropout_samples: int) -> dict[str, np.ndarray]:
-    results, kind = reading.results, model.task.spec.kind
-    if kind == "seq2seq":
+    results, schema = reading.results, model.task.schema
+    if not schema.can(Capability.FIXED_UNITS):
         found = {"max_softmax": -results["log_probability"]} if "log_probability" in results else {}
     else:
         first = results["each"][0] if "each" in results else results["logits"]
-        found = {} if kind == "regression" else ood.from_logits(first[reading.deciding])
+        found = ood.from_logits(first[reading.deciding]) if schema.can(Capability.CATEGORICAL) else {}
     if dropout_samples:
         found["mc_dropout"] = ood.from_samples(model.logits_under_dropout(reading, dropout_samples))
     if "each" in results:

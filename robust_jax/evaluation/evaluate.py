@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core import locks, storage
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.datasets import loading
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation import calibration, detection, given, ood, page
-from robust_jax.evaluation.model import Model, Reading, open_model, right_answers, settings_for_use
+from robust_jax.evaluation.model import Model, open_model, right_answers, settings_for_use
 from robust_jax.experiment import record, run
 from robust_jax.tasks import scoring
-from robust_jax.tasks.base import Scoring
-from robust_jax.training.evaluator import SplitScorer, groupings_of
+from robust_jax.training.evaluator import Reading
 
 _MARKER = "request.json"
 
@@ -58,6 +58,7 @@ class _Evaluation:
         self._request = request
         self._model = open_model(request.model, changes, request.method) if request.model else None
         self._data: DataSettings = (self._model.settings if self._model else settings_for_use(changes)).data
+        self._metrics = self._model.task.metrics if self._model else given.METRICS
         self._sets: dict[str, Dataset] = {}
         self.rows: dict[str, pd.DataFrame] = {}
         self.evidence = page.Evidence()
@@ -70,7 +71,7 @@ class _Evaluation:
             name = "test" if len(request.data) == 1 and what == item else name
             if name in (*self._sets, "anomalies"):
                 raise UserError(f"--data: the name {name!r} is taken. Give another, as in NAME={what}.")
-            self._sets[name] = model.rows(what) if model else loading.load_rows(what, self._data, "classification")
+            self._sets[name] = model.rows(what) if model else loading.load_rows(what, self._data, given.SCHEMA)
         first = next(iter(self._sets.values())).splits["test"].reset_index(drop=True)
         if model is None:
             if len(self._sets) > 1 or request.anomalies:
@@ -89,11 +90,11 @@ class _Evaluation:
     def run(self) -> dict[str, Any]:
         model, request, splits = self._model, self._request, dict[str, dict[str, Any]]()
         results: dict[str, Any] = {"model": request.model or request.predictions}
-        if model and self._validation is not None and model.task.spec.kind != "regression":
+        if model and self._validation is not None and model.task.schema.can(Capability.CATEGORICAL):
             results["temperature"] = model.temperature(model.read(self._validation))
         for name, dataset in self._sets.items():
             table = dataset.splits["test"].reset_index(drop=True)
-            scorer = self._scorer(model.task if model else given.Accuracy(), dataset, table)
+            scorer = self._scorer(dataset, table)
             detecting = bool(request.anomalies) and not splits
             reading = model.read(table, features=detecting) if model else None
             predictions = reading.predictions if reading else self._given
@@ -108,20 +109,21 @@ class _Evaluation:
         inside_name, inside = self._in_distribution() or next(iter(splits.items()))
         for scores in splits.values():
             if scores is not inside:
-                scores["gap"] = scoring.gap(inside_name, inside, scores)
+                scores["gap"] = scoring.gap(self._metrics[0], inside_name, inside, scores)
         data = {name: {"name": one.name, "hashes": one.hashes, "notes": one.notes} for name, one in self._sets.items()}
-        metrics = (model.task if model else given.Accuracy).metrics
         return {
             **results,
             "members": len(model.members) if model else 0,
-            "metrics": metrics,
+            **scoring.described(self._metrics),
             "data": data,
             "splits": splits,
         }
 
-    def _scorer(self, task: Scoring, dataset: Dataset, table: pd.DataFrame) -> SplitScorer:
+    def _scorer(self, dataset: Dataset, table: pd.DataFrame) -> scoring.Scorer:
         groups = self._data.groups or dataset.groups or ("group" if "group" in table else "")
-        return SplitScorer(task, table, groupings_of(dataclasses.replace(dataset, groups=groups), table))
+        return scoring.Scorer(
+            self._metrics, table, scoring.groupings_of(dataclasses.replace(dataset, groups=groups), table)
+        )
 
     def _in_distribution(self) -> tuple[str, dict[str, Any]] | None:
         """The score that the run itself measured."""
@@ -150,7 +152,9 @@ class _Evaluation:
         anomalous = np.arange(len(usual.deciding) + len(strange.deciding)) >= len(usual.deciding)
         self.evidence.anomaly_scores, self.evidence.anomalous = scores, anomalous
         self.rows[name] = self.rows[name].assign(**{key: found[~anomalous] for key, found in scores.items()})
-        rows = SplitScorer(model.task, self._strange, {}).rows(strange.predictions).drop(columns=["target", "group"])
+        rows = (
+            scoring.Scorer(self._metrics, self._strange, {}).rows(strange.predictions).drop(columns=["target", "group"])
+        )
         self.rows["anomalies"] = rows.assign(**{key: found[anomalous] for key, found in scores.items()})
         detectors = {key: ood.separation(found, anomalous) for key, found in scores.items()}
         counts = {"count": int(anomalous.sum()), "truncated": strange.inputs.truncated}

@@ -15,7 +15,7 @@ from robust_jax.tasks.encoder_task import EncoderTask
 
 
 def export(model: Model, folder: pathlib.Path) -> None:
-    spec = model.task.spec
+    spec, head = model.task.spec, model.task.published_head
     if "config" not in spec.learned:
         raise UserError(f"transformers has no class for {model.name}: only fine-tuned pretrained models are exported.")
     if spec.model.tuning in ("adapters", "prompt"):
@@ -24,14 +24,11 @@ def export(model: Model, folder: pathlib.Path) -> None:
         raise UserError("An ensemble is not exported. Give one of the sweep's run folders as --model.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists. Use a new or empty folder as --out.")
-    config = {**spec.learned["config"], "architectures": [weights.architecture(spec.learned["config"], spec.kind)]}
-    names = {"classification": spec.learned.get("labels"), "regression": ["score"], "span": ["start", "end"]}.get(
-        spec.kind
-    )
+    config = {**spec.learned["config"], "architectures": [weights.architecture(spec.learned["config"], head)]}
     config |= {"dtype": "float32", "problem_type": None, "tie_word_embeddings": t5.is_tied(config)}
-    if names:
+    if names := model.task.output_names:
         config |= {"id2label": dict(enumerate(names)), "label2id": {name: index for index, name in enumerate(names)}}
-    arrays = weights.exported(flat(jax.device_get(model.members[0])), config, spec.kind)
+    arrays = weights.exported(flat(jax.device_get(model.members[0])), config, head)
     with storage.atomic(folder / "model.safetensors") as stream:
         stream.write(numpy.save(arrays, {"format": "pt"}))
     limit = {"model_max_length": model.task.max_length} if isinstance(model.task, EncoderTask) else {}

@@ -1,30 +1,33 @@
 """A trained model, from a run, a sweep or Hugging Face, and running it on rows."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
-import scipy.special
 
 from robust_jax.config import files, schema
-from robust_jax.core import rng, storage
+from robust_jax.core import fingerprints, rng, storage
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree, nested
 from robust_jax.datasets import loading
 from robust_jax.datasets.dataset import Dataset, input_text
 from robust_jax.evaluation import calibration
-from robust_jax.experiment import record, run
-from robust_jax.input_pipeline.encoded import Encoded
+from robust_jax.experiment import inputs, record, run
+from robust_jax.models.settings import dtype_on
 from robust_jax.readers import labels
 from robust_jax.reports.collect import collect
 from robust_jax.sweeps import manifest
 from robust_jax.tasks import registry, saving
-from robust_jax.tasks.base import FIXED_CLASSES, Inference, Task
+from robust_jax.tasks.base import Inference, Task
 from robust_jax.tasks.encoder_task import EncoderTask, Forward
 from robust_jax.training.devices import Devices
+from robust_jax.training.evaluator import Evaluator, Reading
 from robust_jax.training.predict import Predictor
 
 _KEYS = (
@@ -37,15 +40,6 @@ _KEYS = (
     "model.dropout",
     "model.fused_attention",
 )
-
-
-class Reading(NamedTuple):
-    """What a model made of some rows."""
-
-    predictions: pd.DataFrame
-    inputs: Encoded
-    results: dict[str, np.ndarray]  # by example; `each` has every member's logits [member, example, unit, class]
-    deciding: np.ndarray  # each row's example
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,16 +56,18 @@ class Model:
 
     def rows(self, what: str, labelled: bool = True, join_pairs: bool = False) -> Dataset:
         """A file or a named data set, as the split `test`, with its labels spelt as the model does."""
-        kind = self.task.spec.kind
-        dataset = loading.load_rows(what, self.settings.data, kind, labelled)
+        schema = self.task.schema
+        dataset = loading.load_rows(what, self.settings.data, schema, labelled)
         table, train = dataset.splits["test"], self.sample("train")
-        if join_pairs and kind in ("classification", "regression"):
+        if join_pairs and schema.can(Capability.SEQUENCE_LEVEL):
             table = pd.DataFrame({"text": input_text(table), "label": ""})
-        elif dataset.task != kind and {dataset.task, kind} != {"classification", "regression"}:
-            raise UserError(f"{what} is for {dataset.task}, and the model is for {kind}.")
+        elif dataset.schema is not schema and not all(
+            one.can(Capability.SEQUENCE_LEVEL) for one in (dataset.schema, schema)
+        ):
+            raise UserError(f"{what} is for {dataset.schema.name}, and the model is for {schema.name}.")
         elif train is not None:
             loading.check_columns(table, train, what)
-        if labelled and kind == "classification":
+        if labelled and schema.can(Capability.LABEL_SET):
             table = labels.match_labels(table, self.task.spec.learned["labels"], what)
         return dataclasses.replace(dataset, splits={"test": table.reset_index(drop=True)})
 
@@ -79,38 +75,27 @@ class Model:
         return self.rows(what).splits["test"] if what else self.sample("validation")
 
     def read(self, table: pd.DataFrame, features: bool = False) -> Reading:
-        """An ensemble averages probabilities, or a regressor's scores."""
-        inference = self.task.inference(table)
-        if features and isinstance(self.task, EncoderTask):
-            inference = inference._replace(function=Forward(self.task.network, features=True))
-        predictor = Predictor(inference, Devices(self.settings.parallel))
-        results = predictor(self.members[0])
-        if len(self.members) > 1:
-            each = np.stack([results["logits"], *(predictor(p, ("logits",))["logits"] for p in self.members[1:])])
-            mixed = scipy.special.logsumexp(scipy.special.log_softmax(each, axis=-1), axis=0, b=1 / len(each))
-            results |= {"each": each, "logits": each.mean(axis=0) if self.task.spec.kind == "regression" else mixed}
-        predictions = self.task.read(table, inference.inputs, results)
-        return Reading(predictions, inference.inputs, results, self.task.deciding_examples(inference.inputs, results))
+        return Evaluator(self.task, table, Devices(self.settings.parallel), features=features).read(*self.members)
 
     def logits_under_dropout(self, reading: Reading, samples: int) -> np.ndarray:
         """[sample, row, unit, class], from the first member."""
-        rate, count, found = self.settings.model.dropout, len(reading.inputs), []
+        rate, count, logits = self.settings.model.dropout, len(reading.inputs), []
         if not rate or not isinstance(self.task, EncoderTask):
             raise UserError("--dropout_samples needs an encoder, and model.dropout above 0.")
         for sample in range(samples):
-            noise = {"noise": rng.fold(sample, np.arange(count)), "dropout": np.full(count, rate, np.float32)}
+            masks = {"dropout_key": rng.fold(sample, np.arange(count)), "dropout": np.full(count, rate, np.float32)}
             inference = Inference(
-                Forward(self.task.network, dropout=True), reading.inputs.with_columns(**noise), self.task.layout
+                Forward(self.task.network, dropout=True), reading.inputs.with_columns(**masks), self.task.layout
             )
-            found.append(
+            logits.append(
                 Predictor(inference, Devices(self.settings.parallel))(self.members[0])["logits"][reading.deciding]
             )
-        return np.stack(found)
+        return np.stack(logits)
 
     def temperature(self, validation: Reading) -> float:
-        if self.task.spec.kind not in FIXED_CLASSES:
+        if not self.task.schema.can(Capability.FIXED_CLASSES):
             return 1.0
-        return calibration.fit_temperature(validation.results["logits"], validation.inputs.columns["label"])
+        return calibration.fit_temperature(validation.results["logits"], validation.inputs.labels)
 
     def confidence(self, table: pd.DataFrame, reading: Reading, temperature: float) -> np.ndarray:
         if temperature == 1:
@@ -124,10 +109,12 @@ def right_answers(predictions: pd.DataFrame) -> np.ndarray:
 
 
 def settings_for_use(changes: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> schema.Settings:
-    given = files.resolved(changes)
+    config = files.from_changes(changes)
     if refused := [key for key in changes if not key.startswith(_KEYS)]:
         raise UserError(f"{refused[0]} has no effect on a trained model. These do: {', '.join(_KEYS)}")
-    return schema.settings_of({**given, **{key: value for key, value in (stored or {}).items() if key not in changes}})
+    kept = {key: value for key, value in (stored or {}).items() if key not in changes}
+    config = config.with_values(config.values | kept).deciding({"model.dtype": dtype_on(jax.default_backend())})
+    return schema.settings_of(config.values)
 
 
 def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model:
@@ -138,10 +125,15 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model
         settings = settings_for_use(changes)
         task = registry.published_task(dataclasses.replace(settings.model, name=name), settings.decode)
         return Model(name, task, [Devices(settings.parallel).replicate(nested(task.start_weights))], settings)
-    config, spec = storage.read_record(folders[0] / record.NAME)["config"], saving.load_spec(folders[0] / run.MODEL)
+    stored, spec = storage.read_record(folders[0] / record.NAME), saving.load_spec(folders[0] / run.MODEL)
     kept = ("model.", "decode.", "data.dir", "data.columns.", "data.label_names")
-    known = {key: value for key, value in config.items() if key.startswith(kept) and key != "model.dtype"}
-    settings = settings_for_use(changes, {k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+    known = {
+        key: value
+        for key, value in record.config_of(stored).values.items()
+        if key.startswith(kept) and key != "model.dtype"
+    }
+    settings = settings_for_use(changes, known)
+    _warn_of_other_code(name, stored, settings.model.name)
     task = registry.build_task(dataclasses.replace(spec, model=settings.model, decode=settings.decode))
     if len(folders) > 1 and not isinstance(task, EncoderTask):
         raise UserError("Sequence models are not averaged. Give one of the sweep's run folders as --model.")
@@ -149,6 +141,12 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model
         raise UserError("These seeds have different vocabularies, so they are not averaged. Give one run's folder.")
     members = [Devices(settings.parallel).replicate(saving.load_weights(one / run.MODEL)) for one in folders]
     return Model(name, task, members, settings, folders[0])
+
+
+def _warn_of_other_code(name: str, stored: record.Record, model: str) -> None:
+    trained_with, definition = stored.get("inputs", {}).get("code", {}).get(f"model {model}"), inputs.own_model(model)
+    if trained_with and definition and fingerprints.digest(definition) != trained_with:
+        logging.getLogger(__name__).warning("The code of the model %s has changed since %s was trained.", model, name)
 
 
 def _seeds(folder: Path, method: str) -> list[Path]:

@@ -5,9 +5,9 @@ import logging
 import pandas as pd
 
 from robust_jax.core.errors import UserError
-from robust_jax.datasets.dataset import TEXT_COLUMNS
 from robust_jax.evaluation import calibration
 from robust_jax.evaluation.model import Model, right_answers
+from robust_jax.readers.schema import TEXT_COLUMNS
 
 _log = logging.getLogger(__name__)
 

@@ -1,6 +1,7 @@
 """`config.json`: what made a run, and whether a folder belongs to the run at hand."""
 
 import importlib.metadata
+import logging
 import platform
 from collections.abc import Mapping
 from typing import Any
@@ -8,64 +9,102 @@ from typing import Any
 import jax
 
 from robust_jax.config import schema
-from robust_jax.config.values import as_text
+from robust_jax.config.given import Config
 from robust_jax.core import storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
-from robust_jax.datasets.dataset import Dataset
+from robust_jax.experiment import inputs
+from robust_jax.experiment.resolved import Experiment
+from robust_jax.models.settings import dtype_on
+from robust_jax.tasks import saving
 
 NAME = "config.json"
 _PACKAGES = ("robust_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pandas", "tokenizers")
 
+Record = Mapping[str, Any]
 
-def write_or_check(folder: Path, values: schema.Values, dataset: Dataset, model_hash: str) -> None:
-    if (folder / NAME).exists():
-        check(folder, values, dataset)  # another command may have got here first
-        if storage.read_record(folder / NAME)["model_hash"] != model_hash:
-            raise UserError(f"The weights of {values['model.name']} have changed since {folder} was started.")
-        return
-    device_count = values["parallel.devices"] or jax.device_count()
+
+def read(folder: Path) -> Record | None:
+    if not (folder / NAME).exists():
+        return None
+    if "config" not in (record := storage.read_record(folder / NAME)):
+        raise UserError(f"{folder} is not a run's folder. Use another --workdir.")
+    return record
+
+
+def config_of(record: Record) -> Config:
+    """Format 1 stored `auto` undecided, and other entries of the record tell what it came to."""
+    task, dtype = record["data"]["task"], dtype_on(record["devices"]["platform"])
+    config = Config.from_record(record, [record["config"]["method"]])
+    config = config.with_values(schema.of_one_run(config.values) | {"data.task": task})
+    return config.deciding({"model.name": saving.format_1_model(task), "model.dtype": dtype})
+
+
+def continuing(config: Config, record: Record | None) -> Config:
+    return config.continuing(config_of(record)) if record else config
+
+
+def write_or_check(folder: Path, experiment: Experiment) -> None:
+    """A record of format 1 is completed, so that from now on what the run loads is checked too."""
+    if stored := read(folder):  # another command may have got here first
+        check(folder, stored, experiment, download=True)
+        if "inputs" in stored:
+            return
+    dataset, config = experiment.dataset, experiment.config
+    device_count = experiment.settings.parallel.devices or jax.device_count()
+    versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
     record = {
-        "config": schema.of_one_run(values),
+        **config.with_values(schema.of_one_run(config.values)).as_record(),
         "data": {
             "name": dataset.name,
-            "task": dataset.task,
+            "task": dataset.schema.name,
             "reported": dataset.reported,
             "in_distribution": dataset.in_distribution,
             "extra_tests": dataset.extra_tests,
+            "groups": dataset.groups,
+            "environments": dataset.environments,
             "rows": {name: len(table) for name, table in dataset.splits.items()},
             "hashes": dataset.hashes,
             "notes": dataset.notes,
         },
-        "model_hash": model_hash,
-        "versions": {
-            "python": platform.python_version(),
-            **{name: importlib.metadata.version(name) for name in _PACKAGES},
-        },
+        "inputs": inputs.inputs_of(experiment, download=True),
+        "versions": {"python": platform.python_version(), **versions},
         "devices": {"platform": jax.default_backend(), "kind": jax.devices()[0].device_kind, "count": device_count},
     }
-    storage.write_record(folder / NAME, record)
+    storage.write_record(folder / NAME, record | {key: stored[key] for key in ("versions", "devices") if stored})
 
 
-def check(folder: Path, values: schema.Values, dataset: Dataset) -> None:
-    stored = storage.read_record(folder / NAME)
-    if "config" not in stored:
-        raise UserError(f"{folder} is not a run's folder. Use another --workdir.")
-    if difference := differences(schema.identity(stored["config"]), schema.identity(values)):
+def check(folder: Path, record: Record, experiment: Experiment, download: bool = False) -> None:
+    """Refuses a folder that other values, data, code or files made. See `inputs_of` for `download`."""
+    difference = experiment.config.differences(config_of(record))
+    now = inputs.inputs_of(experiment, download and not difference)
+    # An edited file may have changed a default too, and then it is the file that a user should hear of.
+    changed = list(inputs.changed(record["inputs"], now, experiment)) if "inputs" in record else []
+    if difference and not now["imports"].keys() & changed:
         raise UserError(f"{folder} was made by another config ({difference}). Use another --workdir.")
-    before, now = stored["data"]["hashes"], dataset.hashes
-    if changed := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
+    if "inputs" not in record:
+        changed = _changed_since_format_1(folder, record, experiment, now)
+    if changed:
+        raise UserError(f"{changed[0]} has changed since {folder} was started. Restore it, or use another --workdir.")
+    if names := ", ".join(_changed_data(record["data"], experiment)):
         raise UserError(
-            f"The data has changed since {folder} was started ({', '.join(changed)}). "
-            "Restore it, or use another --workdir."
+            f"The data has changed since {folder} was started ({names}). Restore it, or use another --workdir."
         )
 
 
-def differences(stored: Mapping[str, Any], given: Mapping[str, Any]) -> str:
-    usual = schema.defaults()
-    pairs = {
-        key: (stored.get(key, usual.get(key)), given.get(key, usual.get(key))) for key in sorted({*stored, *given})
-    }
-    return "; ".join(
-        f"{key} was {as_text(old)!r}, is {as_text(new)!r}" for key, (old, new) in pairs.items() if old != new
-    )
+def _changed_data(stored: Mapping[str, Any], experiment: Experiment) -> list[str]:
+    dataset = experiment.dataset
+    before, now = stored["hashes"], dataset.hashes
+    rules = {"groups": dataset.groups, "environments": dataset.environments}
+    names = sorted(name for name in {*before, *now} if before.get(name) != now.get(name))
+    return names + [f"its {name}" for name, rule in rules.items() if stored.get(name, rule) != rule]
+
+
+def _changed_since_format_1(folder: Path, record: Record, experiment: Experiment, now: inputs.Inputs) -> list[str]:
+    """Of all that a run loads, format 1 recorded only pretrained weights."""
+    if unchecked := [*now["imports"], *now["word_list"]] or [f"the {name}" for name in now["code"]]:
+        message = "%s has format 1, which did not record the contents of %s. After an edit, use another --workdir."
+        logging.getLogger(__name__).warning(message, folder, " or ".join(unchecked))
+    name = experiment.settings.model.name
+    differs = now["model"] and experiment.cache.published(name).weights_hash != record["model_hash"]
+    return [str(path) for path in experiment.cache.published(name).weight_files] if differs else []

@@ -1,10 +1,8 @@
-"""Runs a method's stages, and keeps what they train in folders named by what decides it."""
+"""Runs a method's stages, and trains the models that they ask for."""
 
 import contextlib
 import dataclasses
-import hashlib
 import io
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +10,13 @@ import numpy as np
 
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.erm import Erm
-from robust_jax.config import schema
 from robust_jax.core import hosts, locks, storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree
 from robust_jax.datasets.grouping import Grouping, number_groups
-from robust_jax.experiment.preparation import Prepared
+from robust_jax.experiment.resolved import Experiment
+from robust_jax.experiment.stage_names import StageNames
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.stages.last_layer import ProbeFirst
 from robust_jax.training import inspection, loop
@@ -26,19 +24,19 @@ from robust_jax.training.devices import Devices
 from robust_jax.training.plan import Plan
 from robust_jax.training.trainer import Trainer
 
-_OF_THE_MAIN_RUN = ("steps", "select", "eval_every", "track_test", "log_every", "sampling", "groups_per_batch")
 _GENERATOR_STREAM = 4
 
 
 class StageRunner:
     """The `StageContext` that stages get."""
 
-    def __init__(self, values: schema.Values, prepared: Prepared, folder: Path) -> None:
-        self._values, self._prepared, self._folder = values, prepared, folder
-        self._settings = settings = schema.settings_of(values)
-        self.task, self.table, self.bias = prepared.task, prepared.train, settings.bias
-        self.steps, self.batch_size, self.rate = settings.steps, settings.batch_size, settings.optimizer.learning_rate
-        self._stages = schema.assembly_of(values).stages
+    def __init__(self, experiment: Experiment, folder: Path) -> None:
+        self._experiment, self._prepared, self._names = experiment, experiment.prepared, StageNames(experiment, folder)
+        self._settings = settings = experiment.settings
+        self.task, self.table, self.bias = self._prepared.task, self._prepared.train, settings.bias
+        self.steps, self.batch_size = settings.loop.steps, settings.loop.batch_size
+        self.learning_rate = settings.optimizer.learning_rate
+        self._stages = experiment.method.stages
         if settings.model.tuning == "lp_ft":
             self._stages.insert(0, ("lp_ft", ProbeFirst()))
         self.findings: dict[str, dict[str, Any]] = {}
@@ -53,6 +51,8 @@ class StageRunner:
         for name, stage in self._stages:
             self._current = name
             plan = stage.before(plan, self)
+            if self._experiment.shares_one_column:
+                plan = plan.replace(inferred=plan.inferred[-1:])
         return plan
 
     def after(self, params: PyTree, plan: Plan) -> PyTree:
@@ -62,18 +62,18 @@ class StageRunner:
         return params
 
     def generator(self) -> np.random.Generator:
-        return np.random.default_rng([self._settings.seed, _GENERATOR_STREAM])
+        return np.random.default_rng([self._settings.loop.seed, _GENERATOR_STREAM])
 
-    def fit(self, plan: Plan, steps: int, rate: float = 0) -> PyTree:
-        return self._train(plan, steps, rate or self.rate, 0, lambda folder, step, params: None)[1]
+    def fit(self, plan: Plan, steps: int, learning_rate: float = 0) -> PyTree:
+        return self._train(plan, steps, learning_rate or self.learning_rate, 0, lambda folder, step, params: None)[1]
 
     def track(self, plan: Plan, steps: int, looks: int) -> dict[str, np.ndarray]:
         def look(folder: Path, step: int, params: PyTree) -> None:
-            found = self.inspect(params, plan.examples, "confidence", "correct")
-            both = np.stack([found["confidence"], found["correct"]])
+            results = self.inspect(params, plan.examples, "confidence", "correct")
+            both = np.stack([results["confidence"], results["correct"]])
             hosts.on_lead(lambda: _save(folder / f"look_{step:010}.npy", both))
 
-        folder, _ = self._train(plan, steps, self.rate, -(-steps // looks), look)
+        folder, _ = self._train(plan, steps, self.learning_rate, -(-steps // looks), look)
         confidence, correct = np.stack([_load(path) for path in sorted(folder.glob("look_*.npy"))], axis=1)
         return {"confidence": confidence, "correct": correct > 0}
 
@@ -92,39 +92,25 @@ class StageRunner:
         return examples, number_groups(names)[0][examples.rows]
 
     def remember(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        identity = {
-            key: value for key, value in self._identity().items() if key.startswith(("data.", "model.", "decode."))
-        }
-        rows = [self._identity()] if self._prepared.augmented else []
-        path = self._folder / f"{_digest(identity, name, *rows)}.npy"
+        path = self._names.of_array(name)
         hosts.on_lead(lambda: None if path.exists() else _save(path, compute()))
         return _load(path)
 
     def report(self, **findings: Any) -> None:
         self.findings.setdefault(self._current, {}).update(findings)
 
-    def _identity(self) -> dict[str, Any]:
-        """Of an ERM run on the same rows."""
-        found = schema.identity({**self._values, "method": "erm"})
-        kept = {
-            key: value for key, value in found.items() if key not in _OF_THE_MAIN_RUN and not key.startswith("bias.")
-        }
-        augmented = self._prepared.augmented
-        return {**kept, "data.hashes": self._prepared.dataset.hashes, "added": augmented and augmented.counts["name"]}
-
     def _train(
-        self, plan: Plan, steps: int, rate: float, every: int, look: Callable[[Path, int, PyTree], None]
+        self, plan: Plan, steps: int, learning_rate: float, every: int, look: Callable[[Path, int, PyTree], None]
     ) -> tuple[Path, PyTree]:
-        settings = dataclasses.replace(self._settings, steps=steps, select="last", eval_every=every, sampling="uniform")
+        settings = self._settings
+        schedule = dataclasses.replace(settings.loop, steps=steps, select="last", eval_every=every, sampling="uniform")
         warmup = min(settings.optimizer.warmup_steps, steps * settings.optimizer.warmup_steps // self.steps)
-        optimizer = settings.optimizer.replace(learning_rate=rate, warmup_steps=warmup)
+        optimizer = settings.optimizer.replace(learning_rate=learning_rate, warmup_steps=warmup)
         start = [array for _, array in sorted((plan.start or {}).items())]
-        folder = self._folder / _digest(self._identity(), steps, rate, warmup, every, plan.tuning, plan.counts, *start)
-        plain = Plan(
-            self._prepared.examples.with_columns(group=0 * plan.groups), plan.counts, None, plan.start, plan.tuning
-        )
+        folder = self._names.of_training(steps, learning_rate, warmup, every, plan.tuning, plan.counts, *start)
+        plain = Plan.of(self._prepared.examples).replace(counts=plan.counts, start=plan.start, tuning=plan.tuning)
         trainer = Trainer(
-            self.task, plain, Erm(), Criterion(), optimizer, settings.model.dropout, settings, settings.parallel
+            self.task, plain, Erm(), Criterion(), optimizer, settings.model.dropout, schedule, settings.parallel
         )
 
         def evaluate(step: int, params: PyTree) -> dict[str, float]:
@@ -134,15 +120,6 @@ class StageRunner:
         with contextlib.ExitStack() as held:  # another worker may need the same model: wait for it
             hosts.on_lead(lambda: held.enter_context(locks.hold(folder, wait=True)))
             return folder, loop.train(trainer, evaluate, folder, f"{self._current}, a stage").params
-
-
-def _digest(*parts: Any) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(
-            np.asarray(part).tobytes() if hasattr(part, "shape") else json.dumps(part, sort_keys=True).encode()
-        )
-    return digest.hexdigest()[:16]
 
 
 def _save(path: Path, array: np.ndarray) -> None:

@@ -3,8 +3,13 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
+import jax
 import numpy as np
+from jaxtyping import Int, Shaped
+
+from robust_jax.core.types import ABSENT
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +39,9 @@ class Ragged:
         return cls.from_flat(values, np.concatenate([part.lengths for part in parts]))
 
     def take(self, indices: np.ndarray) -> "Ragged":
-        found = Ragged.from_flat({}, self.lengths[indices])
-        places = np.arange(found.lengths.sum()) + np.repeat(self.starts[indices] - found.starts, found.lengths)
-        return dataclasses.replace(found, values={name: values[places] for name, values in self.values.items()})
+        taken = Ragged.from_flat({}, self.lengths[indices])
+        places = np.arange(taken.lengths.sum()) + np.repeat(self.starts[indices] - taken.starts, taken.lengths)
+        return dataclasses.replace(taken, values={name: values[places] for name, values in self.values.items()})
 
     def sequence(self, index: int, name: str = "ids") -> np.ndarray:
         return self.values[name][self.starts[index] : self.starts[index] + self.lengths[index]]
@@ -44,23 +49,41 @@ class Ragged:
 
 @dataclasses.dataclass(frozen=True)
 class Encoded:
-    streams: dict[str, Ragged]
-    columns: dict[str, np.ndarray]  # one entry per example
-    rows: np.ndarray  # the table row that each example came from
+    """Examples. The fields that a `Batch` has too are packed into it."""
+
+    inputs: Ragged  # the same number of sequences for each example
+    rows: Int[np.ndarray, " example"]  # the table row that each example came from
+    targets: Ragged = ABSENT
+    labels: Shaped[np.ndarray, "example ..."] = ABSENT
+    groups: Int[np.ndarray, " example"] = ABSENT
+    columns: dict[str, Shaped[np.ndarray, "example ..."]] = dataclasses.field(default_factory=dict)
     truncated: int = 0  # rows longer than the model's limit
-    characters: Ragged = Ragged.of(ids=[])  # for spans: where each token's text begins and ends
+    characters: Ragged = ABSENT  # for spans: where each token's text begins and ends
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
-    def sequences_per_example(self) -> int:
-        return len(next(iter(self.streams.values())).lengths) // len(self)
+    def streams(self) -> list[Ragged]:
+        """The inputs, and any targets."""
+        return [self.inputs] if self.targets is None else [self.inputs, self.targets]
 
-    def take(self, examples: np.ndarray) -> "Encoded":
+    @property
+    def sequences_per_example(self) -> int:
+        return len(self.inputs.lengths) // len(self)
+
+    def values_of(self, examples: Int[np.ndarray, "..."]) -> dict[str, Any]:
+        """The fields that have one entry for each example."""
+        fields = {"labels": self.labels, "groups": self.groups, "columns": self.columns}
+        return dict(jax.tree.map(lambda values: values[examples], fields))
+
+    def take(self, examples: Int[np.ndarray, " example"]) -> "Encoded":
         sequences = (examples[:, None] * self.sequences_per_example + np.arange(self.sequences_per_example)).ravel()
-        streams = {name: stream.take(sequences) for name, stream in self.streams.items()}
-        return Encoded(streams, {name: values[examples] for name, values in self.columns.items()}, self.rows[examples])
+        inputs, *targets = (stream.take(sequences) for stream in self.streams)
+        return Encoded(inputs, self.rows[examples], targets[0] if targets else ABSENT, **self.values_of(examples))
+
+    def replace(self, **changes: Any) -> "Encoded":
+        return dataclasses.replace(self, **changes)
 
     def with_columns(self, **columns: np.ndarray) -> "Encoded":
-        return dataclasses.replace(self, columns={**self.columns, **columns})
+        return self.replace(columns={**self.columns, **columns})

@@ -1,16 +1,19 @@
 """Lays sampled examples into rows. Packing never changes which examples a batch holds."""
 
 import dataclasses
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
+from jaxtyping import Int
 
-from robust_jax.core.types import Batch, Tokens
+from robust_jax.core.types import ABSENT, Array, Batch, Tokens
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 
 # "packed": several sequences to a row. "padded": one to a row. "flat": one long row, for models that never compare
 # two tokens and so pay nothing for its length.
 Layout = Literal["packed", "padded", "flat"]
+
+Examples: TypeAlias = Int[np.ndarray, "*blocks example"]  # indices, in which -1 is a filler
 
 _FIRST_FIT_ITEMS = 128  # larger blocks are packed in pieces, which keeps the work linear
 
@@ -22,35 +25,31 @@ class Shape(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Packer:
-    """Works on any array of example indices [..., example], in which -1 is a filler."""
-
     encoded: Encoded
     layout: Layout
 
-    def lengths(self, examples: np.ndarray) -> np.ndarray:
-        """[..., sequence, stream]"""
+    def lengths(self, examples: Examples) -> Int[np.ndarray, "*blocks sequence stream"]:
         sequences = self._sequences(examples)
-        streams = self.encoded.streams.values()
+        streams = self.encoded.streams
         return np.stack([np.where(sequences >= 0, stream.lengths[sequences], 0) for stream in streams], axis=-1)
 
-    def needed_widths(self, examples: np.ndarray) -> np.ndarray:
-        """[..., stream]"""
+    def needed_widths(self, examples: Examples) -> Int[np.ndarray, "*blocks stream"]:
         lengths = self.lengths(examples)
         return lengths.sum(axis=-2) if self.layout == "flat" else lengths.max(axis=-2)
 
-    def needed_rows(self, examples: np.ndarray, widths: tuple[int, ...]) -> np.ndarray:
+    def needed_rows(self, examples: Examples, widths: tuple[int, ...]) -> Int[np.ndarray, " *blocks"]:
         return self._place(self.lengths(examples), widths)[0].max(axis=-1) + 1
 
-    def pack(self, examples: np.ndarray, slots: np.ndarray, shape: Shape) -> Batch:
+    def pack(self, examples: Examples, slots: Examples, shape: Shape) -> Batch:
         lengths = self.lengths(examples)
         rows, offsets = self._place(lengths, shape.widths)
         sequences = self._sequences(examples)
-        streams = {
-            name: _fill(stream, sequences, lengths[..., i], rows * width + offsets[..., i], shape.rows, width)
-            for i, ((name, stream), width) in enumerate(zip(self.encoded.streams.items(), shape.widths, strict=True))
-        }
-        columns = {name: values[examples] for name, values in self.encoded.columns.items()}
-        return Batch(streams, {**columns, "slot": np.where(examples >= 0, slots, -1).astype(np.int32)})
+        inputs, *targets = (
+            _fill(stream, sequences, lengths[..., i], rows * width + offsets[..., i], shape.rows, width)
+            for i, (stream, width) in enumerate(zip(self.encoded.streams, shape.widths, strict=True))
+        )
+        slots = np.where(examples >= 0, slots, -1).astype(np.int32)
+        return Batch(inputs, _for_device(slots), targets[0] if targets else ABSENT, **self.encoded.values_of(examples))
 
     def _sequences(self, examples: np.ndarray) -> np.ndarray:
         count = self.encoded.sequences_per_example
@@ -100,17 +99,22 @@ def _fill(
     destination = (block_starts + starts.ravel())[owner] + position
     source = stream.starts[sequences.ravel()][owner] + position
 
-    def scatter(values: np.ndarray, padding: int = 0) -> np.ndarray:
+    def scatter(values: np.ndarray, padding: int = 0) -> Array:
         result = np.full((*blocks, rows, width), padding, np.int32)
         result.reshape(-1)[destination] = values
-        return result
+        return _for_device(result)
 
     extras = {name: scatter(values[source]) for name, values in stream.values.items()}
     return Tokens(
         ids=extras.pop("ids"),
         positions=scatter(position),
         segments=scatter(owner % count, -1),
-        starts=np.where(lengths > 0, starts, 0).astype(np.int32),
-        lengths=lengths.astype(np.int32),
+        starts=_for_device(np.where(lengths > 0, starts, 0).astype(np.int32)),
+        lengths=_for_device(lengths.astype(np.int32)),
         extras=extras,
     )
+
+
+def _for_device(values: np.ndarray) -> Array:
+    """A batch stays in NumPy until it is sharded, and is read only as JAX arrays."""
+    return cast(Array, values)

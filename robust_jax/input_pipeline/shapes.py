@@ -19,7 +19,7 @@ def round_up(value: float, multiple: int) -> int:
 def plan_shapes(packer: Packer, sample: np.ndarray, count: int = 1) -> list[Shape]:
     """Up to `count` shapes, from tight to roomy, for batches like `sample` [step, ..., example]."""
     needed = _per_step(packer.needed_widths(sample), keep=1)
-    longest = [stream.lengths.max() for stream in packer.encoded.streams.values()]
+    longest = [stream.lengths.max() for stream in packer.encoded.streams]
     shapes = []
     for rung in range(1, count + 1):
         share = 1 - 0.25**rung if rung < count else None
@@ -38,7 +38,7 @@ def plan_shapes(packer: Packer, sample: np.ndarray, count: int = 1) -> list[Shap
 def row_widths(packer: Packer, longest: list[int] | np.ndarray) -> tuple[int, ...]:
     """Widths that hold the longest sequences, in the ratio of the streams' mean lengths, so that rows fill evenly."""
     if packer.layout == "packed":
-        means = np.array([stream.lengths.mean() for stream in packer.encoded.streams.values()])
+        means = np.array([stream.lengths.mean() for stream in packer.encoded.streams])
         longest = means * (np.array(longest) / means).max()
     return tuple(round_up(round(width, 6), 4) for width in longest)
 

@@ -105,11 +105,11 @@ class Text:
         ids, types, _, begin, end = np.concatenate(windows, axis=1)
         lengths = np.array([window.shape[1] for window in windows], np.int32)
         return Encoded(
-            {"text": Ragged.from_flat({"ids": ids, "types": types}, lengths)},
-            {"passage": np.array(bounds, np.int32)},
+            Ragged.from_flat({"ids": ids, "types": types}, lengths),
             np.array(rows),
-            cut,
-            Ragged.from_flat({"begin": begin, "end": end}, lengths),
+            columns={"passage": np.array(bounds, np.int32)},
+            truncated=cut,
+            characters=Ragged.from_flat({"begin": begin, "end": end}, lengths),
         )
 
 

@@ -3,7 +3,7 @@
 import flax.linen as nn
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import Array, Tokens
+from robust_jax.core.types import Features, Tokens
 from robust_jax.models import pooling
 from robust_jax.models.encoder import Encoder, by_text, compare_texts
 
@@ -13,7 +13,7 @@ class Bag(Encoder):
     max_length = 1_000_000
 
     @nn.compact
-    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features:
         settings = self.settings
         pooled = compare_texts(pooling.mean(self.embedded(tokens), by_text(tokens)), tokens)
         dropout_rng = dropout_rng.per_sequence(tokens)

@@ -4,14 +4,14 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import Array, Tokens
+from robust_jax.core.types import Features, Hidden, Tokens
 from robust_jax.models import cells, pooling
 from robust_jax.models.encoder import Encoder, by_text, compare_texts
 
 _WINDOWS = (3, 4, 5)
 
 
-def _embedded(encoder: Encoder, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+def _embedded(encoder: Encoder, tokens: Tokens, dropout_rng: DropoutRng) -> Hidden:
     return dropout_rng.per_token(tokens).drop(encoder.embedded(tokens), 0)
 
 
@@ -22,7 +22,7 @@ class ConvNet(Encoder):
     max_length = 1_000_000
 
     @nn.compact
-    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features:
         x, settings = _embedded(self, tokens, dropout_rng), self.settings
         behind = [jnp.where((tokens.positions >= k)[..., None], jnp.roll(x, k, 1), 0) for k in range(max(_WINDOWS))]
         maps = [nn.Dense(settings.width, dtype=settings.dtype)(jnp.concatenate(behind[:n], -1)) for n in _WINDOWS]
@@ -33,7 +33,7 @@ class Lstm(Encoder):
     """A bidirectional LSTM, with the maximum over its states."""
 
     @nn.compact
-    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features:
         x = _embedded(self, tokens, dropout_rng)
         for _ in range(self.settings.layers):
             x = cells.Bidirectional("lstm", self.settings.width)(x, tokens)

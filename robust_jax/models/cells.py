@@ -3,15 +3,21 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Bool, Float
 
-from robust_jax.core.types import Array, Tokens
+from robust_jax.core.types import Array, Hidden, Tokens
 from robust_jax.models import pooling
 
 GATES = {"gru": 3, "lstm": 4}
 STATES = {"gru": 1, "lstm": 2}  # an LSTM's state is its output and its memory, side by side
 
 
-def advance(kind: str, kernel: Array, state: Array, projected: Array) -> Array:
+def advance(
+    kind: str,
+    kernel: Float[Array, "width gates"],
+    state: Float[Array, "row state"],
+    projected: Float[Array, "row gates"],
+) -> Float[Array, "row state"]:
     width = len(kernel)
     recurrent = state[..., :width] @ kernel
     if kind == "gru":
@@ -29,12 +35,12 @@ class Bidirectional(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, x: Array, tokens: Tokens, skip: Array = None) -> Array:
+    def __call__(self, x: Hidden, tokens: Tokens, skip: Bool[Array, "row column"] | None = None) -> Hidden:
         ends = tokens.positions == pooling.spread(tokens.lengths, tokens) - 1
         directions = [self._run("forward", x, tokens.positions == 0, skip), self._run("backward", x, ends, skip)]
         return jnp.concatenate(directions, axis=-1)
 
-    def _run(self, direction: str, x: Array, restarts: Array, skip: Array) -> Array:
+    def _run(self, direction: str, x: Hidden, restarts: Array, skip: Array | None) -> Hidden:
         gates = GATES[self.kind] * self.width
         kernel = self.param(f"{direction}_kernel", nn.initializers.lecun_uniform(), (self.width, gates))
         projected = nn.Dense(gates, name=direction)(x)

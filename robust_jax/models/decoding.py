@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Bool, Float, Int
 
-from robust_jax.core.types import MASKED, Array, Batch, PyTree
+from robust_jax.core.types import MASKED, Array, Batch, Count, Logits, PyTree
 from robust_jax.models.attention import KeyValues
 from robust_jax.models.seq2seq import END, START
 
@@ -15,11 +16,11 @@ _SHORTEST_CACHE = 32  # tokens
 
 
 class _Search(NamedTuple):
-    position: Array
-    tokens: Array  # [example x beam, length]
-    previous: Array
-    scores: Array  # log-probabilities, best first within an example
-    ended: Array
+    position: Count
+    tokens: Int[Array, "example*beam length"]
+    previous: Int[Array, " example*beam"]
+    scores: Float[Array, " example*beam"]  # log-probabilities, best first within an example
+    ended: Bool[Array, " example*beam"]
     cache: PyTree
 
 
@@ -39,11 +40,11 @@ class Decoder:
 
         beam = self.beam
         shortest = min(_SHORTEST_CACHE, self.length) if jax.default_backend() == "cpu" else self.length
-        constants, cache = run("start", batch.streams["source"], shortest)
+        constants, cache = run("start", batch.inputs, shortest)
         if beam > 1:
             constants, cache = jax.tree.map(lambda x: jnp.repeat(x, beam, 0) if jnp.ndim(x) else x, (constants, cache))
         constants = jax.lax.optimization_barrier(constants)  # or XLA transposes the source's keys at every step
-        ended = jnp.repeat(batch.columns["slot"] < 0, beam)
+        ended = jnp.repeat(batch.slots < 0, beam)
 
         def settled(search: _Search) -> Array:
             # Scores only fall, so an example is settled once its best hypothesis has ended.
@@ -77,7 +78,7 @@ class Decoder:
         grows = any(map(_is_attention, jax.tree.leaves(cache, _is_attention)))
         return finish(first, shortest if grows else self.length)
 
-    def _extend(self, search: _Search, log_probabilities: Array) -> _Search:
+    def _extend(self, search: _Search, log_probabilities: Logits) -> _Search:
         classes = log_probabilities.shape[-1]
         only_end = jnp.where(jnp.arange(classes) == self.end_token, 0.0, MASKED)
         log_probabilities = jnp.where(search.ended[:, None], only_end, log_probabilities)

@@ -1,19 +1,20 @@
 """The interface of a text encoder, and the heads' view of one."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import Array, Tokens
+from robust_jax.core.types import Features, Hidden, Tokens
 from robust_jax.input_pipeline.packing import Layout
 from robust_jax.models import pooling
 from robust_jax.models.settings import ModelSettings
 
 
 class Encoder(nn.Module):
-    """Called with packed tokens, it returns features [sequence, feature], or [row, column, feature] if `per_token`.
+    """Called with packed tokens, it returns each sequence's features, or each token's if `per_token`.
 
     The second text of a pair has `tokens.extras["types"] == 1`.
     """
@@ -26,16 +27,17 @@ class Encoder(nn.Module):
     special_tokens: ClassVar[bool] = False  # whether inputs are written [CLS] text [SEP] pair [SEP]
     reads_tokens: ClassVar[bool] = False  # whether it supports `per_token`
     max_length: ClassVar[int] = 512
+    definition: ClassVar[Callable[[], nn.Module] | None] = None  # a user's module that it wraps
 
     @property
     def embedding_width(self) -> int:
         return self.settings.width
 
-    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features | Hidden:
         raise NotImplementedError
 
     @nn.nowrap
-    def embedded(self, tokens: Tokens) -> Array:
+    def embedded(self, tokens: Tokens) -> Hidden:
         """From a table that is learned from scratch. Ids need no check, which makes the lookup a plain copy."""
         words = nn.Embed(
             self.vocabulary_size, self.settings.width, embedding_init=nn.initializers.normal(0.1), name="words"
@@ -43,7 +45,7 @@ class Encoder(nn.Module):
         return perturbed(jnp.asarray(words.embedding).at[tokens.ids].get(mode="promise_in_bounds"), tokens)
 
 
-def perturbed(embedded: Array, tokens: Tokens) -> Array:
+def perturbed(embedded: Hidden, tokens: Tokens) -> Hidden:
     """The one hook for attributions and adversaries: `gate` scales each word's embedding, and `delta` shifts it."""
     if "gate" in tokens.extras:
         embedded = embedded * tokens.extras["gate"][..., None]
@@ -59,7 +61,7 @@ def by_text(tokens: Tokens) -> Tokens:
     return tokens.replace(segments=segments, starts=jnp.repeat(tokens.starts, 2), lengths=lengths)
 
 
-def compare_texts(pooled: Array, tokens: Tokens) -> Array:
+def compare_texts(pooled: Features, tokens: Tokens) -> Features:
     """Joins what was pooled `by_text` as [u, v, |u - v|, u v]."""
     if "types" not in tokens.extras:
         return pooled

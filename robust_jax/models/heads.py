@@ -2,9 +2,10 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jaxtyping import Float, Shaped
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import MASKED, Array, Batch, Outputs
+from robust_jax.core.types import MASKED, Array, Batch, Features, Hidden, Outputs
 from robust_jax.models import pooling
 from robust_jax.models.encoder import Encoder
 
@@ -17,13 +18,14 @@ class Head(nn.Module):
     def embedding_width(self) -> int:
         return self.encoder.embedding_width
 
-    def encode(self, batch: Batch, dropout_rng: DropoutRng) -> Array:
-        features = self.encoder(batch.streams["text"], dropout_rng.fold(0))
+    def encode(self, batch: Batch, dropout_rng: DropoutRng) -> Features | Hidden:
+        features = self.encoder(batch.inputs, dropout_rng.fold(0))
         return features.astype(jnp.result_type(features, jnp.float32))
 
 
-def _outputs(logits: Array, targets: Array, features: Array) -> Outputs:
-    """From logits [example, unit, class]."""
+def _outputs(
+    logits: Float[Array, "example unit classes"], targets: Shaped[Array, "example ..."], features: Features
+) -> Outputs:
     examples, units, _ = logits.shape
     owners = jnp.repeat(jnp.arange(examples), units)
     return Outputs(pooling.flat(logits), targets.ravel(), owners, jnp.full(len(owners), 1 / units), features)
@@ -36,7 +38,7 @@ class Classifier(Head):
     def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
         features = self.encode(batch, dropout_rng)
         logits = nn.Dense(self.size, name="head")(dropout_rng.drop(features, 0))
-        return _outputs(logits[:, None], batch.columns["label"], features)
+        return _outputs(logits[:, None], batch.labels, features)
 
 
 class Chooser(Head):
@@ -44,7 +46,7 @@ class Chooser(Head):
 
     @nn.compact
     def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
-        tokens, labels = batch.streams["text"], batch.columns["label"]
+        tokens, labels = batch.inputs, batch.labels
         features = self.encode(batch, dropout_rng)
         scores = nn.Dense(1, name="head")(dropout_rng.per_sequence(tokens).drop(features, 0))
         present = (tokens.lengths > 0).reshape(len(labels), -1)
@@ -58,11 +60,11 @@ class SpanFinder(Head):
 
     @nn.compact
     def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
-        tokens, places = batch.streams["text"], jnp.arange(self.size)
+        tokens, places = batch.inputs, jnp.arange(self.size)
         states = self.encode(batch, dropout_rng)
         scores = pooling.flat(nn.Dense(2, name="head")(states))
         scores = jnp.take(scores, tokens.starts[:, None] + places, axis=0, mode="clip")
         first, stop = batch.columns["passage"].T[..., None]
         allowed = ((first <= places) & (places < stop)) | (places == 0)
         logits = jnp.where(allowed[:, None], scores.swapaxes(1, 2), MASKED)
-        return _outputs(logits, batch.columns["label"], pooling.mean(states, tokens))
+        return _outputs(logits, batch.labels, pooling.mean(states, tokens))

@@ -2,23 +2,24 @@
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Bool, Shaped
 
-from robust_jax.core.types import Array, Tokens
+from robust_jax.core.types import Array, Features, Hidden, Tokens
 
 
-def flat(x: Array) -> Array:
+def flat(x: Shaped[Array, "row column ..."]) -> Shaped[Array, "row*column ..."]:
     return x.reshape(-1, *x.shape[2:])
 
 
-def first(x: Array, tokens: Tokens) -> Array:
+def first(x: Hidden, tokens: Tokens) -> Features:
     return flat(x)[tokens.starts]
 
 
-def last(x: Array, tokens: Tokens) -> Array:
+def last(x: Hidden, tokens: Tokens) -> Features:
     return flat(x)[tokens.starts + jnp.maximum(tokens.lengths - 1, 0)]
 
 
-def mean(x: Array, tokens: Tokens) -> Array:
+def mean(x: Hidden, tokens: Tokens) -> Features:
     count = len(tokens.starts)
     segments = flat(jnp.where(tokens.segments < 0, count, tokens.segments))  # padding has its own: no check is needed
     x = flat(x).astype(jnp.result_type(x, jnp.float32))
@@ -28,16 +29,15 @@ def mean(x: Array, tokens: Tokens) -> Array:
     )
 
 
-def maximum(x: Array, tokens: Tokens) -> Array:
+def maximum(x: Hidden, tokens: Tokens) -> Features:
     largest = jax.ops.segment_max(flat(x), flat(tokens.segments), len(tokens.starts))
     return jnp.where(tokens.lengths[:, None] > 0, largest, 0)
 
 
-def spread(values: Array, tokens: Tokens) -> Array:
+def spread(values: Shaped[Array, "sequence ..."], tokens: Tokens) -> Shaped[Array, "row column ..."]:
     """Each sequence's value at each of its tokens."""
     return values[jnp.maximum(tokens.segments, 0)]
 
 
-def same_sequence(queries: Tokens, keys: Tokens) -> Array:
-    """[row, query, key]"""
+def same_sequence(queries: Tokens, keys: Tokens) -> Bool[Array, "row query key"]:
     return queries.segments[:, :, None] == keys.segments[:, None, :]

@@ -7,11 +7,12 @@ from typing import Any
 
 import jax
 from jax.lax import optimization_barrier as barrier
+from jaxtyping import Float
 
 from robust_jax.core.types import Array
 
 
-def matmul(a: Array, b: Array) -> Array:
+def matmul(a: Float[Array, "*leading m k"], b: Float[Array, "*leading k n"]) -> Float[Array, "*leading m n"]:
     """`a @ b`, for equal leading axes."""
     return _matmul(a, b) if jax.default_backend() == "cpu" else a @ b
 
@@ -26,15 +27,15 @@ def _matmul(a: Array, b: Array) -> Array:
     return a @ b
 
 
-def _backward(inputs: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+def _backward(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     a, b = inputs
     # XLA folds a plain transpose back into the product. It cannot know that this zero is one, so it copies.
-    of_a = slope @ (b.mT + 0 * b[(0,) * b.ndim])
-    if a.ndim > 2 and a.size < slope.size:  # attention's scores, whose keys came transposed
-        return of_a, (barrier(slope.mT) @ a).mT
-    if a.ndim == 2 and slope.size + b.size < a.size:  # a narrowing layer, whose other side is less to copy
-        return of_a, barrier(barrier(slope.mT) @ a).mT
-    return of_a, barrier(a.mT) @ slope
+    of_a = cotangent @ (b.mT + 0 * b[(0,) * b.ndim])
+    if a.ndim > 2 and a.size < cotangent.size:  # attention's scores, whose keys came transposed
+        return of_a, (barrier(cotangent.mT) @ a).mT
+    if a.ndim == 2 and cotangent.size + b.size < a.size:  # a narrowing layer, whose other side is less to copy
+        return of_a, barrier(barrier(cotangent.mT) @ a).mT
+    return of_a, barrier(a.mT) @ cotangent
 
 
 _matmul.defvjp(lambda a, b: (a @ b, (a, b)), _backward)

@@ -5,9 +5,10 @@ from typing import ClassVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Float
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import MASKED, Array, PyTree, Tokens
+from robust_jax.core.types import MASKED, Array, Count, Hidden, PyTree, Tokens
 from robust_jax.models import cells, pooling
 from robust_jax.models.seq2seq import Body
 
@@ -24,12 +25,12 @@ class GruBody(Body):
         self.key, self.value, self.input, self.mix = nn.Dense(width), nn.Dense(width), nn.Dense(gates), nn.Dense(width)
         self.kernels = self.param("kernels", nn.initializers.lecun_uniform(batch_axis=0), (2, width, gates))
 
-    def encode(self, x: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def encode(self, x: Hidden, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         for depth, layer in enumerate(self.encoders):
             x = layer(dropout_rng.drop(x, depth), source)
         return x
 
-    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def decode(self, y: Hidden, target: Tokens, memory: Hidden, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         (keys, values, _), first = self.start(memory, source, 0)
         kernels = self.kernels
 
@@ -50,21 +51,21 @@ class GruBody(Body):
         states, weights = _swap_time(jax.lax.scan(step, jax.tree.map(lambda x: x[0], inputs[3]), inputs)[1])
         return dropout_rng.drop(self._read_out(states, weights, memory), 1)
 
-    def start(self, memory: Array, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
+    def start(self, memory: Hidden, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
         annotations = memory[..., : 2 * self.settings.width]
         state = jnp.tanh(self.bridge(pooling.first(annotations, source) + pooling.last(annotations, source)))
         constants = self.key(annotations), self.value(annotations), (memory, source.segments >= 0)
         return constants, (state, jnp.zeros_like(state[:, : self.settings.width]))
 
-    def step(self, y: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
+    def step(self, y: Hidden, position: Count, constants: PyTree, cache: PyTree) -> tuple[Hidden, PyTree]:
         keys, values, (memory, visible) = constants
         state, weights = _attend(self.kind, self.kernels, cache, self._project(y[:, 0]), keys, values, visible)
         return self._read_out(jax.tree.map(lambda x: x[:, None], state), weights[:, None], memory), state
 
-    def _project(self, y: Array) -> Array:
+    def _project(self, y: Float[Array, "... channel"]) -> Array:
         return self.input(y)
 
-    def _read_out(self, states: PyTree, weights: Array, memory: Array) -> Array:
+    def _read_out(self, states: PyTree, weights: Array, memory: Hidden) -> Hidden:
         return jnp.tanh(self.mix(jnp.concatenate([states[0][..., : self.settings.width], states[1]], axis=-1)))
 
 
@@ -75,15 +76,15 @@ class LstmBody(GruBody):
 class SyntacticAttentionBody(LstmBody):
     """Russin et al. (2019): context decides where to attend, and the words attended to alone decide the output."""
 
-    def encode(self, x: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def encode(self, x: Hidden, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         # The two streams are separate halves of the embedding.
         syntax, meaning = jnp.split(x, [x.shape[-1] // 2], axis=-1)
         return jnp.concatenate([super().encode(syntax, source, dropout_rng), dropout_rng.drop(meaning, -2)], axis=-1)
 
-    def _project(self, y: Array) -> Array:
+    def _project(self, y: Float[Array, "... channel"]) -> Array:
         return self.input(jnp.zeros_like(y))  # the decoder never sees which word it produced
 
-    def _read_out(self, states: PyTree, weights: Array, memory: Array) -> Array:
+    def _read_out(self, states: PyTree, weights: Array, memory: Hidden) -> Hidden:
         return self.mix(weights @ memory[..., 2 * self.settings.width :])
 
 

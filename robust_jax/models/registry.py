@@ -5,10 +5,11 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax.numpy as jnp
 
+from robust_jax.core import fingerprints
 from robust_jax.core.errors import UserError
 from robust_jax.core.registry import Registry
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import Array, Tokens
+from robust_jax.core.types import Features, Tokens
 from robust_jax.models.bag import Bag
 from robust_jax.models.baselines import ConvNet, Lstm
 from robust_jax.models.encoder import Encoder
@@ -32,10 +33,12 @@ def register_model(name: str, module: Callable[[], nn.Module]) -> None:
 
     class Own(Encoder):
         layout = "padded"
+        definition = staticmethod(module)
 
         @nn.compact
-        def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+        def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features:
             # Every row has a token, even a filler's, so that a mean over the mask is finite.
             return module()(self.embedded(tokens), jnp.asarray(tokens.segments >= 0).at[:, 0].set(True))
 
     ENCODERS[name] = Own
+    fingerprints.note_source(module)

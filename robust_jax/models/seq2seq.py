@@ -8,9 +8,23 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import MASKED, Array, Batch, Outputs, PyTree, Tokens
+from robust_jax.core.types import (
+    ABSENT,
+    MASKED,
+    Array,
+    Batch,
+    Count,
+    Features,
+    Hidden,
+    Logits,
+    Outputs,
+    PyTree,
+    TokenInts,
+    Tokens,
+)
 from robust_jax.models import pooling
 from robust_jax.models.encoder import perturbed
 from robust_jax.models.settings import ModelSettings
@@ -20,7 +34,7 @@ RESERVED = 3
 _FARTHEST = 6  # from the latest pointer; longer distances look alike
 
 
-def token_outputs(logits: Array, target: Tokens, features: Array) -> Outputs:
+def token_outputs(logits: Float[Array, "row column classes"], target: Tokens, features: Features) -> Outputs:
     """One unit for each target token, weighted so that an example's loss is the mean over its tokens."""
     return Outputs(
         logits=pooling.flat(logits),
@@ -32,7 +46,7 @@ def token_outputs(logits: Array, target: Tokens, features: Array) -> Outputs:
 
 
 class Body(nn.Module):
-    """An encoder-decoder on embedded tokens [row, token, channel]. `start` and `step` see one sequence per row."""
+    """An encoder-decoder on embedded tokens. `start` and `step` see one sequence per row."""
 
     settings: ModelSettings
 
@@ -40,17 +54,17 @@ class Body(nn.Module):
     def embedding_table(self, size: int) -> nn.Embed:
         return nn.Embed(size, self.settings.width, embedding_init=nn.initializers.normal(0.3))
 
-    def encode(self, x: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def encode(self, x: Hidden, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         raise NotImplementedError
 
-    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def decode(self, y: Hidden, target: Tokens, memory: Hidden, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         raise NotImplementedError
 
-    def start(self, memory: Array, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
+    def start(self, memory: Hidden, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
         """What stays fixed while decoding, and the cache before the first token. Both lead with the row."""
         raise NotImplementedError
 
-    def step(self, y: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
+    def step(self, y: Hidden, position: Count, constants: PyTree, cache: PyTree) -> tuple[Hidden, PyTree]:
         raise NotImplementedError
 
 
@@ -86,7 +100,7 @@ class Seq2Seq(nn.Module):
         return self.body.settings.pointers or self.body.settings.output != "softmax"
 
     def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
-        source, target = batch.streams["source"], batch.streams["target"]
+        source, target = batch.inputs, batch.targets
         memory = self._encode(source, dropout_rng.fold(0).per_token(source))
         dropout_rng = dropout_rng.fold(1).per_token(target)
         first_columns = pooling.spread(source.starts % source.ids.shape[1], target)
@@ -103,8 +117,9 @@ class Seq2Seq(nn.Module):
         constants, cache = self.body.start(memory, source, length)
         return (constants, memory, self._keys(memory), source), (cache, jnp.full(len(memory), -1, jnp.int32))
 
-    def step(self, previous: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
-        """The logits [row, class] after the tokens `previous` [row]."""
+    def step(
+        self, previous: Int[Array, " row"], position: Count, constants: PyTree, cache: PyTree
+    ) -> tuple[Logits, PyTree]:
         constants, memory, keys, source = constants
         y = self._embed_targets(previous[:, None], memory, 0, DropoutRng())
         hidden, body_cache = self.body.step(y, position, constants, cache[0])
@@ -118,14 +133,16 @@ class Seq2Seq(nn.Module):
         position, odd = jnp.divmod(ids - self.target_size, 2)
         return position, (position >= 0) & (odd == 1)
 
-    def _encode(self, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def _encode(self, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         ids = source.ids
         if rate := self.body.settings.word_dropout:
             content = (ids >= self.function_words) | (source.extras["translations"] >= 0)
             ids = jnp.where(content & dropout_rng.chance(rate, -1), UNKNOWN, ids)
         return self.body.encode(perturbed(self.source_words(ids), source), source, dropout_rng)
 
-    def _embed_targets(self, ids: Array, memory: Array, first_columns: Array, dropout_rng: DropoutRng) -> Array:
+    def _embed_targets(
+        self, ids: TokenInts, memory: Hidden, first_columns: TokenInts | int, dropout_rng: DropoutRng
+    ) -> Hidden:
         settings = self.body.settings
         hidden = ids >= self.frequent_targets
         if settings.word_dropout:
@@ -141,10 +158,12 @@ class Seq2Seq(nn.Module):
     def _is_lexical(self) -> np.ndarray:
         return np.isin(np.arange(self.target_size), self.lexical_targets)
 
-    def _keys(self, memory: Array) -> Array:
-        return self.pointer_key(memory) if self.points else None
+    def _keys(self, memory: Hidden) -> Hidden:
+        return self.pointer_key(memory) if self.points else ABSENT
 
-    def _logits(self, hidden: Array, keys: Array, source: Tokens, visible: Array, anchors: Array) -> Array:
+    def _logits(
+        self, hidden: Hidden, keys: Hidden, source: Tokens, visible: Bool[Array, "row column key"], anchors: TokenInts
+    ) -> Float[Array, "row column classes"]:
         """`anchors` is the position that the latest pointer named."""
         settings = self.body.settings
         if settings.tie_output:

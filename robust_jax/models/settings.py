@@ -68,3 +68,8 @@ class DecodeSettings:
     window_overlap: int = setting(128, "Spans: tokens that neighbouring windows share, up to half a window.")
     answer_tokens: int = setting(30, "Spans: the longest answer.", low=1, high=limits.SEQUENCE_TOKENS)
     short_form: str = setting("none", "Train on reversibly shortened targets.", choices=("none", "cogs", "cfq"))
+
+
+def dtype_on(platform: str) -> str:
+    """What `model.dtype=auto` stands for."""
+    return "float32" if platform == "cpu" else "bfloat16"

@@ -1,13 +1,12 @@
 """The Transformer trained from scratch: an encoder, and an encoder-decoder."""
 
 import flax.linen as nn
-import jax.numpy as jnp
 
 from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import Array, PyTree, Tokens
+from robust_jax.core.types import Count, Features, Hidden, PyTree, TokenInts, Tokens
 from robust_jax.models import pooling, positions
-from robust_jax.models.attention import KeyValues, View
+from robust_jax.models.attention import View, empty_cache
 from robust_jax.models.encoder import Encoder, perturbed
 from robust_jax.models.seq2seq import Body
 from robust_jax.models.settings import ModelSettings
@@ -15,7 +14,7 @@ from robust_jax.models.stack import Stack
 from robust_jax.models.transformer_config import TransformerConfig
 
 
-def blocks_of(settings: ModelSettings) -> TransformerConfig:
+def config_of(settings: ModelSettings) -> TransformerConfig:
     multiple = settings.heads * (2 if settings.positions == "rotary" else 1)
     if settings.width % multiple:
         raise UserError(f"model.width ({settings.width}) must be a multiple of {multiple} for {settings.heads} heads.")
@@ -24,12 +23,12 @@ def blocks_of(settings: ModelSettings) -> TransformerConfig:
         settings.feed_forward,
         settings.heads,
         settings.layers,
-        settings.positions,
-        settings.shared_layers,
-        settings.norm == "pre",
-        settings.dtype,
-        settings.remat,
-        settings.fused_attention,
+        shared=settings.shared_layers,
+        positions=settings.positions,
+        norm_first=settings.norm == "pre",
+        dtype=settings.dtype,
+        remat=settings.remat,
+        fused=settings.fused_attention,
     )
 
 
@@ -43,7 +42,7 @@ def embedding_table(settings: ModelSettings, size: int, name: str | None = None)
     return nn.Embed(size, settings.width, embedding_init=nn.initializers.normal(deviation), name=name)
 
 
-def with_positions(settings: ModelSettings, x: Array, at: Array) -> Array:
+def with_positions(settings: ModelSettings, x: Hidden, at: TokenInts) -> Hidden:
     if settings.embedding_scale == "tokens_up":
         x = x * settings.width**0.5
     if settings.positions != "absolute":
@@ -57,7 +56,7 @@ class TransformerEncoder(Encoder):
     reads_tokens = True
 
     @nn.compact
-    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features | Hidden:
         settings = self.settings
         x = embedding_table(settings, self.vocabulary_size, "words")(tokens.ids)
         x = with_positions(settings, perturbed(x, tokens), tokens.positions)
@@ -65,34 +64,32 @@ class TransformerEncoder(Encoder):
             x += nn.Embed(2, settings.width, name="types")(tokens.extras["types"])
         dropout_rng = dropout_rng.per_token(tokens)
         keep = None if self.per_token else tokens.starts
-        return Stack(blocks_of(settings), name="stack")(dropout_rng.drop(x, 0), tokens, dropout_rng, keep=keep)
+        return Stack(config_of(settings), name="stack")(dropout_rng.drop(x, 0), tokens, dropout_rng, keep=keep)
 
 
 class TransformerBody(Body):
     def setup(self) -> None:
-        self.encoder = Stack(blocks_of(self.settings))
-        self.decoder = Stack(blocks_of(self.settings), decoder=True)
+        self.encoder = Stack(config_of(self.settings))
+        self.decoder = Stack(config_of(self.settings).as_decoder())
 
     @nn.nowrap
     def embedding_table(self, size: int) -> nn.Embed:
         return embedding_table(self.settings, size)
 
-    def encode(self, x: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def encode(self, x: Hidden, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         return self.encoder(
             dropout_rng.drop(with_positions(self.settings, x, source.positions), 0), source, dropout_rng
         )
 
-    def decode(self, y: Array, target: Tokens, memory: Array, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def decode(self, y: Hidden, target: Tokens, memory: Hidden, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         attended = self.decoder.read(memory, View(pooling.same_sequence(target, source), source.positions))
         return self.decoder(
             dropout_rng.drop(with_positions(self.settings, y, target.positions), 0), target, dropout_rng, attended
         )
 
-    def start(self, memory: Array, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
-        settings = self.settings
-        empty = jnp.zeros((len(memory), settings.heads, length, settings.width // settings.heads), settings.dtype)
+    def start(self, memory: Hidden, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
         attended = self.decoder.read(memory, View(source.segments[:, None] >= 0, source.positions))
-        return attended, [KeyValues(empty, empty)] * settings.layers
+        return attended, empty_cache(self.decoder.config, len(memory), length)
 
-    def step(self, y: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
+    def step(self, y: Hidden, position: Count, constants: PyTree, cache: PyTree) -> tuple[Hidden, PyTree]:
         return self.decoder.step(with_positions(self.settings, y, position), position, constants, cache)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Literal
 
 import flax.linen as nn
 import jax
@@ -23,43 +24,65 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {  # by their names in Huggin
 
 @dataclasses.dataclass(frozen=True)
 class TransformerConfig:
+    """Each field is one independent part of a layer. A decoder-only model is `causal` with no `cross_attention`."""
+
     width: int
     hidden: int
     heads: int
     layers: int
-    positions: str = "absolute"  # or "relative" or "rotary", which act in self-attention
-    shared: bool = False
+    shared: bool = False  # one layer, applied `layers` times
+
+    causal: bool = False
+    cross_attention: bool = False
+    key_value_heads: int = 0  # fewer than `heads` is grouped-query attention; 0 is as many
+    head_size: int = 0  # 0 is width / heads
+    scale_scores: bool = True  # by 1 / sqrt(head size)
+
+    positions: str = "absolute"  # or one that acts in self-attention: "relative", "rotary" or "buckets"
+    rotary_base: float = 10_000.0
+    buckets: int = 0  # T5's classes of distances up to `farthest`, each with a learned bias
+    farthest: int = 0
+
+    norm: Literal["layer", "rms"] = "layer"
     norm_first: bool = True
-    dtype: str = "float32"
-    remat: bool = False
-    fused: bool = False
+    epsilon: float = 1e-5
+
     activation: str = "relu"
     gated: bool = False
+    use_bias: bool = True
     inner_dropout: bool = True
-    epsilon: float = 1e-5
-    head_size: int = 0  # 0 is width / heads
-    buckets: int = 0  # of distances up to `farthest`, as in T5
-    farthest: int = 0
+
     lora_rank: int = 0
     adapter_size: int = 0
 
+    dtype: str = "float32"
+    remat: bool = False
+    fused: bool = False
+
     @property
-    def t5(self) -> bool:
-        """No biases, RMS norms, and unscaled attention scores with a learned bias for each distance."""
-        return self.buckets > 0
+    def channels_per_head(self) -> int:
+        return self.head_size or self.width // self.heads
+
+    @property
+    def cached_heads(self) -> int:
+        return self.key_value_heads or self.heads
+
+    def as_decoder(self) -> "TransformerConfig":
+        """Of an encoder-decoder."""
+        return dataclasses.replace(self, causal=True, cross_attention=True)
 
     def dense(self, features: int, rank: int = 0) -> nn.Module:
         kind = functools.partial(LoraDense, rank=rank) if rank else nn.Dense
         return kind(
             features,
-            use_bias=not self.t5,
+            use_bias=self.use_bias,
             dtype=self.dtype,
             kernel_init=nn.initializers.xavier_uniform(),
             dot_general=dense_product,
         )
 
-    def norm(self, name: str | None = None) -> nn.Module:
-        return (nn.RMSNorm if self.t5 else nn.LayerNorm)(epsilon=self.epsilon, name=name)
+    def normalization(self, name: str | None = None) -> nn.Module:
+        return (nn.RMSNorm if self.norm == "rms" else nn.LayerNorm)(epsilon=self.epsilon, name=name)
 
 
 class LoraDense(nn.Dense):

@@ -10,8 +10,8 @@ import pandas as pd
 
 from robust_jax.core import limits
 from robust_jax.core.errors import UserError
-from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import files
+from robust_jax.readers.settings import ReadSettings
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its fields
 HeaderScore = Callable[[list[str]], int]  # how many of these fields name a column that we look for
@@ -21,7 +21,7 @@ _SEPARATORS = "\t,;|"
 _ROWS_PER_PIECE = 100_000
 
 
-def read_delimited(path: pathlib.Path, settings: DataSettings, score: HeaderScore) -> pd.DataFrame:
+def read_delimited(path: pathlib.Path, settings: ReadSettings, score: HeaderScore) -> pd.DataFrame:
     head = list(itertools.islice(files.read_lines(path, settings.encoding), HEAD_LINES))
     skipped, separator = _find_header(path, head, score)
 

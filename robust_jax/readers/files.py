@@ -1,6 +1,7 @@
 """Opens users' files, gzipped or not, and turns what can go wrong into messages."""
 
 import contextlib
+import functools
 import gzip
 import hashlib
 import pathlib
@@ -40,6 +41,18 @@ def content_hash(path: pathlib.Path) -> str:
             size += len(block)
             check_unpacked(path, packed, size)
     return digest.hexdigest()
+
+
+def remembered_hash(path: pathlib.Path) -> str:
+    """The SHA-256 of a large file, read once in a process unless the file is written to."""
+    about = path.stat()
+    return _remembered_hash(path.resolve(), about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=256)
+def _remembered_hash(path: pathlib.Path, *_: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def check_unpacked(path: pathlib.Path, packed: int, unpacked: int) -> None:

@@ -15,8 +15,10 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core.errors import UserError
-from robust_jax.readers.columns import OPTION_COLUMN, OPTION_LISTS
 from robust_jax.readers.labels import spelling_key
+
+OPTION_LISTS = ("options", "choices", "endings", "candidates")
+OPTION_COLUMN = re.compile(r"(ending|option|choice)_?(\d+|[a-h])")
 
 _ADDED_SENTENCE = re.compile(r"-high-conf(-turk\d+)?$")  # how adversarial SQuAD names a question's variants
 

@@ -15,15 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from robust_jax.core import limits
+from robust_jax.core import extras, limits
 from robust_jax.core.errors import UserError
-from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import delimited, documents, files
+from robust_jax.readers.settings import ReadSettings
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
-def read_table(path: pathlib.Path, settings: DataSettings, score: delimited.HeaderScore) -> pd.DataFrame:
+def read_table(path: pathlib.Path, settings: ReadSettings, score: delimited.HeaderScore) -> pd.DataFrame:
     kind = files.suffix(path)
     if kind in JSON_SUFFIXES:
         whole = kind == ".json" or _starts_an_array(path, settings.encoding)
@@ -134,6 +134,7 @@ def _read_parquet(path: pathlib.Path) -> pd.DataFrame:
 
 
 def _read_workbook(path: pathlib.Path, score: delimited.HeaderScore) -> pd.DataFrame:
+    extras.require("xlsx", f"The workbook {path}")
     try:
         with files.open_bytes(path) as stream:
             content = io.BytesIO(stream.read())

@@ -4,7 +4,7 @@ import dataclasses
 import shlex
 from typing import Any
 
-from robust_jax.config import schema, values
+from robust_jax.config import identity, schema, values
 from robust_jax.core import storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
@@ -67,8 +67,11 @@ class Comparison:
         )
         return [key for key in dict.fromkeys(keys) if all(winner.values(key) for winner in self.winners)]
 
+    def sign(self, key: str) -> int:
+        return self.winners[0].runs[0].sign(key)
+
     def best(self, key: str) -> list[Winner]:
-        top = max(winner.summary(key)[0] for winner in self.winners)
+        top = max((winner.summary(key)[0] for winner in self.winners), key=lambda mean: self.sign(key) * mean)
         return [winner for winner in self.winners if winner.summary(key)[0] == top]
 
 
@@ -87,7 +90,7 @@ def collect(folder: Path) -> Findings:
     for benchmark in benchmarks:
         by_method = outcomes.finished_by_method(benchmark, folder)
         for rule in benchmark.rules:
-            if winners := [found for runs in by_method.values() if (found := _choose(benchmark, rule, runs))]:
+            if winners := [winner for runs in by_method.values() if (winner := _choose(benchmark, rule, runs))]:
                 data = storage.read_record(winners[0].runs[0].folder / record.NAME)["data"]
                 comparisons.append(Comparison(benchmark.name, data, rule, rule == benchmark.rules[0], winners))
     failures = {name: manifest.failure(folder / name) for name, state in states.items() if state == "failed"}
@@ -100,23 +103,18 @@ def _benchmarks(folder: Path) -> list[Benchmark]:
     stored = storage.read_record(folder / record.NAME) if (folder / record.NAME).exists() else {}
     if "config" not in stored:
         raise UserError(f"{folder} holds no sweep and no run. Give the --workdir of one.")
-    config = stored["config"]
-    rule = Rule(config["select"], "", config["select"])
-    return [
-        Benchmark(
-            stored["data"]["name"],
-            schema.changes(config),
-            [rule],
-            [Trial(".", config["method"], 0, {}, config["seed"], "")],
-        )
-    ]
+    config = record.config_of(stored)
+    rule, trial = Rule(config["select"], "", config["select"]), Trial(".", config["method"], 0, {}, config["seed"], "")
+    return [Benchmark(stored["data"]["name"], config, {}, {}, stored["data"]["hashes"], [rule], [trial])]
 
 
 def _choose(benchmark: Benchmark, rule: Rule, runs: list[Run]) -> Winner | None:
     best, tried = outcomes.choose(rule, runs)
     if not best:
         return None
-    changes = schema.changes(schema.of_one_run({**benchmark.changes(best[0].trial), "select": rule.checkpoint}))
+    ran_with = record.config_of(storage.read_record(best[0].folder / record.NAME)).values
+    movable = {key: value for key, value in benchmark.config.values.items() if not identity.has_effect(key)}
+    changes = schema.changes(ran_with | movable | best[0].trial.setting | {"select": rule.checkpoint})
     command = [
         "robust-jax train --config=custom",
         shlex.quote(f"--workdir=runs/{best[0].trial.method}"),

@@ -42,7 +42,9 @@ def group_tables(comparison: Comparison) -> list[GroupTable]:
             )
             for name, group in groups.items()
         ]
-        worst = sorted(rows, key=lambda row: statistics.fmean(row.scores[0]))[:_MOST_GROUPS]
+        worst = sorted(rows, key=lambda row: comparison.sign(comparison.metric) * statistics.fmean(row.scores[0]))[
+            :_MOST_GROUPS
+        ]
         title = re.sub(r"^(\w+)\(\w+, (\w+)\)$", r"\2 \1", rule)
         if len(rows) > 1:
             tables.append(GroupTable(f"{split} by {title}", sorted(worst, key=_natural_order), len(rows) - len(worst)))
@@ -51,11 +53,11 @@ def group_tables(comparison: Comparison) -> list[GroupTable]:
 
 def failures(comparison: Comparison, winner: Winner) -> list[dict[str, Any]]:
     """Wrong outputs of the first seed: the first few of each group."""
-    if comparison.data["task"] != "seq2seq":
-        return []
     shown: list[dict[str, Any]] = []
     counts: collections.Counter[str] = collections.Counter()
     for row in storage.read_lines(winner.runs[0].folder / "predictions" / f"{comparison.data['reported']}.jsonl"):
+        if "source" not in row:  # only generated text has a first wrong token
+            break
         if row["prediction"] != row["target"] and (row["group"] is None or counts[row["group"]] < _FAILURES_PER_GROUP):
             counts[row["group"]] += 1
             predicted, wanted = row["prediction"].split(), row["target"].split()

@@ -21,10 +21,12 @@ def shift(comparison: Comparison) -> str | None:
             for index, winner in enumerate(comparison.winners):
                 style = {"c": f"C{index}", "marker": _MARKERS[index % len(_MARKERS)], "alpha": 0.7}
                 axes.scatter(winner.values(inside), winner.values(key), label=winner.method, **style)
-            (low, high), bottom = axes.get_xlim(), min(-0.04, axes.get_ylim()[0])
-            axes.plot([0, 1], [0, 1], ":", color="0.5", label="no gap")
-            axes.set(xlabel=f"{heading(inside)} (in distribution)", ylabel=heading(key), ylim=(bottom, 1.04))
-            axes.set_xlim(low - 0.03, min(1.02, high + 0.03))
+            (low, high), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+            is_fraction = all(max(one.values(inside) + one.values(key)) <= 1 for one in comparison.winners)
+            axes.axline((0, 0), slope=1, linestyle=":", color="0.5", label="no gap")
+            axes.set(xlabel=f"{heading(inside)} (in distribution)", ylabel=heading(key))
+            axes.set_ylim(min(-0.04, bottom), 1.04 if is_fraction else top)
+            axes.set_xlim(low - 0.03, min(1.02, high + 0.03) if is_fraction else high)
     return picture.source
 
 

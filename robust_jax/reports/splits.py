@@ -5,6 +5,8 @@ from typing import Any
 
 import tabulate
 
+from robust_jax.tasks.scoring import sign_of
+
 Row = dict[str, str]
 _DETECTION = ("auroc", "aupr", "far95", "ks")
 _MOST_GROUPS = 60
@@ -22,6 +24,8 @@ def scores(results: Mapping[str, Any]) -> list[Row]:
         }
         row = {"split": name, "rows": f"{split['count']:,}", results["metrics"][0]: numbers.pop(results["metrics"][0])}
         row["95% interval"] = _interval(split["bootstrap"]["interval"])
+        if bounds := split["bootstrap"].get("worst_group_interval"):
+            numbers[f"worst_group_{results['metrics'][0]}"] += f" ({_interval(bounds)})"
         gap = {"gap": f"{split['gap']['size']:.3f} ({_interval(split['gap']['interval'])})"} if "gap" in split else {}
         rows.append(row | gap | numbers)
     names = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
@@ -38,7 +42,7 @@ def groups(results: Mapping[str, Any]) -> dict[str, list[Row]]:
     metric, tables = results["metrics"][0], dict[str, list[Row]]()
     for name, split in results["splits"].items():
         for rule, found in {"group": split["groups"], **split.get("breakdowns", {})}.items():
-            worst = sorted(found, key=lambda group: found[group][metric])[:_MOST_GROUPS]
+            worst = sorted(found, key=lambda group: sign_of(metric, results) * found[group][metric])[:_MOST_GROUPS]
             title = f"{name} by {rule}" + (
                 f": the worst {len(worst)} of {len(found)}" if len(worst) < len(found) else ""
             )
@@ -53,7 +57,7 @@ def groups(results: Mapping[str, Any]) -> dict[str, list[Row]]:
 def notes(results: Mapping[str, Any]) -> list[str]:
     splits = results["splits"]
     found = [
-        f"A gap is how far a score lies below that of {name}."
+        f"A gap is how much worse a score is than that of {name}."
         for name in {s["gap"]["to"] for s in splits.values() if "gap" in s}
     ]
     for name, split in {**splits, "anomalies": next(iter(splits.values())).get("anomalies", {})}.items():

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
@@ -33,13 +33,13 @@ class StageContext(Protocol):
     table: pd.DataFrame  # the training rows; `plan.examples.rows` leads from an example to its row
     bias: BiasSettings
     steps: int
-    rate: float
+    learning_rate: float
     batch_size: int
 
     def generator(self) -> np.random.Generator:
         """The same numbers for the same seed."""
 
-    def fit(self, plan: Plan, steps: int, rate: float = 0) -> PyTree:
+    def fit(self, plan: Plan, steps: int, learning_rate: float = 0) -> PyTree:
         """Trains by ERM in a resumable folder, which runs that need the same model share."""
 
     def track(self, plan: Plan, steps: int, looks: int) -> dict[str, np.ndarray]:
@@ -59,6 +59,8 @@ class StageContext(Protocol):
 
 
 class Stage(Part):
+    infers: ClassVar[str] = ""  # `groups` or `environments`, if it writes that column
+
     def check(self, context: StageContext) -> None:
         """Refuses what cannot work, before anything is written."""
 

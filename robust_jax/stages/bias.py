@@ -7,22 +7,24 @@ import numpy as np
 import scipy.special
 
 from robust_jax.bias_models import linear, sentences, views
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.stages.base import Stage, StageContext
-from robust_jax.tasks.base import FIXED_CLASSES
 from robust_jax.training.plan import Plan
 
 _FLOOR = -30.0  # no bias model rules a class out
 
 
 class FitBias(Stage):
-    tasks = FIXED_CLASSES
+    requires = Capability.FIXED_CLASSES
 
     def check(self, context: StageContext) -> None:
-        kind, rows = context.task.spec.kind, context.table.head(50)
+        schema, rows = context.task.schema, context.table.head(50)
         for view in set(context.bias.models) - {"undertrained"}:
-            if kind != "span":
-                views.features(view, linear.by_option(rows).reset_index(drop=True) if kind == "choice" else rows)
+            if schema.can(Capability.OPTIONS):
+                views.features(view, linear.by_option(rows).reset_index(drop=True))
+            elif not schema.can(Capability.SPANS):
+                views.features(view, rows)
             elif view not in sentences.VIEWS:
                 raise UserError(f"For spans, bias.models takes position, overlap or undertrained, not {view!r}.")
 
@@ -35,7 +37,7 @@ class FitBias(Stage):
             for view in models
         ]
         bias = np.maximum(scipy.special.log_softmax(sum(each), axis=-1), _FLOOR).astype(np.float32)
-        right = bias.argmax(axis=-1) == plan.examples.columns["label"].reshape(len(bias), -1)
+        right = bias.argmax(axis=-1) == plan.examples.labels.reshape(len(bias), -1)
         context.report(bias_models=models, bias_accuracy=float(right.all(axis=1).mean()))
         return plan.with_columns(bias=bias)
 
@@ -44,26 +46,26 @@ class FitTeacher(Stage):
     """The teacher is the model itself, trained by ERM for as long."""
 
     def before(self, plan: Plan, context: StageContext) -> Plan:
-        found = context.inspect(context.fit(plan, context.steps), plan.examples, "log_probabilities")
-        return plan.with_columns(teacher=np.maximum(found["log_probabilities"], _FLOOR))
+        teacher = context.inspect(context.fit(plan, context.steps), plan.examples, "log_probabilities")
+        return plan.with_columns(teacher=np.maximum(teacher["log_probabilities"], _FLOOR))
 
 
 def _shallow(view: str, plan: Plan, context: StageContext) -> np.ndarray:
-    kind, table = context.task.spec.kind, context.table
-    folds = linear.folds_of(table, kind)
-    if kind == "span":
+    schema, table = context.task.schema, context.table
+    folds = linear.folds_of(table, schema)
+    if schema.can(Capability.SPANS):
         return sentences.spans_out_of_fold(view, table, plan.examples, context.task.network.size, folds)
-    if kind == "choice":
+    if schema.can(Capability.OPTIONS):
         return linear.choices_out_of_fold((view,), table, folds)[:, None]
-    return linear.out_of_fold(views.features(view, table), plan.examples.columns["label"], folds)[:, None]
+    return linear.out_of_fold(views.features(view, table), plan.examples.labels, folds)[:, None]
 
 
 def _undertrained(plan: Plan, context: StageContext) -> np.ndarray:
     """Two copies of the model each see a few examples of one half, and predict the other (Utama et al. 2020)."""
-    halves, found = linear.folds_of(context.table, context.task.spec.kind, 2)[plan.examples.rows], []
+    halves, by_half = linear.folds_of(context.table, context.task.schema, 2)[plan.examples.rows], []
     for half in (0, 1):
         chosen = context.generator().permutation(np.flatnonzero(halves != half))[: context.bias.examples]
         steps = math.ceil(context.bias.epochs * len(chosen) / context.batch_size)
         params = context.fit(plan.replace(counts=np.bincount(chosen, minlength=len(halves))), steps)
-        found.append(context.inspect(params, plan.examples, "log_probabilities")["log_probabilities"])
-    return np.where(halves[:, None, None] == 0, *found)
+        by_half.append(context.inspect(params, plan.examples, "log_probabilities")["log_probabilities"])
+    return np.where(halves[:, None, None] == 0, *by_half)

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.bias_models import ngrams
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
 from robust_jax.stages.base import Stage, StageContext, share_of_steps
-from robust_jax.tasks.base import CATEGORICAL
 from robust_jax.training.plan import Plan
 
 _FEWEST_ROWS = 10  # of an n-gram that is balanced
@@ -26,14 +26,14 @@ class Subsample(Stage):
 
     def before(self, plan: Plan, context: StageContext) -> Plan:
         shuffled = pd.Series(context.generator().permutation(np.flatnonzero(plan.counts)))
-        by_group = shuffled.groupby(plan.groups[shuffled])
+        by_group = shuffled.groupby(plan.partition(self.needs)[shuffled])
         return _keeping(by_group.head(by_group.size().min()).to_numpy(), plan, context)
 
 
 class DataMap(Stage):
     """Keeps one region of a data map (Swayamdipta et al. 2020)."""
 
-    tasks = CATEGORICAL
+    requires = Capability.CATEGORICAL
 
     region: str = setting("ambiguous", "By the variation or mean of confidence.", choices=("ambiguous", "hard", "easy"))
     keep: float = setting(0.33, "The share to keep.", low=1e-6, high=1, search=Range(0.2, 0.8, log=False))
@@ -52,7 +52,7 @@ class DataMap(Stage):
 class Aflite(Stage):
     """Removes the examples that linear models predict from a first model's features (Le Bras et al. 2020)."""
 
-    tasks = ("classification",)
+    requires = Capability.LABEL_SET
 
     keep: float = setting(0.4, "The least share to keep.", low=1e-3, high=1, search=Range(0.2, 0.8, log=False))
     threshold: float = setting(0.75, "An example may go if this share of models is right about it.", high=1)
@@ -69,7 +69,7 @@ class Aflite(Stage):
         ]
         x = np.pad((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-6), ((0, 0), (0, 1)), constant_values=1)
         while len(kept) > least:
-            scores = self._predictability(x[kept], plan.examples.columns["label"][kept], tenth, generator)
+            scores = self._predictability(x[kept], plan.examples.labels[kept], tenth, generator)
             count = min(int((scores >= self.threshold).sum()), tenth // 2 + 1, len(kept) - least)
             if not count:
                 break
@@ -96,13 +96,13 @@ class ZBalance(Stage):
     balancing leaves shortcuts, and too much leaves no signal (Schwartz and Stanovsky 2022).
     """
 
-    tasks = ("classification",)
+    requires = Capability.LABEL_SET
 
     order: int = setting(1, "The longest n-gram to balance.", low=1, high=4)
     keep: float = setting(0.5, "The least share to keep.", low=1e-3, high=1, search=Range(0.2, 0.9, log=False))
 
     def before(self, plan: Plan, context: StageContext) -> Plan:
-        y, kept = plan.examples.columns["label"], plan.counts > 0
+        y, kept = plan.examples.labels, plan.counts > 0
         balanced = ngrams.of_fields(context.table, 1, self.order, _FEWEST_ROWS)
         longer = ngrams.of_fields(context.table, self.order + 1, self.order + 1, _FEWEST_ROWS)
         prior, least = ngrams.null_prior(np.bincount(y, kept)), max(1, round(self.keep * kept.sum()))

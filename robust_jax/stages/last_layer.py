@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import setting
 from robust_jax.core.types import PyTree, flat
 from robust_jax.stages.base import Stage, StageContext
@@ -29,7 +30,7 @@ class Dfr(Stage):
     Its strength is chosen by the worst group, with each half of those rows predicted from the other.
     """
 
-    tasks = ("classification",)
+    requires = Capability.LABEL_SET
 
     fits: int = setting(20, "Heads to average, each on its own sample.", low=1, high=1000)
 
@@ -40,7 +41,7 @@ class Dfr(Stage):
         examples, groups = context.validation()
         x, y, generator = (
             context.inspect(params, examples, "features")["features"],
-            examples.columns["label"],
+            examples.labels,
             context.generator(),
         )
         mean, scale, classes = x.mean(axis=0), x.std(axis=0) + 1e-6, len(params["head"]["bias"])

@@ -107,6 +107,6 @@ def _marked(plan: Plan, context: StageContext, name: str, rows: list[Spans]) -> 
     ):
         inside = [(fields == field) & (begins < np.int64(end)) & (ends > begin) for field, begin, end in spans]
         marks.append(np.any([fields < 0, *inside], axis=0))
-    stream = plan.examples.streams["text"]
+    stream = plan.examples.inputs
     stream = dataclasses.replace(stream, values={**stream.values, name: np.concatenate(marks).astype(np.int32)})
-    return plan.replace(examples=dataclasses.replace(plan.examples, streams={"text": stream}))
+    return plan.replace(examples=plan.examples.replace(inputs=stream))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import PyTree, flat
 from robust_jax.stages.base import Stage, StageContext, share_of_steps
-from robust_jax.tasks.base import CATEGORICAL
 from robust_jax.training.plan import Plan
 
 
@@ -22,7 +22,7 @@ class _FirstModel(Stage):
 class Jtt(_FirstModel):
     """Just train twice (Liu et al. 2021). As in the authors' code, copies of the first model's errors are appended."""
 
-    tasks = CATEGORICAL
+    requires = Capability.CATEGORICAL
 
     copies: int = setting(6, "Copies to add of each error.", high=1000, search=Range(2, 50))
 
@@ -33,25 +33,29 @@ class Jtt(_FirstModel):
 
 
 class _InferGroups(_FirstModel):
-    """The algorithm that follows gets these groups, whatever the data has."""
+    """The parts that follow get what it infers, whatever the data has."""
 
     def grouped(self, plan: Plan, context: StageContext, names: np.ndarray) -> Plan:
         _, groups, sizes = np.unique(names, return_inverse=True, return_counts=True)
         if len(sizes) < 2:
             raise UserError("The first model puts all examples in one group. Lower the method's first_share.")
         context.report(inferred_group_sizes=sizes.tolist())
-        return plan.with_columns(group=groups.astype(np.int32))
+        return plan.with_inferred(self.infers, groups)
 
 
 class Eiil(_InferGroups):
     """Environment inference (Creager et al. 2021). Its objective is convex, and greatest at the split by dl/ds."""
 
+    infers = "environments"
+
     def before(self, plan: Plan, context: StageContext) -> Plan:
-        return self.grouped(plan, context, self.inspect(plan, context, "slope") > 0)
+        return self.grouped(plan, context, self.inspect(plan, context, "scale_gradient") > 0)
 
 
 class Clusters(_InferGroups):
     """k-means on the first model's features, within each class (after Sohoni et al. 2020)."""
+
+    infers = "groups"
 
     count: int = setting(2, "Clusters in each class.", low=2, high=1000, search=Range(2, 8))
 
@@ -59,7 +63,7 @@ class Clusters(_InferGroups):
         from sklearn.cluster import KMeans
 
         features = self.inspect(plan, context, "features")
-        classes = plan.examples.columns["label"] if context.task.spec.kind == "classification" else 0 * plan.groups
+        classes = plan.examples.labels if context.task.schema.can(Capability.LABEL_SET) else 0 * plan.groups
         names = classes * self.count
         for rows in (np.flatnonzero(classes == label) for label in np.unique(classes)):
             means = KMeans(min(self.count, len(rows)), random_state=context.generator().integers(2**31))
@@ -78,7 +82,7 @@ class Forgettables(Stage):
     They are found by a run of the same model, where the authors use a smaller one.
     """
 
-    tasks = CATEGORICAL
+    requires = Capability.CATEGORICAL
 
     looks: int = setting(5, "How often the first run predicts the training set.", low=2, high=1000)
     share: float = setting(0.05, "Steps of fine-tuning, as a share of `steps`.", high=100, search=Range(0.01, 0.3))
@@ -91,4 +95,4 @@ class Forgettables(Stage):
         if not counts.any():
             return params
         start = plan.replace(counts=counts, start=flat(params))
-        return context.fit(start, share_of_steps(self.share, context), self.rate_share * context.rate)
+        return context.fit(start, share_of_steps(self.share, context), self.rate_share * context.learning_rate)

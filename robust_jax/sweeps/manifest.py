@@ -1,13 +1,18 @@
 """`sweep.json`, which lists a sweep's trials, and where each of them stands."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from robust_jax.config import identity, schema
+from robust_jax.config.given import Config
 from robust_jax.config.schema import Values
 from robust_jax.core import locks, storage
 from robust_jax.core.errors import UserError
+from robust_jax.core.settings import Range
 from robust_jax.core.storage import Path
 from robust_jax.experiment import run
+from robust_jax.sweeps.search import Ranges
 from robust_jax.sweeps.selection import Rule
 
 NAME = "sweep.json"
@@ -28,20 +33,28 @@ class Benchmark(NamedTuple):
     """The trials on one data set."""
 
     name: str
-    config: Values  # what they share, as changes to the defaults
+    config: Config  # what they share; each run decides `sampling` and `model.dtype` for its method and hardware
+    for_selection: Values  # what the rules need of every run, on top of that
+    search_ranges: Ranges
+    data_hashes: dict[str, str]
     rules: list[Rule]
     trials: list[Trial]
 
-    def changes(self, trial: Trial) -> Values:
-        own: Values = {"method": trial.method, **trial.setting, "seed": trial.seed}
-        return {**self.config, **own, **({"data.holdout": trial.holdout} if trial.holdout else {})}
+    def own_values(self, trial: Trial) -> Values:
+        own: Values = {**self.for_selection, "method": trial.method, **trial.setting, "seed": trial.seed}
+        return {**own, **({"data.holdout": trial.holdout} if trial.holdout else {})}
+
+    def config_of(self, trial: Trial) -> Config:
+        shared = schema.of_one_run(self.config.values | {"method": trial.method})
+        return self.config.with_values(shared).changed(self.own_values(trial))
 
 
 def write(folder: Path, benchmarks: list[Benchmark]) -> None:
     """`commands.txt` is for other schedulers: its lines may run in any order, at once, and again."""
 
     def record(one: Benchmark) -> dict[str, Any]:
-        return {**one._asdict(), "rules": [r._asdict() for r in one.rules], "trials": [t._asdict() for t in one.trials]}
+        lists = {"rules": [rule._asdict() for rule in one.rules], "trials": [trial._asdict() for trial in one.trials]}
+        return {**one._asdict(), **one.config.as_record(), **lists}
 
     storage.write_record(folder / NAME, {"benchmarks": list(map(record, benchmarks))})
     commands = (["robust-jax", "work", f"--workdir={folder}", f"--trial={name}"] for name in trials_of(benchmarks))
@@ -51,10 +64,35 @@ def write(folder: Path, benchmarks: list[Benchmark]) -> None:
 def read(folder: Path) -> list[Benchmark]:
     if not (folder / NAME).exists():
         raise UserError(f"{folder} holds no sweep. Make one with `sweep --plan`.")
-    return [
-        Benchmark(one["name"], one["config"], [Rule(**r) for r in one["rules"]], [Trial(**t) for t in one["trials"]])
-        for one in storage.read_record(folder / NAME)["benchmarks"]
-    ]
+    record = storage.read_record(folder / NAME)
+    return [_benchmark(_from_format_1(one) if record["format"] == 1 else one) for one in record["benchmarks"]]
+
+
+def read_if_any(folder: Path | None) -> list[Benchmark]:
+    return read(folder) if folder and (folder / NAME).exists() else []
+
+
+def _benchmark(record: Mapping[str, Any]) -> Benchmark:
+    trials = [Trial(**trial) for trial in record["trials"]]
+    ranges = {part: {key: Range(*ends) for key, ends in own.items()} for part, own in record["search_ranges"].items()}
+    config = Config.from_record(record, {trial.method for trial in trials})
+    rules = [Rule(**rule) for rule in record["rules"]]
+    return Benchmark(record["name"], config, record["for_selection"], ranges, record["data_hashes"], rules, trials)
+
+
+def _from_format_1(record: Mapping[str, Any]) -> dict[str, Any]:
+    """It stored only what differed from its defaults, with the keys of selection among them."""
+    config = dict(record["config"])
+    for_selection = {key: config.pop(key) for key in ("select", "track_test", "eval_every") if key in config}
+    known = schema.of_methods(identity.EARLIEST, {trial["method"] for trial in record["trials"]})
+    ranges: Ranges = {key.partition(".")[0]: {} for key in known}
+    for key in filter(known.__contains__, identity.FORMAT_1_RANGES):
+        ranges[key.partition(".")[0]][key] = identity.FORMAT_1_RANGES[key]
+    return {**record, "config": config, "for_selection": for_selection, "search_ranges": ranges, "data_hashes": {}}
+
+
+def has_winner_seeds(benchmarks: list[Benchmark]) -> bool:
+    return any(benchmark.config["sweep.winner_seeds"] for benchmark in benchmarks)
 
 
 def trials_of(benchmarks: list[Benchmark]) -> dict[str, tuple[Benchmark, Trial]]:

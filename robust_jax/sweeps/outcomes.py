@@ -11,6 +11,7 @@ from robust_jax.core.storage import Path
 from robust_jax.experiment import run
 from robust_jax.sweeps.manifest import Benchmark, Trial
 from robust_jax.sweeps.selection import Rule
+from robust_jax.tasks import scoring
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Run:
     def log(self) -> list[dict[str, Any]]:
         return list(storage.read_lines(self.folder / "metrics.jsonl"))
 
+    def sign(self, score: str) -> int:
+        return scoring.sign_of(score, self.results)
+
     def scores(self, rule: Rule) -> dict[str, float]:
         """By `split/metric`, at the checkpoint that the rule picks."""
         # A last stage, such as DFR's, ran on the headline rule's checkpoint alone.
@@ -33,7 +37,7 @@ class Run:
             each = ((name, *item) for name, split in self.results["splits"].items() for item in split.items())
             return {f"{name}/{key}": value for name, key, value in each if isinstance(value, float)}
         rows = self.log[-1:] if rule.checkpoint == "last" else [row for row in self.log if rule.checkpoint in row]
-        best = max(rows, key=lambda row: row.get(rule.checkpoint, 0))
+        best = max(rows, key=lambda row: self.sign(rule.checkpoint) * row.get(rule.checkpoint, 0))
         return {key: value for key, value in best.items() if "/" in key}
 
     def merit(self, rule: Rule) -> float:
@@ -43,15 +47,15 @@ class Run:
         ]
         if own and "validation/" in rule.score:
             return float(own[0])
-        return self.scores(rule)[rule.score] if rule.score else 0.0
+        return self.sign(rule.score) * self.scores(rule)[rule.score] if rule.score else 0.0
 
 
 def finished_by_method(benchmark: Benchmark, folder: Path) -> dict[str, list[Run]]:
-    found = collections.defaultdict(list)
+    runs = collections.defaultdict(list)
     for trial in benchmark.trials:
         if (folder / trial.folder / run.RESULTS).exists():
-            found[trial.method].append(Run(trial, folder / trial.folder))
-    return found
+            runs[trial.method].append(Run(trial, folder / trial.folder))
+    return runs
 
 
 def choose(rule: Rule, runs: list[Run]) -> tuple[list[Run], int]:

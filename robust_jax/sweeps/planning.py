@@ -1,81 +1,106 @@
-"""Expands a config into trials, each with a folder named by what decides its result."""
+"""Expands a config into trials."""
 
-import hashlib
-import json
-from collections.abc import Sequence
 from typing import Any
 
-from robust_jax.config import files, schema
-from robust_jax.config.schema import Values
+from robust_jax.config import files, identity, schema
+from robust_jax.config.given import Config
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.grouping import Grouping, number_groups
-from robust_jax.experiment.preparation import RunCache
-from robust_jax.sweeps import manifest, outcomes, search, selection
+from robust_jax.experiment.cache import RunCache
+from robust_jax.experiment.resolved import decided_by_data
+from robust_jax.sweeps import folders, manifest, outcomes, search, selection
 from robust_jax.sweeps.manifest import Benchmark, Trial
+from robust_jax.tasks.registry import TASKS
+from robust_jax.training.settings import LoopSettings
 
 _EVALUATIONS = 10  # per run, where a rule picks a checkpoint and `eval_every` is unset
 
 
-def plan(values: Values, cache: RunCache, while_planning: Values) -> list[Benchmark]:
+def plan(config: Config, cache: RunCache, earlier: list[Benchmark]) -> list[Benchmark]:
+    """`earlier` is what the sweep's folder holds, whose defaults and search ranges stay."""
     for key in ("sweep.seeds", "sweep.selection"):
-        if not values[key]:
+        if not config[key]:
             raise UserError(f"{key} is empty.")
-    if values["seed"] != schema.Settings.seed:
+    if "seed" in schema.changes(config.values):
         raise UserError("A sweep sets `seed` for each run. Use sweep.seeds.")
-    return [_plan_benchmark(name, config, cache, while_planning) for name, config in configs_of(values).items()]
+    return [_benchmark(name, own, cache, _predecessor(name, own, earlier)) for name, own in configs_of(config).items()]
 
 
-def configs_of(values: Values) -> dict[str, Values]:
+def configs_of(config: Config) -> dict[str, Config]:
     """Each benchmark's config, by name: those of `sweep.configs` under this one's changes, or else this one."""
-    on_top = {key: value for key, value in schema.changes(values).items() if key != "sweep.configs"}
-    return {name: files.load_values(name, on_top) for name in values["sweep.configs"]} or {"": values}
+    on_top = {key: value for key, value in schema.changes(config.values).items() if key != "sweep.configs"}
+    return {name: files.load(name, on_top) for name in config["sweep.configs"]} or {"": config}
 
 
-def has_winner_seeds(values: Values) -> bool:
-    return any(config["sweep.winner_seeds"] for config in configs_of(values).values())
-
-
-def with_winner_seeds(benchmark: Benchmark, earlier: list[Benchmark], seeds: Sequence[int], folder: Path) -> Benchmark:
+def with_winner_seeds(benchmark: Benchmark, earlier: list[Benchmark], folder: Path) -> Benchmark:
     """Adds the seeds once no other trial is left to run. Those that earlier winners got stay."""
-    extra = [trial for old in earlier if old.name == benchmark.name for trial in old.trials if trial.after_selection]
-    if seeds and all(manifest.state(folder / trial.folder) in ("done", "failed") for trial in benchmark.trials):
+    trials, seeds = {trial.folder: trial for trial in benchmark.trials}, benchmark.config["sweep.winner_seeds"]
+    own = [old for old in earlier if old.trials[0].folder in trials]
+    extra = [trial for old in own for trial in old.trials if trial.after_selection]
+    if seeds and all(manifest.state(folder / name) in ("done", "failed") for name in trials):
         methods = outcomes.finished_by_method(benchmark, folder).values()
         winners = [one for runs in methods for rule in benchmark.rules for one in outcomes.choose(rule, runs)[0][:1]]
         extra += [one.trial._replace(seed=seed, after_selection=True) for one in winners for seed in seeds]
-    trials = {trial.folder: trial for trial in benchmark.trials}
     candidates = {(trial.method, str(sorted(trial.setting.items()))): trial.candidate for trial in benchmark.trials}
-    for trial in extra:
-        name, key = _folder_name(benchmark.changes(trial)), (trial.method, str(sorted(trial.setting.items())))
-        trials.setdefault(name, trial._replace(folder=name, candidate=candidates.get(key, -1)))
+    for trial in folders.named(benchmark, extra, [*own, benchmark]) if extra else ():
+        candidate = candidates.get((trial.method, str(sorted(trial.setting.items()))), -1)
+        trials.setdefault(trial.folder, trial._replace(candidate=candidate))
     return benchmark._replace(trials=list(trials.values()))
 
 
-def _plan_benchmark(name: str, values: Values, cache: RunCache, while_planning: Values) -> Benchmark:
-    settings = schema.settings_of(values)
-    dataset = cache.dataset(settings.data)
-    candidates = search.candidates(values, list(dict.fromkeys(settings.sweep.methods or [settings.method])))
-    metric = cache.prepare(values | while_planning).task.metrics[0]
-    several = any(len(found) > 1 for found in candidates.values())
+def _predecessor(name: str, config: Config, earlier: list[Benchmark]) -> Benchmark | None:
+    """The one of that name, or else one on the same files with the same values. A lone config continues any."""
+
+    def is_same(old: Benchmark) -> bool:
+        same_files = all(config[key] == old.config[key] for key in identity.PATHS)
+        return same_files and not config.continuing(old.config).differences(old.config)
+
+    fitting = [*(old for old in earlier if old.name == name), *filter(is_same, earlier), *(() if name else earlier)]
+    return fitting[0] if fitting else None
+
+
+def _benchmark(name: str, config: Config, cache: RunCache, old: Benchmark | None) -> Benchmark:
+    config = config.continuing(old.config) if old else config
+    dataset = cache.dataset(schema.data_settings_of(config.values))
+    config = decided_by_data(config, dataset)
+    settings = schema.settings_of(config.values)
+    methods = list(dict.fromkeys(settings.sweep.methods or [settings.method]))
+    ranges = {
+        part: (old.search_ranges if old else {}).get(part, own) for part, own in search.declared_ranges(methods).items()
+    }
+    candidates = search.candidates(config.values, methods, ranges)
+    metric = TASKS[dataset.schema.name].metrics[0].name
+    several = any(len(own) > 1 for own in candidates.values())
     rules = [selection.rule_for(rule, dataset, metric, several) for rule in dict.fromkeys(settings.sweep.selection)]
-    if settings.select not in ("last", rules[0].checkpoint):
-        raise UserError(
-            f"select={settings.select} is not the checkpoint of sweep.selection's first rule. Set select=last."
-        )
-    shared = {**values, "select": rules[0].checkpoint, "track_test": True}
-    if any(rule.checkpoint != "last" for rule in rules) and not settings.eval_every:
-        shared["eval_every"] = max(1, settings.steps // _EVALUATIONS)
-    config = {key: value for key, value in schema.changes(shared).items() if not key.startswith("sweep.")}
-    benchmark = Benchmark(name or dataset.name, config, rules, [])
+    shared = {key: one for key, one in schema.of_methods(config.values, methods).items() if key in schema.fields()}
+    benchmark = Benchmark(
+        name or dataset.name,
+        config.with_values(shared),
+        _for_selection(settings.loop, rules),
+        ranges,
+        dataset.hashes,
+        rules,
+        [],
+    )
     holdouts = ["", *(_environments(dataset) if "leave_one_domain_out" in settings.sweep.selection else [])]
-    for holdout in holdouts:  # outermost, so that each version of the data is prepared once
-        for method, found in candidates.items():
-            for index, setting in enumerate(found):
-                for seed in dict.fromkeys(settings.sweep.seeds):
-                    trial = Trial("", method, index, setting, seed, holdout)
-                    benchmark.trials.append(trial._replace(folder=_folder_name(benchmark.changes(trial))))
-    return benchmark
+    trials = (
+        Trial("", method, index, setting, seed, holdout)
+        for holdout in holdouts  # outermost, so that each version of the data is prepared once
+        for method, own in candidates.items()
+        for index, setting in enumerate(own)
+        for seed in dict.fromkeys(settings.sweep.seeds)
+    )
+    return benchmark._replace(trials=folders.named(benchmark, trials, [old] if old else []))
+
+
+def _for_selection(loop: LoopSettings, rules: list[selection.Rule]) -> schema.Values:
+    if loop.select not in ("last", rules[0].checkpoint):
+        raise UserError(f"select={loop.select} is not the checkpoint of sweep.selection's first rule. Set select=last.")
+    picks_checkpoints = any(rule.checkpoint != "last" for rule in rules)
+    eval_every = loop.eval_every or max(1, loop.steps // _EVALUATIONS) * picks_checkpoints
+    return {"select": rules[0].checkpoint, "track_test": True, "eval_every": eval_every}
 
 
 def _environments(dataset: Dataset) -> list[str]:
@@ -83,8 +108,3 @@ def _environments(dataset: Dataset) -> list[str]:
         raise UserError(f"leave_one_domain_out needs environments, and {dataset.name} has none. Set data.environments.")
     names: Any = Grouping(dataset.environments, dataset.splits["train"]).names(dataset.splits["train"])
     return number_groups(names)[1]
-
-
-def _folder_name(changes: Values) -> str:
-    digest = hashlib.sha256(json.dumps(schema.identity(changes), sort_keys=True).encode()).hexdigest()
-    return f"{changes['method']}-seed{changes['seed']}-{digest[:10]}"

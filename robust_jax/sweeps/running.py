@@ -5,40 +5,43 @@ import itertools
 import logging
 from collections.abc import Sequence
 
-from robust_jax.config import files, schema, values
+from robust_jax.config import user_code
+from robust_jax.config.given import Config
 from robust_jax.core import locks
-from robust_jax.core.errors import BusyError, UserError, unknown
+from robust_jax.core.errors import BusyError, unknown
 from robust_jax.core.storage import Path
-from robust_jax.experiment import record, run
-from robust_jax.experiment.preparation import RunCache
-from robust_jax.sweeps import manifest, planning
+from robust_jax.experiment import run
+from robust_jax.experiment.cache import RunCache
+from robust_jax.experiment.resolved import Experiment
+from robust_jax.experiment.run import ANYWHERE
+from robust_jax.sweeps import continuity, manifest, planning
 from robust_jax.sweeps.manifest import Benchmark
-
-ANYWHERE = {"parallel.devices": 0}  # for checks, which may be made on another machine than the runs
 
 _log = logging.getLogger(__name__)
 
 
-def run_sweep(config: schema.Values, folder: Path) -> None:
+def run_sweep(config: Config, folder: Path) -> None:
     cache = RunCache()
     benchmarks = checked_plan(config, folder, cache)
     with locks.claim(folder, manifest.NAME):
-        for retry in (True, False) if planning.has_winner_seeds(config) else (True,):  # the second knows the winners
-            _run_trials(folder, _write_plan(config, folder, benchmarks, cache, retry), cache, wait=True)
+        for retry in (
+            (True, False) if manifest.has_winner_seeds(benchmarks) else (True,)
+        ):  # the second knows the winners
+            _run_trials(folder, _write_plan(folder, benchmarks, retry), cache, wait=True)
 
 
-def plan_sweep(config: schema.Values, folder: Path, retry: bool = True) -> int:
+def plan_sweep(config: Config, folder: Path, retry: bool = True) -> int:
     """Writes the manifest for workers, and returns the number of trials that are left for them."""
-    cache = RunCache()
-    benchmarks = checked_plan(config, folder, cache)
+    benchmarks = checked_plan(config, folder, RunCache())
     with locks.claim(folder, manifest.NAME):
-        return len(_write_plan(config, folder, benchmarks, cache, retry))
+        return len(_write_plan(folder, benchmarks, retry))
 
 
 def work(folder: Path, trial: str = "", share: tuple[int, int] | None = None) -> int:
     """Makes one trial, one share of them all, or any that no one else is making. Returns how many of those failed."""
-    benchmarks = manifest.read(folder)
-    files.run_imports(list(dict.fromkeys(file for one in benchmarks for file in one.config.get("imports", ()))))
+    benchmarks, cache = manifest.read(folder), RunCache()
+    user_code.run_imports(dict.fromkeys(file for one in benchmarks for file in one.config["imports"]))
+    continuity.check_started(folder, benchmarks, cache)
     names = list(manifest.trials_of(benchmarks))
     if trial:
         if trial not in names:
@@ -48,29 +51,30 @@ def work(folder: Path, trial: str = "", share: tuple[int, int] | None = None) ->
             (folder / trial / run.FAILURE).unlink(missing_ok=True)
     elif share:  # dealt in turn, so that each share has its part of every method, and of what is left
         names = names[share[0] :: share[1]]
-    _run_trials(folder, names, RunCache(), wait=bool(trial or share))
+    _run_trials(folder, names, cache, wait=bool(trial or share))
     return sum(manifest.state(folder / name) == "failed" for name in names)
 
 
-def checked_plan(config: schema.Values, folder: Path | None, cache: RunCache) -> list[Benchmark]:
+def checked_plan(config: Config, folder: Path | None, cache: RunCache) -> list[Benchmark]:
     """A method that does not suit the data is refused now, not after hours of the others."""
-    benchmarks = planning.plan(config, cache, ANYWHERE)
+    earlier = manifest.read_if_any(folder)
+    benchmarks = planning.plan(config, cache, earlier)
+    if folder and earlier:
+        continuity.check_started(folder, benchmarks, cache)
+        continuity.check_extends(folder, earlier, benchmarks)
+        for benchmark in benchmarks:
+            run.note_earlier_defaults(folder, benchmark.config)
     for benchmark in benchmarks:
         for trial in {(trial.holdout, trial.method): trial for trial in benchmark.trials}.values():
             if folder is None or not (folder / trial.folder / run.RESULTS).exists():
-                run.check(values.checked(benchmark.changes(trial) | ANYWHERE), cache)
+                run.check(Experiment(benchmark.config_of(trial).changed(ANYWHERE), cache))
     return benchmarks
 
 
-def _write_plan(
-    config: schema.Values, folder: Path, benchmarks: list[Benchmark], cache: RunCache, retry: bool
-) -> list[str]:
-    earlier = manifest.read(folder) if (folder / manifest.NAME).exists() else []
-    _check_extends(folder, earlier, benchmarks, cache)
-    benchmarks = [
-        planning.with_winner_seeds(one, earlier, own["sweep.winner_seeds"], folder)
-        for one, own in zip(benchmarks, planning.configs_of(config).values(), strict=True)
-    ]
+def _write_plan(folder: Path, benchmarks: list[Benchmark], retry: bool) -> list[str]:
+    earlier = manifest.read_if_any(folder)
+    continuity.check_extends(folder, earlier, benchmarks)  # another command may have planned meanwhile
+    benchmarks = [planning.with_winner_seeds(benchmark, earlier, folder) for benchmark in benchmarks]
     manifest.write(folder, benchmarks)
     by_state = collections.defaultdict(set)
     for name in (names := manifest.trials_of(benchmarks)):
@@ -89,8 +93,7 @@ def _run_trials(folder: Path, names: Sequence[str], cache: RunCache, wait: bool)
             continue
         (benchmark, trial), title = trials[name], f"[{numbers[name]}/{len(trials)}] {name}"
         try:
-            config = values.checked(benchmark.changes(trial))
-            run.run(config, folder / name, cache, title, folder / run.STAGES, waiting)
+            run.run(benchmark.config_of(trial), folder / name, cache, title, folder / run.STAGES, waiting)
             _log.info("%s is done.", title)
         except BusyError:
             continue
@@ -99,20 +102,3 @@ def _run_trials(folder: Path, names: Sequence[str], cache: RunCache, wait: bool)
         except Exception as error:
             run.write_failure(folder / name, error)
             _log.warning("%s failed. %s", title, manifest.failure(folder / name))
-
-
-def _check_extends(folder: Path, earlier: list[Benchmark], benchmarks: list[Benchmark], cache: RunCache) -> None:
-    """A sweep may grow by seeds, methods and settings. It never loses a trial, nor mixes two versions of the data."""
-    planned = manifest.trials_of(benchmarks)
-    for old in earlier:
-        if lost := [trial for trial in old.trials if trial.folder not in planned and not trial.after_selection]:
-            new = next((benchmark for benchmark in benchmarks if benchmark.name == old.name), benchmarks[0])
-            difference = record.differences(schema.changes(old.config), new.config)
-            raise UserError(
-                f"{folder} was made by another config ({difference or f'this one lacks {lost[0].folder}'}). "
-                "Use another --workdir."
-            )
-    for benchmark in benchmarks if earlier else ():
-        if started := next((one for one in benchmark.trials if (folder / one.folder / record.NAME).exists()), None):
-            config = values.checked(benchmark.changes(started))
-            record.check(folder / started.folder, config, cache.dataset(schema.settings_of(config).data))

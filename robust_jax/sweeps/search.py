@@ -15,20 +15,30 @@ from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Range
 
 Space = dict[str, Range | tuple[Any, ...]]
+Ranges = dict[str, dict[str, Range]]  # by the name of a method's part, and by key
 
 _RANDOM_TRIALS = 10
-_RATE = "optimizer.learning_rate"
-_RATE_SPREAD = 10**0.5
+_LEARNING_RATE = "optimizer.learning_rate"
+_SPREAD = 10**0.5
 
 
-def candidates(values: Values, methods: list[str]) -> dict[str, list[Values]]:
+def declared_ranges(methods: list[str]) -> Ranges:
+    """Those that the methods' settings have today."""
+    ranges: Ranges = {part: {} for method in methods for part in part_names(method)}
+    for key, field in schema.fields().items():
+        if key.partition(".")[0] in ranges and field.metadata.get("search"):
+            ranges[key.partition(".")[0]][key] = field.metadata["search"]
+    return ranges
+
+
+def candidates(values: Values, methods: list[str], ranges: Ranges) -> dict[str, list[Values]]:
     """A grid smaller than the budget is filled up with random draws, as is all of a random search."""
     spaces = {method: _declared_space(values, method) for method in methods}
     is_grid = values["sweep.search"] == "grid"
     budget = values["sweep.trials"] or _RANDOM_TRIALS
     if is_grid:
-        if ranges := [key for space in spaces.values() for key, choices in space.items() if isinstance(choices, Range)]:
-            raise UserError(f"A grid needs a list of values for {ranges[0]}, not a range. Or set sweep.search=random.")
+        if ranged := [key for space in spaces.values() for key, choices in space.items() if isinstance(choices, Range)]:
+            raise UserError(f"A grid needs a list of values for {ranged[0]}, not a range. Or set sweep.search=random.")
         largest = max(math.prod(map(len, space.values())) for space in spaces.values())
         budget = values["sweep.trials"] or largest
         if budget < largest:
@@ -42,7 +52,8 @@ def candidates(values: Values, methods: list[str]) -> dict[str, list[Values]]:
     chosen = {}
     for method, space in spaces.items():
         grid = [dict(zip(space, point, strict=True)) for point in itertools.product(*space.values())] if is_grid else []
-        chosen[method] = list(itertools.islice(itertools.chain(grid, _draws(values, method, space, grid)), budget))
+        own = {key: search for part in part_names(method) for key, search in ranges[part].items()}
+        chosen[method] = list(itertools.islice(itertools.chain(grid, _draws(values, own, space, grid)), budget))
     return chosen
 
 
@@ -51,17 +62,12 @@ def _declared_space(values: Values, method: str) -> Space:
     return {key: choices for owner in ("", *part_names(method)) for name, key, choices in entries if name == owner}
 
 
-def _draws(values: Values, method: str, declared: Space, grid: list[Values]) -> Iterator[Values]:
+def _draws(values: Values, own: dict[str, Range], declared: Space, grid: list[Values]) -> Iterator[Values]:
     """Draw n of a key is the same for every method and every budget, so that a larger sweep extends a smaller one."""
-    names = part_names(method)
-    own = {
-        key: field.metadata.get("search") for key, field in schema.fields().items() if key.partition(".")[0] in names
-    }
-    space: Space = {key: search for key, search in own.items() if search}
-    space |= declared
-    if grid or _RATE not in space:  # so that there is always something new to draw
-        rates = declared.get(_RATE, (values[_RATE],))
-        space[_RATE] = Range(min(rates) / _RATE_SPREAD, max(rates) * _RATE_SPREAD)
+    space: Space = {**own, **declared}
+    if grid or _LEARNING_RATE not in space:  # so that there is always something new to draw
+        rates = declared.get(_LEARNING_RATE, (values[_LEARNING_RATE],))
+        space[_LEARNING_RATE] = Range(min(rates) / _SPREAD, max(rates) * _SPREAD)
     kinds = {key: type(default) for key, default in schema.defaults().items()}
     for draw in itertools.count():
         fractions = {key: int(rng.fold(zlib.crc32(key.encode()), draw)) / 2**32 for key in space}

@@ -2,29 +2,31 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import numpy as np
 import pandas as pd
 
+from robust_jax.core.errors import UserError
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.input_pipeline.packing import Layout
+from robust_jax.models.pretrained import weights
+from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.models.settings import DecodeSettings, ModelSettings
+from robust_jax.readers.schema import TaskSchema
+from robust_jax.tasks.metrics import Metric
 
-Columns = Mapping[str, np.ndarray]
-KINDS = ("classification", "regression", "span", "choice", "seq2seq")
-CATEGORICAL = ("classification", "span", "choice", "seq2seq")
-FIXED_CLASSES = ("classification", "span", "choice")  # their logits are [example, unit, class]
+Results = Mapping[str, np.ndarray]  # what an `Inference` gave, by example
 
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
     """All that a task is built from. A run stores it beside its weights."""
 
-    kind: str
+    task: str
     model: ModelSettings
     decode: DecodeSettings
     learned: dict[str, Any]  # JSON: labels and vocabularies, or a published model's `config` and `tokenizer`
@@ -38,14 +40,14 @@ class Inference(NamedTuple):
     layout: Layout
 
 
-class Scoring:
-    metrics: ClassVar[tuple[str, ...]]  # the first is the headline
+class Task(abc.ABC):
+    """A subclass, and its line in `tasks.registry`, are all that a new task needs."""
 
-    def score(self, predictions: Columns) -> dict[str, float]:
-        return {metric: float(predictions[metric].mean()) for metric in self.metrics}
+    schema: ClassVar[TaskSchema]
+    metrics: ClassVar[tuple[Metric, ...]]  # the first is the headline
+    default_model: ClassVar[str]  # what `model.name=auto` stands for
+    published_head: ClassVar[PublishedHead]
 
-
-class Task(Scoring, abc.ABC):
     network: nn.Module  # called with a Batch and a DropoutRng, it returns Outputs
     layout: Layout = "packed"
     artifacts: Mapping[str, Mapping[str, object]] = {}  # what it learned from the data that users may want to read
@@ -53,7 +55,26 @@ class Task(Scoring, abc.ABC):
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.start_weights: dict[str, np.ndarray] = {}  # by path; the others start at random
-        self.fingerprint = ""  # of published weights
+
+    @classmethod
+    def variant(cls, spec: Spec) -> type["Task"]:
+        """The class that does this task with the spec's model."""
+        return cls
+
+    @classmethod
+    def own_models(cls) -> Collection[str]:
+        """The values of `model.name` that are trained from scratch."""
+        return ()
+
+    @classmethod
+    def has_published_head(cls, config: Mapping[str, Any]) -> bool:
+        """Whether a published model does this task as it is."""
+        return weights.head_of(config) is cls.published_head
+
+    @property
+    def output_names(self) -> list[str]:
+        """Of the head's logits, for an exported model."""
+        return []
 
     @classmethod
     def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
@@ -67,10 +88,21 @@ class Task(Scoring, abc.ABC):
     @abc.abstractmethod
     def inference(self, table: pd.DataFrame) -> Inference: ...
 
-    @abc.abstractmethod
-    def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
-        """For each row: `prediction`, `target`, and its score under each metric that is a mean over rows."""
+    def inference_with_features(self, table: pd.DataFrame) -> Inference:
+        """Its results also hold `features`, where the network has them at test time."""
+        return self.inference(table)
 
-    def deciding_examples(self, inputs: Encoded, results: Columns) -> np.ndarray:
+    @abc.abstractmethod
+    def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
+        """For each row: `prediction`, `target`, and its score under each metric that is a mean over rows.
+
+        A `confidence` needs `accuracy` or `exact_match` beside it, to be calibrated against.
+        """
+
+    def deciding_examples(self, inputs: Encoded, results: Results) -> np.ndarray:
         """For each row, the example that its prediction comes from."""
         return np.arange(len(inputs))
+
+
+def wrong_family(spec: Spec) -> UserError:
+    return UserError(f"{spec.model.name} cannot do {spec.task}: T5 is for seq2seq, and encoders for the rest.")

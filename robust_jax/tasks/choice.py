@@ -2,16 +2,23 @@
 
 import json
 import re
-from typing import Any
+from collections.abc import Set
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from robust_jax.core.capabilities import Capability
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.models.heads import Chooser
-from robust_jax.tasks.base import Columns, Spec
+from robust_jax.models.pretrained.heads import PublishedHead
+from robust_jax.readers import questions
+from robust_jax.readers.schema import GROUP_ROLE, PASSAGE_NAMES, Roles, TaskSchema
+from robust_jax.readers.settings import Columns, ReadSettings
+from robust_jax.tasks.base import Results, Spec
 from robust_jax.tasks.classification import likeliest
 from robust_jax.tasks.encoder_task import EncoderTask
+from robust_jax.tasks.metrics import ACCURACY
 
 _BLANK = re.compile(r"@placeholder|(?<!\w)_+(?!\w)")
 
@@ -30,8 +37,34 @@ def _as_pairs(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(pairs, columns=["text", "text_pair"])
 
 
+class ChoiceSchema(TaskSchema):
+    name = "choice"
+    capabilities = Capability.FIXED_CLASSES | Capability.OPTIONS | Capability.FREE_TEXT
+    roles: ClassVar[Roles] = {
+        "text": (*PASSAGE_NAMES, "sent1", "premise", "dialogue"),
+        "text_pair": ("question", "query", "sent2"),
+        "label": ("answer", "answerkey", "correct"),
+        **GROUP_ROLE,
+    }
+    inputs = ()  # it may have no passage, or no question
+    lists_answers = True
+    passage = "text"
+
+    def recognises(self, present: Set[str], columns: Columns) -> bool:
+        numbered = [name for name in present if questions.OPTION_COLUMN.fullmatch(name)]
+        return bool(present & {*questions.OPTION_LISTS}) or len(numbered) > 1
+
+    def complete(
+        self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
+    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+        blanks = {name: "" for name in ("text", "text_pair") if name not in table}
+        return questions.with_options(table.assign(**blanks), origin, labelled), ()
+
+
 class Choice(EncoderTask):
-    metrics = ("accuracy",)
+    schema = ChoiceSchema()
+    metrics = (ACCURACY,)
+    published_head = PublishedHead.CHOICE
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -51,12 +84,12 @@ class Choice(EncoderTask):
         right = [row.index(label) if label else 0 for row, label in zip(options, table["label"], strict=True)]
         truncated = len(np.unique(np.nonzero(present)[0][cut]))
         stream = Ragged.from_flat(tokens.values, lengths.ravel())
-        return Encoded({"text": stream}, {"label": np.array(right, np.int32)}, np.arange(len(table)), truncated)
+        return Encoded(stream, np.arange(len(table)), labels=np.array(right, np.int32), truncated=truncated)
 
-    def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
+    def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         chosen, confidence = likeliest(results["logits"])
         predictions = [options[index] for options, index in zip(options_of(table), chosen, strict=True)]
-        right = [found in json.loads(answers) for found, answers in zip(predictions, table["answers"], strict=True)]
+        right = [option in json.loads(answers) for option, answers in zip(predictions, table["answers"], strict=True)]
         return pd.DataFrame(
             {"prediction": predictions, "target": table["label"].array, "confidence": confidence, "accuracy": right}
         )

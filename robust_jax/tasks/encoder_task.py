@@ -1,6 +1,7 @@
 """What the tasks that put a head on an encoder share."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -13,14 +14,15 @@ from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline import tokenization
 from robust_jax.models.encoder import Encoder
-from robust_jax.models.pretrained import bert, tuning
+from robust_jax.models.pretrained import bert, tuning, weights
+from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.models.registry import ENCODERS
-from robust_jax.tasks.base import Inference, Spec, Task
+from robust_jax.tasks.base import Inference, Spec, Task, wrong_family
 
 
 @dataclasses.dataclass(frozen=True)
 class Forward:
-    """Logits [example, unit, class]. With `dropout`, each example's key comes from its column `dropout_rng`."""
+    """Logits [example, unit, class]. With `dropout`, each example's key comes from its column `dropout_key`."""
 
     network: nn.Module
     features: bool = False
@@ -28,23 +30,25 @@ class Forward:
 
     def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
         dropout_rng = (
-            DropoutRng(batch.columns["noise"], batch.columns["dropout"].max()) if self.dropout else DropoutRng()
+            DropoutRng(batch.columns["dropout_key"], batch.columns["dropout"].max()) if self.dropout else DropoutRng()
         )
         applied: Any = self.network.apply(
             {"params": params}, batch, dropout_rng, mutable=["intermediates"] * self.features
         )
         outputs, count = applied[0], len(applied[0].features)
-        found = {"logits": outputs.logits.reshape(count, -1, outputs.logits.shape[-1])}
+        results = {"logits": outputs.logits.reshape(count, -1, outputs.logits.shape[-1])}
         if layers := jax.tree.leaves(applied[1]):  # a Transformer's mean token, as each layer gets it
-            found["token_means"] = (
+            results["token_means"] = (
                 jnp.stack(layers).reshape(len(layers), count, -1, layers[0].shape[-1]).mean(axis=(0, 2))
             )
-        return {**found, "features": outputs.features} if self.features else found
+        return {**results, "features": outputs.features} if self.features else results
 
 
 class EncoderTask(Task):
+    default_model = "bag"
+    published_head = PublishedHead.SEQUENCE
     per_token: ClassVar[bool] = False
-    usual_length: ClassVar[int] = 0  # where the task has one
+    default_length: ClassVar[int] = 0  # where the task has one
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -58,11 +62,21 @@ class EncoderTask(Task):
         else:
             self.encoder = self._architecture(spec)(model, tokenizer.get_vocab_size(), self.per_token)
             limit = self.encoder.max_length
-        self.max_length = model.max_length or min(self.usual_length or limit, limit)
+        self.max_length = model.max_length or min(self.default_length or limit, limit)
         first = self.encoder.vocabulary_size
         prompt = range(first, first + tuning.size_of(model, "prompt"))
         self.text = tokenization.Text(tokenizer, self.max_length, prompt)
         self.layout = self.encoder.layout
+
+    @classmethod
+    def variant(cls, spec: Spec) -> type[Task]:
+        if "config" in spec.learned and weights.is_encoder_decoder(spec.learned["config"]):
+            raise wrong_family(spec)
+        return cls
+
+    @classmethod
+    def own_models(cls) -> Collection[str]:
+        return ENCODERS
 
     @classmethod
     def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
@@ -74,10 +88,13 @@ class EncoderTask(Task):
     def inference(self, table: pd.DataFrame) -> Inference:
         return Inference(Forward(self.network), self.encode(table), self.layout)
 
+    def inference_with_features(self, table: pd.DataFrame) -> Inference:
+        return self.inference(table)._replace(function=Forward(self.network, features=True))
+
     @classmethod
     def _architecture(cls, spec: Spec) -> type[Encoder]:
         name = spec.model.name
-        found = ENCODERS[name if name != "auto" else "transformer" if cls.per_token else "bag"]
-        if cls.per_token and not found.reads_tokens:
+        encoder = ENCODERS[name]
+        if cls.per_token and not encoder.reads_tokens:
             raise UserError(f"{name} cannot point at tokens. Set model.name to `transformer` or a pretrained model.")
-        return found
+        return encoder

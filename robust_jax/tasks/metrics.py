@@ -1,14 +1,60 @@
-"""Scores of predictions. All are fractions."""
+"""Metrics, and the scores of predictions that tasks build theirs from."""
 
 import collections
+import dataclasses
 import re
 import string
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 _QUERY = re.compile(r"(.*?) \{ (.*) \}")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+Predictions: TypeAlias = Mapping[str, np.ndarray]  # the columns that `Task.read` gives
+
+
+@dataclasses.dataclass(frozen=True)
+class Metric:
+    """A score of some rows' predictions.
+
+    Args:
+      name: Its key in `results.json`.
+      function: Computes it from any rows, repeated ones too. Without one, it is the mean of the column `name`.
+      higher_is_better: Its direction, which selection, the worst group and gaps follow.
+    """
+
+    name: str
+    function: Callable[[Predictions], float] | None = None
+    higher_is_better: bool = True
+
+    @property
+    def sign(self) -> int:
+        """Multiplies a score into one that is higher when better."""
+        return 1 if self.higher_is_better else -1
+
+    def __call__(self, predictions: Predictions) -> float:
+        return float(self.function(predictions) if self.function else predictions[self.name].mean())
+
+    def resampled(self, predictions: Predictions, count: int, generator: np.random.Generator) -> np.ndarray:
+        """The score on each of `count` bootstrap samples of the rows."""
+        size = len(next(iter(predictions.values())))
+        if self.function:
+            return np.array([self(rows_of(predictions, generator.integers(size, size=size))) for _ in range(count)])
+        # For a mean, only how often each value is drawn matters.
+        values, counts = np.unique(predictions[self.name].astype(float), return_counts=True)
+        return np.asarray(generator.multinomial(size, counts / size, count) @ values / size)
+
+
+ACCURACY = Metric("accuracy")
+EXACT_MATCH = Metric("exact_match")
+
+
+def rows_of(predictions: Predictions, rows: np.ndarray) -> Predictions:
+    return {name: values[rows] for name, values in predictions.items()}
 
 
 def order_free_match(prediction: str, target: str) -> bool:

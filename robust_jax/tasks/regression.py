@@ -1,24 +1,85 @@
 """A score for a text or for a pair of texts."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Mapping, Set
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from robust_jax.core.capabilities import Capability
+from robust_jax.core.errors import UserError
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import Classifier
-from robust_jax.tasks import metrics
-from robust_jax.tasks.base import Columns, Spec
+from robust_jax.models.pretrained import weights
+from robust_jax.readers.schema import GROUP_ROLE, TEXT_ROLES, Roles
+from robust_jax.readers.settings import Columns, ReadSettings
+from robust_jax.tasks.base import Results, Spec
+from robust_jax.tasks.classification import LABEL_NAMES, TextSchema
 from robust_jax.tasks.encoder_task import EncoderTask
+from robust_jax.tasks.metrics import Metric, pearson, spearman
+
+_SCORE_NAMES = ("score", "similarity", "similarity_score", "relatedness_score")
+_FEWEST_SCORES = 12  # distinct numbers, some with fractions, that make labels a score; half stars are ten
+
+
+def _numbers(cells: pd.Series) -> pd.Series:
+    """By distinct cell."""
+    distinct = cells.drop_duplicates()
+    return pd.to_numeric(distinct.str.replace(",", "."), errors="coerce").astype(float).set_axis(distinct)
+
+
+class RegressionSchema(TextSchema):
+    name = "regression"
+    capabilities = Capability.FIXED_UNITS | Capability.SEQUENCE_LEVEL | Capability.FREE_TEXT
+    roles: ClassVar[Roles] = {**TEXT_ROLES, "label": (*_SCORE_NAMES, *LABEL_NAMES, "rating"), **GROUP_ROLE}
+
+    def recognises(self, present: Set[str], columns: Columns) -> bool:
+        return bool(present & {*_SCORE_NAMES}) and not (present & {"label", *LABEL_NAMES} or columns.label)
+
+    def recognises_labels(self, labels: pd.Series) -> bool:
+        numbers = _numbers(labels)
+        return bool(len(numbers) >= _FEWEST_SCORES and numbers.notna().all() and (numbers % 1 != 0).any())
+
+    def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
+        """A file that was recognised by its labels keeps them, whatever other scores it has."""
+        named = [name for name in LABEL_NAMES if name in table]
+        if not (columns.label or "label" in table) and len(named) == 1 and self.recognises_labels(table[named[0]]):
+            columns = dataclasses.replace(columns, label=named[0])
+        return super().name_columns(table, columns)
+
+    def complete(
+        self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
+    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+        if not labelled:
+            return table, ()
+        scores = table["label"].map(_numbers(table["label"])).astype(float)
+        if len(bad := table["label"][~np.isfinite(scores)]):
+            raise UserError(f"{origin}, line {bad.index[0]}: the score {bad.iloc[0]!r} is not a number. Correct it.")
+        if table["text"].iloc[-1].casefold().strip(":") in ("total", "sum", "grand total"):
+            raise UserError(f"{origin}, line {table.index[-1]}: this looks like a row of totals. Remove or move it.")
+        return table.assign(label=scores), ()
 
 
 class Regression(EncoderTask):
-    metrics = ("pearson", "spearman")
+    schema = RegressionSchema()
+    metrics = (
+        Metric("pearson", lambda rows: pearson(rows["prediction"], rows["target"])),
+        Metric("spearman", lambda rows: spearman(rows["prediction"], rows["target"])),
+    )
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.network = Classifier(self.encoder, 1)
         self.start_weights["head/bias"] = np.array([spec.learned.get("mean", 0)], np.float32)
+
+    @classmethod
+    def has_published_head(cls, config: Mapping[str, Any]) -> bool:
+        return super().has_published_head(config) and len(weights.labels_of(config)) == 1
+
+    @property
+    def output_names(self) -> list[str]:
+        return ["score"]
 
     @classmethod
     def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
@@ -27,11 +88,7 @@ class Regression(EncoderTask):
     def encode(self, table: pd.DataFrame) -> Encoded:
         tokens, cut = self.text.encode(table)
         scores = pd.to_numeric(table["label"], errors="coerce").fillna(0).to_numpy(np.float32)  # blank if unlabelled
-        return Encoded({"text": tokens}, {"label": scores}, np.arange(len(table)), int(cut.sum()))
+        return Encoded(tokens, np.arange(len(table)), labels=scores, truncated=int(cut.sum()))
 
-    def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
+    def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         return pd.DataFrame({"prediction": results["logits"][:, 0, 0].astype(float), "target": table["label"].array})
-
-    def score(self, predictions: Columns) -> dict[str, float]:
-        pair = predictions["prediction"], predictions["target"]
-        return {"pearson": metrics.pearson(*pair), "spearman": metrics.spearman(*pair)}

@@ -27,12 +27,17 @@ def save(folder: Path, task: Task, params: PyTree, samples: Mapping[str, pd.Data
             table.sample(min(len(table), _SAMPLE_ROWS), random_state=0).sort_index().to_parquet(stream, index=False)
     spec = task.spec
     settings = {"model": dataclasses.asdict(spec.model), "decode": dataclasses.asdict(spec.decode)}
-    storage.write_record(folder / "model.json", {"task": spec.kind, **settings, "learned": spec.learned})
+    storage.write_record(folder / "model.json", {"task": spec.task, **settings, "learned": spec.learned})
 
 
 def load_spec(folder: Path) -> Spec:
     record = storage.read_record(folder / "model.json")
     return Spec(record["task"], ModelSettings(**record["model"]), DecodeSettings(**record["decode"]), record["learned"])
+
+
+def format_1_model(task: str) -> str:
+    """What `model.name=auto` meant in format 1, which stored it undecided."""
+    return "transformer" if task in ("span", "seq2seq") else "bag"
 
 
 def load_weights(folder: Path) -> PyTree:

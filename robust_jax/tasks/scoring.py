@@ -1,86 +1,160 @@
 """A split's scores: overall, by group, and as the benchmarks whose columns it has define them."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_jax.tasks.base import Scoring
+from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets.grouping import Grouping
+from robust_jax.tasks.metrics import Metric, Predictions, rows_of
 
 Members = Mapping[str, np.ndarray]  # each group's rows; groups may overlap
 
 _RESAMPLES = 1000
-_MANY_GROUPS = 20  # from here on the worst group is mostly dropout_rng, and the 10th percentile is given too
+_MANY_GROUPS = 20  # from here on the worst group is mostly noise, and the 10th percentile is given too
+_DERIVED = ("", "worst_group_", "percentile_10_", "all_variants_")
 
 
-def members(names: pd.Series) -> Members:
-    return {str(name): np.asarray(rows) for name, rows in sorted(names.groupby(names.to_numpy()).indices.items())}
+class Scorer:
+    """Scores predictions on one table. The first of `metrics` is the headline.
+
+    `groupings` are by rule; the one called `group` gives the worst group.
+    """
+
+    def __init__(self, metrics: Sequence[Metric], table: pd.DataFrame, groupings: Mapping[str, Grouping]) -> None:
+        self._metrics, self._headline, self._table, self._rules = metrics, metrics[0], table, groupings
+        self._own = _own_groupings(table)
+        self._group_names = groupings["group"].names(table) if "group" in groupings and not self._own else None
+
+    @property
+    def selectable(self) -> list[str]:
+        """The scores that can pick a checkpoint."""
+        worst = [f"worst_group_{self._headline.name}"] if self._groups else []
+        return [*(metric.name for metric in self._metrics), *worst]
+
+    def summary(self, predictions: pd.DataFrame) -> dict[str, float]:
+        columns = _columns(predictions)
+        return self._summary(columns, self._by_group(columns, self._groups))
+
+    def scores(self, predictions: pd.DataFrame, truncated: int = 0) -> dict[str, Any]:
+        """The split's entry in `results.json`."""
+        columns = _columns(predictions)
+        groups = self._by_group(columns, self._groups)
+        breakdowns = {rule: self._by_group(columns, members) for rule, members in self._breakdowns().items()}
+        return {
+            "count": len(predictions),
+            **self._summary(columns, groups),
+            "groups": groups,
+            **({"breakdowns": breakdowns} if breakdowns else {}),
+            "bootstrap": self._bootstrap(columns),
+            **({"truncated": truncated} if truncated else {}),
+        }
+
+    def rows(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """The lines of `predictions/<split>.jsonl`."""
+        rows = predictions.drop(columns=[metric.name for metric in self._metrics], errors="ignore").round(6)
+        rows.insert(0, "id", self._table.get("id", self._table.index))
+        rows["group"] = self._group_names
+        for name, members in self._own.get("group", {}).items():
+            rows.loc[members, "group"] = [f"{other}; {name}" if other else name for other in rows["group"][members]]
+        if "source" in self._table and "text" not in self._table:
+            rows["source"] = self._table["source"]
+        return rows
+
+    @functools.cached_property
+    def _groups(self) -> Members:
+        return self._own.get("group", {}) if self._group_names is None else _members(self._group_names)
+
+    def _breakdowns(self) -> dict[str, Members]:
+        names = {rule: grouping.names(self._table) for rule, grouping in self._rules.items()}
+        by_rule = {rule: _members(groups) for rule, groups in names.items() if groups is not None} | self._own
+        return {rule: members for rule, members in by_rule.items() if rule != "group"}
+
+    def _each_metric(self, columns: Predictions) -> dict[str, float]:
+        return {metric.name: metric(columns) for metric in self._metrics}
+
+    def _by_group(self, columns: Predictions, groups: Members) -> dict[str, dict[str, float]]:
+        return {
+            name: {"count": len(rows), **self._each_metric(rows_of(columns, rows))} for name, rows in groups.items()
+        }
+
+    def _summary(self, columns: Predictions, groups: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+        name, sign, table = self._headline.name, self._headline.sign, self._table
+        scores = self._each_metric(self._counted(columns))
+        if "variant_of" in table:
+            scores |= {f"all_variants_{metric}": score for metric, score in self._each_metric(columns).items()}
+        if "pair_id" in table and name in columns and self._headline.higher_is_better:
+            right = pd.Series(columns[name] == 1).groupby(table["pair_id"].to_numpy())
+            if right.size().max() > 1:
+                scores["consistency"] = float(right.all()[right.size() > 1].mean())
+        if merits := [sign * group[name] for group in groups.values()]:
+            scores[f"worst_group_{name}"] = sign * min(merits)
+            if len(merits) >= _MANY_GROUPS or "reviewer" in table:
+                scores[f"percentile_10_{name}"] = sign * float(np.percentile(merits, 10))
+        return scores
+
+    def _bootstrap(self, columns: Predictions) -> dict[str, Any]:
+        """95% percentile intervals. For the worst group, each group is resampled by itself."""
+        metric, generator = self._headline, np.random.default_rng(0)
+        scores = metric.resampled(self._counted(columns), _RESAMPLES, generator)
+        result = {"metric": metric.name, "interval": _interval(scores), "standard_error": float(scores.std())}
+        if 0 < len(self._groups) < _MANY_GROUPS:
+            each = [metric.resampled(rows_of(columns, rows), _RESAMPLES, generator) for rows in self._groups.values()]
+            result["worst_group_interval"] = _interval(metric.sign * (metric.sign * np.array(each)).min(axis=0))
+        return result
+
+    def _counted(self, columns: Predictions) -> Predictions:
+        """Adversarial SQuAD counts each question once, by its worst variant."""
+        if "variant_of" not in self._table or self._headline.name not in columns:
+            return columns
+        merits = pd.Series(self._headline.sign * columns[self._headline.name].astype(float))
+        return rows_of(columns, merits.groupby(self._table["variant_of"].to_numpy()).idxmin().to_numpy())
 
 
-def own_groupings(table: pd.DataFrame) -> dict[str, Members]:
-    """HANS is scored by label and heuristic, and CivilComments by label and identity. `group` is the main one."""
-    if {"heuristic", "subcase"} <= {*table}:
-        return {"group": members(table["label"] + " / " + table["heuristic"]), "subcase": members(table["subcase"])}
-    if "identities" in table:
-        mentions = table["identities"].reset_index(drop=True).str.split("|").explode().loc[lambda name: name != ""]
-        names = table["label"].to_numpy()[mentions.index] + " / " + mentions
-        return {"group": {name: mentions.index[rows].to_numpy() for name, rows in members(names).items()}}
-    return {}
+def groupings_of(dataset: Dataset, fitted_on: pd.DataFrame) -> dict[str, Grouping]:
+    rules = {"group": dataset.groups, **{rule: rule for rule in dataset.breakdowns}}
+    return {name: Grouping(rule, fitted_on) for name, rule in rules.items() if rule}
 
 
-def score_split(
-    task: Scoring, table: pd.DataFrame, predictions: pd.DataFrame, groupings: Mapping[str, Members]
-) -> dict[str, Any]:
-    columns, headline = {name: predictions[name].to_numpy() for name in predictions}, task.metrics[0]
-
-    def scores_of(rows: np.ndarray) -> dict[str, float]:
-        return task.score({key: values[rows] for key, values in columns.items()})
-
-    scores: dict[str, Any] = {"count": len(predictions), **scores_of(_counted(task, table, predictions))}
-    if "variant_of" in table:
-        scores |= {f"all_variants_{metric}": score for metric, score in task.score(columns).items()}
-    if "pair_id" in table and headline in columns:
-        right = pd.Series(columns[headline] == 1).groupby(table["pair_id"].to_numpy())
-        if right.size().max() > 1:
-            scores["consistency"] = float(right.all()[right.size() > 1].mean())
-    found = {
-        rule: {name: {"count": len(rows), **scores_of(rows)} for name, rows in groups.items()}
-        for rule, groups in groupings.items()
-    }
-    groups = found.pop("group", {})
-    if by_group := [group[headline] for group in groups.values()]:
-        scores[f"worst_group_{headline}"] = min(by_group)
-        if len(by_group) >= _MANY_GROUPS or "reviewer" in table:
-            scores[f"percentile_10_{headline}"] = float(np.percentile(by_group, 10))
-    return {**scores, "groups": groups, **({"breakdowns": found} if found else {})}
+def described(metrics: Sequence[Metric]) -> dict[str, list[str]]:
+    """For `results.json`, so that a report needs no task to rank scores."""
+    lower = [prefix + metric.name for metric in metrics if not metric.higher_is_better for prefix in _DERIVED]
+    return {"metrics": [metric.name for metric in metrics], **({"lower_is_better": lower} if lower else {})}
 
 
-def bootstrap(task: Scoring, table: pd.DataFrame, predictions: pd.DataFrame) -> dict[str, Any]:
-    """The 95% percentile interval of the headline score, over resampled rows."""
-    headline, generator = task.metrics[0], np.random.default_rng(0)
-    rows = predictions.iloc[_counted(task, table, predictions)]
-    if headline in rows:  # a mean, so that only how often each value is drawn matters
-        values, counts = np.unique(rows[headline].to_numpy(float), return_counts=True)
-        scores = generator.multinomial(len(rows), counts / len(rows), _RESAMPLES) @ values / len(rows)
-    else:
-        pair = rows[["prediction", "target"]].to_numpy(float)
-        draws = (pair[generator.integers(len(rows), size=len(rows))] for _ in range(_RESAMPLES))
-        scores = np.array([task.score({"prediction": d[:, 0], "target": d[:, 1]})[headline] for d in draws])
-    interval = np.percentile(scores, [2.5, 97.5]).tolist()
-    return {"metric": headline, "interval": interval, "standard_error": float(scores.std())}
+def sign_of(score: str, results: Mapping[str, Any]) -> int:
+    """As `Metric.sign`, for a score named `metric` or `split/metric`, from what `described` gave."""
+    return -1 if score.rpartition("/")[2] in results.get("lower_is_better", ()) else 1
 
 
-def gap(inside_name: str, inside: Mapping[str, Any], outside: Mapping[str, Any]) -> dict[str, Any]:
-    """How far a split's score lies below the one in distribution, with a 95% interval from their bootstrap errors."""
-    metric = inside["bootstrap"]["metric"]
-    size = inside[metric] - outside[metric]
+def gap(metric: Metric, inside_name: str, inside: Mapping[str, Any], outside: Mapping[str, Any]) -> dict[str, Any]:
+    """How much worse a split scores than the one in distribution, with a 95% interval from their bootstrap errors."""
+    size = metric.sign * (inside[metric.name] - outside[metric.name])
     margin = 1.96 * float(np.hypot(inside["bootstrap"]["standard_error"], outside["bootstrap"]["standard_error"]))
     return {"to": inside_name, "size": size, "interval": [size - margin, size + margin]}
 
 
-def _counted(task: Scoring, table: pd.DataFrame, predictions: pd.DataFrame) -> np.ndarray:
-    """Adversarial SQuAD counts each question once, by its worst variant."""
-    if "variant_of" not in table or task.metrics[0] not in predictions:
-        return np.arange(len(predictions))
-    return predictions[task.metrics[0]].groupby(table["variant_of"].to_numpy()).idxmin().to_numpy()
+def _columns(predictions: pd.DataFrame) -> Predictions:
+    return {str(name): values.to_numpy() for name, values in predictions.items()}
+
+
+def _interval(scores: np.ndarray) -> list[float]:
+    return list(np.percentile(scores, [2.5, 97.5]).tolist())
+
+
+def _members(names: pd.Series) -> Members:
+    return {str(name): np.asarray(rows) for name, rows in sorted(names.groupby(names.to_numpy()).indices.items())}
+
+
+def _own_groupings(table: pd.DataFrame) -> dict[str, Members]:
+    """HANS is scored by label and heuristic, and CivilComments by label and identity. `group` is the main one."""
+    if {"heuristic", "subcase"} <= {*table}:
+        return {"group": _members(table["label"] + " / " + table["heuristic"]), "subcase": _members(table["subcase"])}
+    if "identities" in table:
+        mentions = table["identities"].reset_index(drop=True).str.split("|").explode().loc[lambda name: name != ""]
+        names = table["label"].to_numpy()[mentions.index] + " / " + mentions
+        return {"group": {name: mentions.index[rows].to_numpy() for name, rows in _members(names).items()}}
+    return {}

@@ -2,42 +2,28 @@
 
 import collections
 import itertools
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_jax.compositional.short_forms import POINTER, SHORT_FORMS
-from robust_jax.core import limits
-from robust_jax.core.errors import UserError
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.input_pipeline.lexicon import induce_lexicon
-from robust_jax.input_pipeline.shapes import round_up
 from robust_jax.models.decoding import Decoder
+from robust_jax.models.pretrained import weights
 from robust_jax.models.registry import BODIES
 from robust_jax.models.seq2seq import END, RESERVED, START, UNKNOWN, Seq2Seq
-from robust_jax.tasks import metrics
-from robust_jax.tasks.base import Columns, Inference, Spec, Task
+from robust_jax.tasks.base import Inference, Results, Spec, Task, wrong_family
+from robust_jax.tasks.generation import SHORT_FORMS, Generation, output_length, score_strings, within_limit
+from robust_jax.tasks.text_to_text import TextToText
 
+PARSERS: dict[str, type[Generation]] = {}  # by `model.name`: models that predict a structure, and print it
+
+_POINTER = re.compile(r"@(\d+)")
 _NO_TOKEN = "<unk>"
-_UNLABELLED_LENGTH = 511
 _FUNCTION_WORD_SHARE = 0.01  # of the source tokens
-
-
-def score_strings(predictions: list[str], table: pd.DataFrame, valid: Iterable[bool]) -> pd.DataFrame:
-    """Compares text with text. An output that is not `valid` matches nothing."""
-    targets = table["target"].tolist()
-    rows = [
-        (
-            prediction,
-            target,
-            ok and prediction.split() == target.split(),
-            ok and metrics.order_free_match(prediction, target),
-        )
-        for prediction, target, ok in zip(predictions, targets, valid, strict=True)
-    ]
-    return pd.DataFrame(rows, columns=["prediction", "target", "exact_match", "order_free_match"])
 
 
 def vocabulary(counts: collections.Counter[str], min_count: int = 1) -> dict[str, int]:
@@ -50,17 +36,15 @@ def count_words(texts: Iterable[str]) -> collections.Counter[str]:
     return collections.Counter(itertools.chain.from_iterable(map(str.split, texts)))
 
 
-class Transduction(Task):
-    metrics = ("exact_match", "order_free_match")
-
+class Transduction(Generation):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         model = self._model = spec.model
-        body = BODIES["transformer" if model.name == "auto" else model.name](model)
+        body = BODIES[model.name](model)
         self._form = SHORT_FORMS[spec.decode.short_form]
         source_counts, target_counts = (collections.Counter(spec.learned[side]) for side in ("source", "target"))
         if model.pointers:
-            target_counts = collections.Counter({t: n for t, n in target_counts.items() if not POINTER.fullmatch(t)})
+            target_counts = collections.Counter({t: n for t, n in target_counts.items() if not _POINTER.fullmatch(t)})
         self._seen = set(source_counts)
         self._source_ids, self._target_ids = vocabulary(source_counts, model.min_count), vocabulary(target_counts)
         self._size = RESERVED + len(self._target_ids)
@@ -80,6 +64,18 @@ class Transduction(Task):
         )
 
     @classmethod
+    def variant(cls, spec: Spec) -> type[Task]:
+        if "config" not in spec.learned:
+            return PARSERS.get(spec.model.name, cls)
+        if not weights.is_encoder_decoder(spec.learned["config"]):
+            raise wrong_family(spec)
+        return TextToText
+
+    @classmethod
+    def own_models(cls) -> Collection[str]:
+        return [*BODIES, *PARSERS]
+
+    @classmethod
     def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
         sources = train["source"].tolist()
         targets = list(map(SHORT_FORMS[spec.decode.short_form].shorten, train["target"].tolist(), sources))
@@ -91,14 +87,14 @@ class Transduction(Task):
         target = within_limit(
             "target", Ragged.of(ids=[[START, *row] for row in ids], next=[[*row, END] for row in ids])
         )
-        return Encoded({"source": self._sources(table), "target": target}, {}, np.arange(len(table)))
+        return Encoded(self._sources(table), np.arange(len(table)), targets=target)
 
     def inference(self, table: pd.DataFrame) -> Inference:
         length = output_length(self.spec, max(len(target.split()) for target in self._short_targets(table)))
-        inputs = Encoded({"source": self._sources(table)}, {}, np.arange(len(table)))
+        inputs = Encoded(self._sources(table), np.arange(len(table)))
         return Inference(Decoder(self.network, length, self.spec.decode.beam), inputs, "padded")
 
-    def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
+    def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         names = [_NO_TOKEN] * RESERVED + list(self._target_ids)
         predictions, valid = [], []
         for source, row in zip(table["source"].tolist(), results["tokens"].tolist(), strict=True):
@@ -127,31 +123,10 @@ class Transduction(Task):
         return self._size + 2 * position if copied else -1
 
     def _target_id(self, token: str) -> int:
-        if self._model.pointers and (pointer := POINTER.fullmatch(token)):
+        if self._model.pointers and (pointer := _POINTER.fullmatch(token)):
             return self._size + 2 * int(pointer[1]) + 1
         return self._target_ids.get(token, UNKNOWN)
 
     def _source_token(self, index: int, words: list[str]) -> str:
         position, is_pointer = divmod(index - self._size, 2)
         return f"@{position}" if is_pointer or position >= len(words) else words[position]
-
-
-def output_length(spec: Spec, longest: int) -> int:
-    """The steps to decode for. They tell the decoder nothing about a row: an output must still end by itself."""
-    if spec.decode.max_length:
-        return spec.decode.max_length + 1
-    if longest > limits.SEQUENCE_TOKENS:
-        raise _too_long("target", longest)
-    return round_up((longest or _UNLABELLED_LENGTH) + 1, 16)
-
-
-def within_limit(side: str, sequences: Ragged) -> Ragged:
-    if sequences.lengths.max() - 1 > limits.SEQUENCE_TOKENS:
-        raise _too_long(side, sequences.lengths.max() - 1)
-    return sequences
-
-
-def _too_long(side: str, length: int) -> UserError:
-    return UserError(
-        f"A {side} has {length:,} tokens, over the limit of {limits.SEQUENCE_TOKENS:,}. Shorten or remove it."
-    )

@@ -1,27 +1,65 @@
 """Extractive QA. A long passage is read in overlapping windows, each of which is one example."""
 
 import json
-from typing import Any
+from collections.abc import Set
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import scipy.special
 
+from robust_jax.core.capabilities import Capability
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import SpanFinder
-from robust_jax.tasks import metrics
-from robust_jax.tasks.base import Columns, Spec
+from robust_jax.models.pretrained.heads import PublishedHead
+from robust_jax.readers import questions
+from robust_jax.readers.schema import GROUP_ROLE, PASSAGE_NAMES, Roles, TaskSchema
+from robust_jax.readers.settings import Columns, ReadSettings
+from robust_jax.tasks.base import Results, Spec
 from robust_jax.tasks.encoder_task import EncoderTask
+from robust_jax.tasks.metrics import EXACT_MATCH, Metric, answer_scores
+
+
+class SpanSchema(TaskSchema):
+    name = "span"
+    capabilities = Capability.FIXED_CLASSES | Capability.SPANS | Capability.FREE_TEXT
+    roles: ClassVar[Roles] = {
+        "text": ("question",),
+        "text_pair": PASSAGE_NAMES,
+        "label": ("answer", "answer_text"),
+        **GROUP_ROLE,
+    }
+    inputs = ("text", "text_pair")
+    lists_answers = has_offsets = True
+    passage = "text_pair"
+    editable = ("text",)  # the answer's offset counts the passage's characters
+
+    def recognises(self, present: Set[str], columns: Columns) -> bool:
+        return "answer_start" in present or bool(
+            present & {*PASSAGE_NAMES} and present & {"answers", *self.roles["label"]}
+        )
+
+    def complete(
+        self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
+    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+        return questions.with_spans(table, origin, labelled), ()
 
 
 class Span(EncoderTask):
-    metrics = ("f1", "exact_match")
+    schema = SpanSchema()
+    metrics = (Metric("f1"), EXACT_MATCH)
+    default_model = "transformer"
+    published_head = PublishedHead.SPAN
     per_token = True
-    usual_length = 384
+    default_length = 384
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.network = SpanFinder(self.encoder, self.max_length)
+
+    @property
+    def output_names(self) -> list[str]:
+        return ["start", "end"]
 
     @classmethod
     def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
@@ -40,12 +78,12 @@ class Span(EncoderTask):
             if len(starts) and starts[0] <= begins[index] and ends[index] <= stops[-1]:
                 last = np.searchsorted(starts, ends[index]) - 1
                 targets[index] = first + np.searchsorted(stops, begins[index], "right"), first + last
-        return windows.with_columns(label=targets)
+        return windows.replace(labels=targets)
 
-    def deciding_examples(self, inputs: Encoded, results: Columns) -> np.ndarray:
+    def deciding_examples(self, inputs: Encoded, results: Results) -> np.ndarray:
         return pd.Series(self._best_spans(results["logits"])[0]).groupby(inputs.rows).idxmax().to_numpy()
 
-    def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
+    def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         logits, answers = results["logits"], list(map(json.loads, table["answers"].tolist()))
         scores, starts, ends = self._best_spans(logits)
         no_answer = pd.Series(logits[:, :, 0].sum(axis=1)).groupby(inputs.rows).min().to_numpy()
@@ -61,10 +99,10 @@ class Span(EncoderTask):
             begin, end = (inputs.characters.sequence(window, n)[i] for n, i in zip(("begin", "end"), span, strict=True))
             text = "" if refused else passage[begin:end]
             probabilities = scipy.special.softmax(logits[window].astype(float), axis=-1)[(0, 1), span]
-            rows.append((text, probabilities.prod(), *metrics.answer_scores(text, answers[row])))
-        found = pd.DataFrame(rows, columns=["prediction", "confidence", "exact_match", "f1"])
-        found.insert(1, "target", table["label"].array)
-        return found
+            rows.append((text, probabilities.prod(), *answer_scores(text, answers[row])))
+        predictions = pd.DataFrame(rows, columns=["prediction", "confidence", "exact_match", "f1"])
+        predictions.insert(1, "target", table["label"].array)
+        return predictions
 
     def _best_spans(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each window's highest sum of a start and an end logit, and those two tokens."""

@@ -5,19 +5,16 @@ import logging
 import numpy as np
 import pandas as pd
 
-from robust_jax.compositional.short_forms import SHORT_FORMS
 from robust_jax.core.errors import UserError
 from robust_jax.input_pipeline import tokenization
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.pretrained import t5
-from robust_jax.tasks import seq2seq
-from robust_jax.tasks.base import Columns, Inference, Spec, Task
+from robust_jax.tasks.base import Inference, Results, Spec
+from robust_jax.tasks.generation import SHORT_FORMS, Generation, output_length, score_strings, within_limit
 
 
-class TextToText(Task):
-    metrics = seq2seq.Transduction.metrics
-
+class TextToText(Generation):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         if spec.model.tuning in ("linear_probe", "lp_ft"):
@@ -32,32 +29,32 @@ class TextToText(Task):
 
     def encode(self, table: pd.DataFrame) -> Encoded:
         ids = self._targets(table)
-        target = seq2seq.within_limit("target", Ragged.of(ids=[[self._start, *row[:-1]] for row in ids], next=ids))
-        return Encoded({"source": self._sources(table), "target": target}, {}, np.arange(len(table)))
+        target = within_limit("target", Ragged.of(ids=[[self._start, *row[:-1]] for row in ids], next=ids))
+        return Encoded(self._sources(table), np.arange(len(table)), targets=target)
 
     def inference(self, table: pd.DataFrame) -> Inference:
         targets = self._targets(table)
         if unwritable := sum(self._unknown in row for row in targets):
             message = "%d targets have characters that T5 cannot write, such as { and }, so they cannot match."
             logging.getLogger(__name__).warning(message, unwritable)
-        length = seq2seq.output_length(self.spec, max(map(len, targets)) - 1)
+        length = output_length(self.spec, max(map(len, targets)) - 1)
         decoder = Decoder(self.network, length, self.spec.decode.beam, self._start, self._end)
-        return Inference(decoder, Encoded({"source": self._sources(table)}, {}, np.arange(len(table))), "padded")
+        return Inference(decoder, Encoded(self._sources(table), np.arange(len(table))), "padded")
 
-    def read(self, table: pd.DataFrame, inputs: Encoded, results: Columns) -> pd.DataFrame:
+    def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         rows = results["tokens"].tolist()
         outputs = [row[: row.index(self._end)] if self._end in row else row for row in rows]
         texts = self._tokenizer.decode_batch(outputs, skip_special_tokens=False)
         valid = [len(ids) < len(row) and self._unknown not in ids for ids, row in zip(outputs, rows, strict=True)]
-        found = seq2seq.score_strings(list(map(self._form.expand, texts, table["source"].tolist())), table, valid)
-        return found.assign(confidence=np.exp(results["log_probability"].astype(float)))
+        predictions = score_strings(list(map(self._form.expand, texts, table["source"].tolist())), table, valid)
+        return predictions.assign(confidence=np.exp(results["log_probability"].astype(float)))
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts)]
 
     def _sources(self, table: pd.DataFrame) -> Ragged:
         ids = [row + self._prompt for row in self._ids(table["source"].tolist())]
-        return seq2seq.within_limit("source", Ragged.of(ids=ids))
+        return within_limit("source", Ragged.of(ids=ids))
 
     def _targets(self, table: pd.DataFrame) -> list[list[int]]:
         return self._ids(list(map(self._form.shorten, table["target"].tolist(), table["source"].tolist())))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import jax
 import numpy as np
+from jaxtyping import Int
 
 from robust_jax.algorithms.base import Algorithm
 from robust_jax.core.errors import UserError
@@ -20,9 +21,8 @@ _MOST_ENVIRONMENTS = 16
 _PLANNING_EXAMPLES = 2**16  # drawn with a fixed seed, so that all trials of a sweep get the same shapes
 
 
-def make_sampler(plan: Plan, algorithm: Algorithm, loop: LoopSettings) -> Sampler:
-    groups = plan.groups[plan.members]
-    if loop.sampling == "uniform" or (loop.sampling == "auto" and not algorithm.needs):
+def make_sampler(plan: Plan, groups: Int[np.ndarray, " entry"], algorithm: Algorithm, loop: LoopSettings) -> Sampler:
+    if loop.sampling == "uniform":
         if algorithm.separate_environments:
             raise UserError("This method takes a batch from each environment, so sampling cannot be uniform.")
         return Sampler(np.zeros_like(groups), loop.batch_size, 1, plan.members, plan.partners)

@@ -57,7 +57,7 @@ class Devices:
         return jax.device_put(tree, sharding)
 
     def train_function(self, network: nn.Module) -> Callable[..., tuple[TrainState, Logs]]:
-        """`TrainChunk`, compiled. It consumes the train_state that it is given."""
+        """`TrainChunk`, compiled. It consumes the state that it is given."""
         return _compile(network, self._backend, self._mesh, self._split)
 
 

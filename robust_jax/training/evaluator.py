@@ -1,80 +1,75 @@
-"""Scores parameters on a data set's splits."""
+"""The one way from weights and rows to scored predictions: in training, in `eval`, in `predict` and in an audit."""
 
+import dataclasses
 import functools
-from typing import Any
+from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
+import scipy.special
 
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.types import PyTree
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.grouping import Grouping
+from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.tasks import scoring
-from robust_jax.tasks.base import Scoring, Task
+from robust_jax.tasks.base import Task
 from robust_jax.training.devices import Devices
 from robust_jax.training.predict import Predictor
 
 
-class SplitScorer:
-    """`groupings` are by rule; the one called `group` gives the worst group."""
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """What a model made of some rows."""
 
-    def __init__(self, task: Scoring, table: pd.DataFrame, groupings: dict[str, Grouping]) -> None:
-        self._task, self.table, self._rules = task, table, groupings
-        self._own = scoring.own_groupings(table)
-        self._groups = groupings["group"].names(table) if "group" in groupings and not self._own else None
-
-    @property
-    def metrics(self) -> list[str]:
-        worst = [f"worst_group_{self._task.metrics[0]}"] if self._main else []
-        return [*self._task.metrics, *worst]
-
-    def headline(self, predictions: pd.DataFrame) -> dict[str, float]:
-        scores = scoring.score_split(self._task, self.table, predictions, {"group": self._main})
-        return {name: score for name, score in scores.items() if isinstance(score, float)}
-
-    def scores(self, predictions: pd.DataFrame, truncated: int = 0) -> dict[str, Any]:
-        scores = scoring.score_split(self._task, self.table, predictions, self._groupings)
-        scores["bootstrap"] = scoring.bootstrap(self._task, self.table, predictions)
-        return {**scores, "truncated": truncated} if truncated else scores
-
-    def rows(self, predictions: pd.DataFrame) -> pd.DataFrame:
-        """The lines of `predictions/<split>.jsonl`."""
-        rows = predictions.drop(columns=list(self._task.metrics), errors="ignore").round(6)
-        rows.insert(0, "id", self.table.get("id", self.table.index))
-        rows["group"] = self._groups
-        for name, members in self._own.get("group", {}).items():
-            rows.loc[members, "group"] = [f"{other}; {name}" if other else name for other in rows["group"][members]]
-        if "source" in self.table and "text" not in self.table:
-            rows["source"] = self.table["source"]
-        return rows
+    task: Task
+    predictions: pd.DataFrame
+    inputs: Encoded
+    results: dict[str, np.ndarray]  # by example; `each` has every member's logits [member, example, unit, class]
 
     @functools.cached_property
-    def _main(self) -> scoring.Members:
-        return self._own.get("group", {}) if self._groups is None else scoring.members(self._groups)
+    def deciding(self) -> np.ndarray:
+        """Each row's example."""
+        return self.task.deciding_examples(self.inputs, self.results)
+
+
+class Evaluator:
+    """Encodes a table once, and then reads it with any weights."""
+
+    def __init__(
+        self,
+        task: Task,
+        table: pd.DataFrame,
+        devices: Devices,
+        groupings: Mapping[str, Grouping] | None = None,
+        features: bool = False,
+    ) -> None:
+        self._task, self._table, self._groupings = task, table, groupings or {}
+        inference = task.inference_with_features(table) if features else task.inference(table)
+        self.inputs, self._predictor = inference.inputs, Predictor(inference, devices)
 
     @functools.cached_property
-    def _groupings(self) -> dict[str, scoring.Members]:
-        names = {rule: grouping.names(self.table) for rule, grouping in self._rules.items() if rule != "group"}
-        found = {rule: scoring.members(groups) for rule, groups in names.items() if groups is not None}
-        return {**found, **self._own, "group": self._main}
+    def scorer(self) -> scoring.Scorer:
+        return scoring.Scorer(self._task.metrics, self._table, self._groupings)
+
+    def read(self, params: PyTree, *other_members: PyTree) -> Reading:
+        """An ensemble averages probabilities, or a regressor's scores."""
+        results = self._predictor(params)
+        if other_members:
+            each = np.stack(
+                [results["logits"], *(self._predictor(one, ("logits",))["logits"] for one in other_members)]
+            )
+            if self._task.schema.can(Capability.CATEGORICAL):
+                logits = scipy.special.logsumexp(scipy.special.log_softmax(each, axis=-1), axis=0, b=1 / len(each))
+            else:
+                logits = each.mean(axis=0)
+            results |= {"each": each, "logits": logits}
+        return Reading(self._task, self._task.read(self._table, self.inputs, results), self.inputs, results)
 
 
-class SplitEvaluator(SplitScorer):
-    def __init__(self, task: Task, table: pd.DataFrame, groupings: dict[str, Grouping], devices: Devices) -> None:
-        super().__init__(task, table, groupings)
-        self._read, self._inference = task.read, task.inference(table)
-        self._predictor = Predictor(self._inference, devices)
-        self.truncated = self._inference.inputs.truncated
-
-    def predict(self, params: PyTree) -> pd.DataFrame:
-        return self._read(self.table, self._inference.inputs, self._predictor(params))
-
-
-def groupings_of(dataset: Dataset, fitted_on: pd.DataFrame) -> dict[str, Grouping]:
-    rules = {"group": dataset.groups, **{rule: rule for rule in dataset.breakdowns}}
-    return {name: Grouping(rule, fitted_on) for name, rule in rules.items() if rule}
-
-
-def make_evaluators(task: Task, dataset: Dataset, devices: Devices) -> dict[str, SplitEvaluator]:
-    groupings = groupings_of(dataset, dataset.splits["train"])
-    splits = {name: table for name, table in dataset.splits.items() if name != "train"}
-    return {name: SplitEvaluator(task, table, groupings, devices) for name, table in splits.items()}
+def make_evaluators(task: Task, dataset: Dataset, devices: Devices) -> dict[str, Evaluator]:
+    groupings = scoring.groupings_of(dataset, dataset.splits["train"])
+    return {
+        name: Evaluator(task, table, devices, groupings) for name, table in dataset.splits.items() if name != "train"
+    }

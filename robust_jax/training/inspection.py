@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from robust_jax.algorithms.criterion import plain_losses
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array, Batch, Outputs, PyTree
 from robust_jax.input_pipeline.encoded import Encoded
-from robust_jax.tasks.base import FIXED_CLASSES, Inference, Task
+from robust_jax.tasks.base import Inference, Task
 from robust_jax.training.devices import Devices
 from robust_jax.training.predict import Predictor
 
@@ -27,17 +28,17 @@ class _Inspect:
         def losses(logits: Array) -> Array:
             return outputs.per_example(plain_losses(outputs.replace(logits=logits)) * outputs.weights)
 
-        loss, slope = jax.jvp(losses, (outputs.logits,), (outputs.logits,))
+        loss, scale_gradient = jax.jvp(losses, (outputs.logits,), (outputs.logits,))
         errors = outputs.per_example((outputs.logits.argmax(axis=-1) != outputs.targets) * outputs.weights)
-        found = {"loss": loss, "slope": slope, "correct": errors == 0, "features": outputs.features}
+        results = {"loss": loss, "scale_gradient": scale_gradient, "correct": errors == 0, "features": outputs.features}
         if self.fixed_classes:
-            found["log_probabilities"] = jax.nn.log_softmax(outputs.logits).reshape(
+            results["log_probabilities"] = jax.nn.log_softmax(outputs.logits).reshape(
                 len(loss), -1, outputs.logits.shape[1]
             )
-        return {**found, "confidence": jnp.exp(-loss)}
+        return {**results, "confidence": jnp.exp(-loss)}
 
 
 def inspect(task: Task, params: PyTree, examples: Encoded, devices: Devices, *names: str) -> dict[str, np.ndarray]:
-    """Any of `loss`, `confidence`, `correct`, `features`, `log_probabilities`, and `slope`, which is IRM's dl/ds."""
-    inference = Inference(_Inspect(task.network, task.spec.kind in FIXED_CLASSES), examples, task.layout)
+    """Any of `loss`, `confidence`, `correct`, `features`, `log_probabilities`, and IRM's `scale_gradient`, dl/ds."""
+    inference = Inference(_Inspect(task.network, task.schema.can(Capability.FIXED_CLASSES)), examples, task.layout)
     return Predictor(inference, devices)(params, names)

@@ -1,40 +1,21 @@
 """The run's log: `metrics.jsonl`, TensorBoard scalars and the progress bar."""
 
 import collections
-import io
 import time
 from typing import Any
 
 import numpy as np
 import tqdm
-from tensorboard.compat.proto import event_pb2, summary_pb2
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from robust_jax.core import hosts, storage
 from robust_jax.core.errors import DivergedError
 from robust_jax.core.storage import Path
+from robust_jax.training.events import EventFile
 from robust_jax.training.settings import LoopSettings
 from robust_jax.training.train_step import Logs
 
 _CHUNKS_IN_FLIGHT = 2  # the host reads a chunk's logs only when later chunks are queued behind it
 _SECONDS_BETWEEN_WRITES = 5.0
-
-
-class _Board(RecordWriter):
-    """TensorBoard's events, written directly: its own writers import TensorFlow or PyTorch where they find them."""
-
-    def __init__(self, folder: Path, step: int) -> None:
-        path = folder / f"events.out.tfevents.{time.time():.6f}"
-        super().__init__(storage.growing(path) if hosts.is_lead() else io.BytesIO())
-        self._event(file_version="brain.Event:2")
-        self._event(step=step + 1, session_log=event_pb2.SessionLog(status="START"))  # hides what a killed run left
-
-    def add(self, row: dict[str, Any]) -> None:
-        scalars = [summary_pb2.Summary.Value(tag=name, simple_value=row[name]) for name in row if name != "step"]
-        self._event(step=row["step"], summary=summary_pb2.Summary(value=scalars))
-
-    def _event(self, **content: Any) -> None:
-        self.write(event_pb2.Event(wall_time=time.time(), **content).SerializeToString())
 
 
 class RunLog:
@@ -44,11 +25,11 @@ class RunLog:
         self.rows = rows
         self._path, self._loop = folder / "metrics.jsonl", loop
         self._pending: collections.deque[tuple[int, int, Logs]] = collections.deque()
-        self._board = _Board(folder / "tensorboard", step)
+        self._events = EventFile(folder / "tensorboard", step)
         hidden = None if hosts.is_lead() else True
         self._bar = tqdm.tqdm(desc=title, total=loop.steps, initial=step, unit="step", leave=False, disable=hidden)
         self._written = time.monotonic()
-        self._on_board = len(rows)
+        self._in_events = len(rows)
 
     def add_chunk(self, first: int, count: int, logs: Logs) -> None:
         self._pending.append((first, count, logs))
@@ -80,21 +61,21 @@ class RunLog:
         self.drain()
         if not self.rows or self.rows[-1] is not self._latest:
             self.rows.append(self._latest)
-        self._on_board = min(self._on_board, len(self.rows) - 1)
+        self._in_events = min(self._in_events, len(self.rows) - 1)
         self._latest.update(scores)
 
     def add_timings(self, step: int, figures: dict[str, float]) -> None:
-        self._board.add({"step": step, **{f"throughput/{name}": value for name, value in figures.items()}})
+        self._events.add({"step": step, **{f"throughput/{name}": value for name, value in figures.items()}})
 
     def write(self) -> None:
         if hosts.is_lead():
             storage.write_lines(self._path, self.rows)
-        for row in self.rows[self._on_board :]:
-            self._board.add(row)
-        self._board.flush()
-        self._on_board, self._written = len(self.rows), time.monotonic()
+        for row in self.rows[self._in_events :]:
+            self._events.add(row)
+        self._events.flush()
+        self._in_events, self._written = len(self.rows), time.monotonic()
 
     def close(self) -> None:
         self._bar.close()
         self.write()
-        self._board.close()
+        self._events.close()

@@ -17,23 +17,27 @@ from robust_jax.training.settings import LoopSettings
 from robust_jax.training.throughput import Throughput
 from robust_jax.training.trainer import Trainer
 
+_STATE = "learner"  # the train state's key in checkpoints of every format
+
 
 class Selected(NamedTuple):
     step: int
     params: PyTree
 
 
-def train(trainer: Trainer, evaluate: Callable[[int, PyTree], dict[str, float]], folder: Path, title: str) -> Selected:
-    """`evaluate` returns scores named `split/metric`, among them the one that `select` names."""
+def train(
+    trainer: Trainer, evaluate: Callable[[int, PyTree], dict[str, float]], folder: Path, title: str, sign: int = 1
+) -> Selected:
+    """`evaluate` returns scores named `split/metric`. The one that `select` names, times `sign`, is maximised."""
     loop = trainer.loop
     train_state = trainer.initial_state()
     best = None if loop.select == "last" else _copy(train_state.params)
     step = 0
     progress: dict[str, Any] = {"rows": [], "best_step": loop.steps, "best_score": None}
     with stopping.deferred(), contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
-        if restored := checkpoints.restore({"learner": train_state, "best": best}):
+        if restored := checkpoints.restore({_STATE: train_state, "best": best}):
             step, arrays, progress = restored
-            train_state, best = arrays["learner"], arrays["best"]
+            train_state, best = arrays[_STATE], arrays["best"]
         speed = Throughput(trainer, trainer.flops_per_step(train_state.params), folder)
         with contextlib.closing(RunLog(folder, loop, title, step, progress["rows"])) as log, contextlib.closing(speed):
             for stop in _stops(loop, step):
@@ -53,12 +57,12 @@ def train(trainer: Trainer, evaluate: Callable[[int, PyTree], dict[str, float]],
                     scores = evaluate(step, trainer.network_params(train_state.params))
                     log.add_scores(scores)
                     if best is not None and (
-                        progress["best_score"] is None or scores[loop.select] > progress["best_score"]
+                        progress["best_score"] is None or sign * scores[loop.select] > sign * progress["best_score"]
                     ):
                         best = _copy(train_state.params)
                         progress |= {"best_step": step, "best_score": scores[loop.select]}
                 if leaving or _due(step, loop.checkpoint_every, loop):
-                    checkpoints.save(step, {"learner": train_state, "best": best}, {**progress, "rows": list(log.rows)})
+                    checkpoints.save(step, {_STATE: train_state, "best": best}, {**progress, "rows": list(log.rows)})
                 if leaving:
                     break
     params = trainer.network_params(train_state.params if best is None else best)

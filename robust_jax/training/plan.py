@@ -5,17 +5,27 @@ import functools
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 
 from robust_jax.input_pipeline.encoded import Encoded
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    examples: Encoded  # with a `group` column
-    counts: np.ndarray  # how often an epoch holds each example: 0 leaves it out
-    partners: np.ndarray | None = None  # the example that follows each one into a batch
+    examples: Encoded
+    counts: Int[np.ndarray, " example"]  # how often an epoch holds each example: 0 leaves it out
+    groups: Int[np.ndarray, " example"]  # all 0 if no part of the method needs them
+    environments: Int[np.ndarray, " example"]
+    inferred: tuple[str, ...] = ()  # which of those two columns stages have written, in order
+    partners: Int[np.ndarray, " example"] | None = None  # the example that follows each one into a batch
     start: dict[str, np.ndarray] | None = None  # weights by path, in place of the task's
     tuning: str = ""  # in place of `model.tuning`
+
+    @classmethod
+    def of(cls, examples: Encoded) -> "Plan":
+        """Each example once, and all in one group."""
+        zeros = np.zeros(len(examples), np.int32)
+        return cls(examples, zeros + 1, zeros, zeros)
 
     def replace(self, **changes: Any) -> "Plan":
         return dataclasses.replace(self, **changes)
@@ -23,16 +33,20 @@ class Plan:
     def with_columns(self, **columns: np.ndarray) -> "Plan":
         return self.replace(examples=self.examples.with_columns(**columns))
 
-    @property
-    def groups(self) -> np.ndarray:
-        return self.examples.columns["group"]
+    def with_inferred(self, column: str, values: Int[np.ndarray, " example"]) -> "Plan":
+        return self.replace(**{column: values.astype(np.int32)}, inferred=(*self.inferred, column))
+
+    def partition(self, needs: str | None) -> Int[np.ndarray, " example"]:
+        """The column for a part that `needs` it. One that was inferred stands in for one that was not."""
+        column = self.inferred[-1] if self.inferred and needs not in self.inferred else needs
+        return self.environments if column == "environments" else self.groups
+
+    def sampled_partition(self, needs: str | None) -> Int[np.ndarray, " example"]:
+        """Numbered without the groups that have no example left."""
+        groups = self.partition(needs)
+        return np.maximum(np.cumsum(np.bincount(groups, self.counts) > 0, dtype=np.int32) - 1, 0)[groups]
 
     @functools.cached_property
-    def members(self) -> np.ndarray:
+    def members(self) -> Int[np.ndarray, " entry"]:
         """An epoch's examples."""
         return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
-
-    def without_empty_groups(self) -> "Plan":
-        present = np.bincount(self.groups, self.counts) > 0
-        numbers = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)
-        return self if present.all() else self.with_columns(group=numbers[self.groups])

@@ -53,7 +53,7 @@ class Predictor:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _run(function: Callable[[PyTree, Batch], dict[str, Array]], params: PyTree, blocks: Batch) -> dict[str, Array]:
-    if len(blocks.columns["slot"]) > 1:
+    if len(blocks.slots) > 1:
         return jax.vmap(function, in_axes=(None, 0))(params, blocks)
     results = function(params, jax.tree.map(lambda x: x[0], blocks))
     return {name: values[None] for name, values in results.items()}

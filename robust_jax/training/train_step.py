@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jaxtyping import Float
 
 from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.criterion import Criterion
@@ -13,7 +14,7 @@ from robust_jax.algorithms.optimizer import Optimizer
 from robust_jax.algorithms.step import Step
 from robust_jax.core import rng
 from robust_jax.core.shards import Shards
-from robust_jax.core.types import Array, Batch, Outputs, PyTree, flat, nested
+from robust_jax.core.types import Array, Batch, Count, Outputs, PyTree, Scalar, Scalars, flat, nested
 
 _MOST_LOGS = 16
 _DROPOUT_STREAM = 2  # 0 and 1 are the sampler's
@@ -25,10 +26,10 @@ class Hyperparameters(struct.PyTreeNode):
     algorithm: Algorithm
     criterion: Criterion
     optimizer: Optimizer
-    seed: Array
-    steps: Array
-    dropout: Array  # None if there is none
-    group_sizes: Array
+    seed: Count
+    steps: Count
+    dropout: Scalar  # absent if there is none
+    group_sizes: Float[Array, " group"]
     frozen: dict[str, Array]  # weights by path; they get no gradient and no optimizer state
     # JAX can take two dataclasses with like fields for the same structure, and run one method's program for another.
     kinds: tuple[type, ...] = struct.field(pytree_node=False)
@@ -38,7 +39,7 @@ class Hyperparameters(struct.PyTreeNode):
 
 
 class Logs(struct.PyTreeNode):
-    values: Array  # [step, name]
+    values: Float[Array, "step name"]
     names: tuple[str, ...] = struct.field(pytree_node=False)
 
 
@@ -48,16 +49,16 @@ def train_step(
     hyperparameters: Hyperparameters,
     train_state: TrainState,
     batch: Batch,
-    number: Array,
-) -> tuple[TrainState, dict[str, Array]]:
+    global_step: Count,
+) -> tuple[TrainState, Scalars]:
     def forward(params: PyTree, block: Batch, dropout_rng: rng.DropoutRng) -> Outputs:
         return network.apply({"params": hyperparameters.whole(params)}, block, dropout_rng)  # type: ignore[return-value]
 
-    rate = hyperparameters.optimizer.rate(number, hyperparameters.steps)
-    dropout_rng = rng.DropoutRng(rng.fold(hyperparameters.seed, _DROPOUT_STREAM, number), hyperparameters.dropout)
+    learning_rate = hyperparameters.optimizer.learning_rate_at(global_step, hyperparameters.steps)
+    dropout_rng = rng.DropoutRng(rng.fold(hyperparameters.seed, _DROPOUT_STREAM, global_step), hyperparameters.dropout)
     step = Step(
-        number=number,
-        progress=number / hyperparameters.steps,
+        global_step=global_step,
+        progress=global_step / hyperparameters.steps,
         group_sizes=hyperparameters.group_sizes,
         batch=batch,
         network=forward,
@@ -65,11 +66,11 @@ def train_step(
         criterion=hyperparameters.criterion,
         dropout_rng=dropout_rng,
         optimizer=hyperparameters.optimizer,
-        learning_rate=rate,
+        learning_rate=learning_rate,
         shards=shards,
     )
     train_state, logs = hyperparameters.algorithm.update(train_state, step)
-    return train_state, {**logs, "learning_rate": rate}
+    return train_state, {**logs, "learning_rate": learning_rate}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +84,7 @@ class TrainChunk:
     shards: Shards
 
     def __call__(
-        self, train_state: TrainState, batches: Batch, hyperparameters: Hyperparameters, first: Array, count: Array
+        self, train_state: TrainState, batches: Batch, hyperparameters: Hyperparameters, first: Count, count: Count
     ) -> tuple[TrainState, Logs]:
         names: list[str] = []
 
@@ -93,6 +94,6 @@ class TrainChunk:
             names[:] = logs  # known only once the step is traced
             return train_state, carry[1].at[index, : len(logs)].set(jnp.stack(list(logs.values())))
 
-        empty = jnp.zeros((batches.columns["slot"].shape[1], _MOST_LOGS))
+        empty = jnp.zeros((batches.slots.shape[1], _MOST_LOGS))
         train_state, values = jax.lax.fori_loop(0, count, body, (train_state, empty))
         return train_state, Logs(values, tuple(names))

@@ -1,7 +1,7 @@
 """Joins a task, an algorithm, examples and devices into something that can make steps."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.optimizer import Optimizer
-from robust_jax.core.types import PyTree, flat, nested
+from robust_jax.core.types import ABSENT, PyTree, flat, nested
 from robust_jax.input_pipeline.packing import Packer
 from robust_jax.models.pretrained import tuning
 from robust_jax.tasks.base import Task
@@ -45,15 +45,14 @@ class Trainer:
         parallel: ParallelSettings,
     ) -> None:
         self.task, self.loop, self.devices, self._plan = task, loop, devices.Devices(parallel), plan
-        self.parallel, plan = parallel, plan.without_empty_groups()
-        packer = Packer(plan.examples, task.layout if parallel.packing else "padded")
-        sampler = make_sampler(plan, algorithm, loop)
+        self.parallel, groups = parallel, plan.sampled_partition(algorithm.needs)
+        packer = Packer(plan.examples.replace(groups=groups), task.layout if parallel.packing else "padded")
+        sampler = make_sampler(plan, groups[plan.members], algorithm, loop)
         self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices, parallel)
-        sizes = np.bincount(plan.groups[plan.members]).astype(np.float32)
+        sizes = np.bincount(groups[plan.members]).astype(np.float32)
         kinds = type(algorithm), type(criterion)
-        self._hyperparameters = Hyperparameters(
-            algorithm, criterion, optimizer, np.uint32(loop.seed), loop.steps, dropout or None, sizes, {}, kinds
-        )
+        traced: Any = np.uint32(loop.seed), loop.steps, dropout or ABSENT, sizes  # arrays, once they are placed
+        self._hyperparameters = Hyperparameters(algorithm, criterion, optimizer, *traced, frozen={}, kinds=kinds)  # type: ignore[misc]
 
     def check(self) -> None:
         """Traces the network, so that settings that it refuses are refused before anything is written."""
@@ -78,7 +77,7 @@ class Trainer:
         return train_state
 
     def network_params(self, params: PyTree) -> PyTree:
-        """From a train_state's."""
+        """From a train state's."""
         return self._hyperparameters.whole(params["model"])
 
     def advance(self, train_state: TrainState, start: int, stop: int) -> Iterator[Chunk]:

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 
 from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import Array, Tokens
+from robust_jax.core.types import Features, Hidden, Tokens
 from robust_jax.models.encoder import Encoder, perturbed
 from robust_jax.models.pretrained import tuning
+from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.models.settings import ModelSettings
 from robust_jax.models.stack import Stack
 from robust_jax.models.transformer_config import TransformerConfig
@@ -40,7 +41,7 @@ class Bert(Encoder):
         return self.config.width
 
     @nn.compact
-    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Array:
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features | Hidden:
         width = self.config.width
         words = tuning.Words(self.vocabulary_size, width, tuning.size_of(self.settings, "prompt"), name="words")
         x = perturbed(words(tokens.ids), tokens)
@@ -49,7 +50,7 @@ class Bert(Encoder):
             types = jnp.minimum(tokens.extras.get("types", jnp.zeros_like(tokens.ids)), self.types - 1)
             x += nn.one_hot(types, self.types) @ nn.Embed(self.types, width, name="types").embedding
         dropout_rng = dropout_rng.per_token(tokens)
-        x = dropout_rng.drop(self.config.norm("norm")(x), 0)
+        x = dropout_rng.drop(self.config.normalization("norm")(x), 0)
         x = Stack(self.config, name="stack")(x, tokens, dropout_rng, keep=None if self.per_token else tokens.starts)
         if self.per_token:
             return x
@@ -83,8 +84,8 @@ def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) ->
     )
 
 
-def weight_names(config: dict[str, Any], task: str) -> dict[str, str]:
-    """For each of our weights, transformers' name in its model for `task`."""
+def weight_names(config: dict[str, Any], head: PublishedHead) -> dict[str, str]:
+    """For each of our weights, transformers' name in its model with that head."""
     family = config["model_type"]
     distilled = family == "distilbert"
     tables = {"words": "word", "positions": "position"} | ({} if distilled else {"types": "token_type"})
@@ -96,9 +97,9 @@ def weight_names(config: dict[str, Any], task: str) -> dict[str, str]:
         layer = f"{family}.{'transformer' if distilled else 'encoder'}.layer.{depth}"
         for ours, its in zip((*_LAYER, *_FEED), _DISTILBERT_LAYER if distilled else _BERT_LAYER, strict=True):
             modules[f"encoder/stack/layers_{depth}/{ours}"] = f"{layer}.{its}"
-    if task == "span":
+    if head is PublishedHead.SPAN:
         modules["head"] = "qa_outputs"
-    elif family == "roberta" and task != "choice":
+    elif family == "roberta" and head is not PublishedHead.CHOICE:
         modules |= {"encoder/pooler": "classifier.dense", "head": "classifier.out_proj"}
     else:
         modules |= {"encoder/pooler": "pre_classifier" if distilled else f"{family}.pooler.dense", "head": "classifier"}

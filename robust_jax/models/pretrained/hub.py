@@ -21,6 +21,7 @@ _SMALL_FILES = (
     *("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "spiece.model"),
 )
+_PATTERNS = (*_SMALL_FILES, _WEIGHTS, _INDEX, "model-*.safetensors")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,33 +30,20 @@ class Published:
     tokenizer: str  # as JSON
     tokenizer_config: dict[str, Any]
     weight_files: list[pathlib.Path]
+    hashes: dict[str, str]  # of all its files, by name
 
     @functools.cached_property
     def weights(self) -> dict[str, np.ndarray]:
         try:
-            found = {name: array for path in self.weight_files for name, array in numpy.load_file(path).items()}
+            arrays = {name: array for path in self.weight_files for name, array in numpy.load_file(path).items()}
         except (SafetensorError, FileNotFoundError) as error:
             raise UserError(f"The weights in {self.weight_files[0].parent} are damaged ({error}).") from error
-        return {name: np.asarray(array, np.float32) for name, array in found.items()}
+        return {name: np.asarray(array, np.float32) for name, array in arrays.items()}
 
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        return hashlib.sha256("".join(map(files.content_hash, self.weight_files)).encode()).hexdigest()
-
-
-@functools.lru_cache(maxsize=2)
-def _read(folder: pathlib.Path, name: str, digest: str) -> Published:
-    """Importing transformers takes seconds, so what it makes of the small files is cached by their content."""
-    cached = storage.cache_folder() / "models" / f"{digest}.json"
-    if not cached.exists():
-        storage.write_record(cached, _resolve(folder, name))
-    record = storage.read_record(cached)
-    index = folder / _INDEX
-    shards = sorted(set(_json(index)["weight_map"].values())) if index.exists() else [_WEIGHTS]
-    paths = [folder / pathlib.Path(shard).name for shard in shards]
-    if not all(path.exists() for path in paths):
-        raise UserError(f"{name} has no {_WEIGHTS}. Pickled weights are never loaded: convert them to safetensors.")
-    return Published(record["config"], record["tokenizer"], record["tokenizer_config"], paths)
+    @property
+    def weights_hash(self) -> str:
+        """As format 1 recorded it."""
+        return hashlib.sha256("".join(map(files.remembered_hash, self.weight_files)).encode()).hexdigest()
 
 
 def load(name: str) -> Published:
@@ -64,13 +52,34 @@ def load(name: str) -> Published:
         _check_family(folder, name)
     else:
         _check_family(_download(name, ["config.json"]), name)  # before gigabytes of weights
-        folder = _download(name, [*_SMALL_FILES, _WEIGHTS, _INDEX, "model-*.safetensors"])
-    digest = hashlib.sha256(importlib.metadata.version("transformers").encode())
-    for path in (folder / small for small in _SMALL_FILES):
-        digest.update(path.name.encode() + (path.read_bytes() if path.exists() else b""))
-    for path in sorted(folder.glob("model*.safetensors")):
-        digest.update(f"{path.stat().st_size} {path.stat().st_mtime_ns}".encode())
-    return _read(folder, name, digest.hexdigest())
+        folder = _download(name, list(_PATTERNS))
+    return _read(folder, name, tuple(file_hashes(folder).items()))
+
+
+def file_hashes(folder: pathlib.Path) -> dict[str, str]:
+    """Of the files that a model is read from, by name."""
+    paths = {path for pattern in _PATTERNS for path in folder.glob(pattern)}
+    return {path.name: files.remembered_hash(path) for path in sorted(paths | {*_shards(folder)}) if path.exists()}
+
+
+def _shards(folder: pathlib.Path) -> list[pathlib.Path]:
+    index = folder / _INDEX
+    names = sorted(set(_json(index)["weight_map"].values())) if index.exists() else [_WEIGHTS]
+    return [folder / pathlib.Path(name).name for name in names]
+
+
+@functools.lru_cache(maxsize=2)
+def _read(folder: pathlib.Path, name: str, hashes: tuple[tuple[str, str], ...]) -> Published:
+    """Importing transformers takes seconds, so what it makes of the small files is cached by their content."""
+    small = [item for item in hashes if item[0] in _SMALL_FILES]
+    key = json.dumps([storage.FORMAT, importlib.metadata.version("transformers"), small])
+    cached = storage.cache_folder() / "models" / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
+    if not cached.exists():
+        storage.write_record(cached, _resolve(folder, name))
+    record, paths = storage.read_record(cached), _shards(folder)
+    if not all(path.exists() for path in paths):
+        raise UserError(f"{name} has no {_WEIGHTS}. Pickled weights are never loaded: convert them to safetensors.")
+    return Published(record["config"], record["tokenizer"], record["tokenizer_config"], paths, dict(hashes))
 
 
 def _download(name: str, patterns: list[str]) -> pathlib.Path:

@@ -4,12 +4,12 @@ import dataclasses
 from typing import Any
 
 import flax.linen as nn
-import jax.numpy as jnp
+from jaxtyping import Float, Int
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import Array, Batch, Outputs, PyTree, Tokens
+from robust_jax.core.types import Array, Batch, Count, Hidden, Logits, Outputs, PyTree, Tokens
 from robust_jax.models import pooling
-from robust_jax.models.attention import KeyValues, View
+from robust_jax.models.attention import View, empty_cache
 from robust_jax.models.encoder import perturbed
 from robust_jax.models.pretrained import tuning
 from robust_jax.models.seq2seq import token_outputs
@@ -29,7 +29,7 @@ class T5(nn.Module):
     def setup(self) -> None:
         self.words = tuning.Words(self.vocabulary_size, self.config.width, self.prompt_size)
         self.encoder = Stack(self.config)
-        self.decoder = Stack(dataclasses.replace(self.config, layers=self.decoder_layers), decoder=True)
+        self.decoder = Stack(dataclasses.replace(self.config.as_decoder(), layers=self.decoder_layers))
         if self.own_output:
             self.output = self.config.dense(self.vocabulary_size)
 
@@ -38,7 +38,7 @@ class T5(nn.Module):
         return self.config.width
 
     def __call__(self, batch: Batch, dropout_rng: DropoutRng) -> Outputs:
-        source, target = batch.streams["source"], batch.streams["target"]
+        source, target = batch.inputs, batch.targets
         memory = self._encode(source, dropout_rng.fold(0).per_token(source))
         dropout_rng = dropout_rng.fold(1).per_token(target)
         attended = self.decoder.read(memory, View(pooling.same_sequence(target, source), source.positions))
@@ -46,21 +46,22 @@ class T5(nn.Module):
         return token_outputs(self._logits(dropout_rng.drop(hidden, 1)), target, pooling.mean(memory, source))
 
     def start(self, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
-        memory, config = self._encode(source, DropoutRng()), self.config
-        empty = jnp.zeros((len(memory), config.heads, length, config.head_size), config.dtype)
+        memory = self._encode(source, DropoutRng())
         attended = self.decoder.read(memory, View(source.segments[:, None] >= 0, source.positions))
-        return attended, [KeyValues(empty, empty)] * self.decoder_layers
+        return attended, empty_cache(self.decoder.config, len(memory), length)
 
-    def step(self, previous: Array, position: Array, constants: PyTree, cache: PyTree) -> tuple[Array, PyTree]:
+    def step(
+        self, previous: Int[Array, " row"], position: Count, constants: PyTree, cache: PyTree
+    ) -> tuple[Logits, PyTree]:
         hidden, cache = self.decoder.step(self.words(previous[:, None]), position, constants, cache)
         return self._logits(hidden)[:, 0], cache
 
-    def _encode(self, source: Tokens, dropout_rng: DropoutRng) -> Array:
+    def _encode(self, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
         return dropout_rng.drop(
             self.encoder(dropout_rng.drop(perturbed(self.words(source.ids), source), 0), source, dropout_rng), 1
         )
 
-    def _logits(self, hidden: Array) -> Array:
+    def _logits(self, hidden: Hidden) -> Float[Array, "row column classes"]:
         hidden = hidden * self.config.width**-0.5 if self.scaled_output else hidden
         if self.own_output:
             return self.output(hidden).astype(hidden.dtype)
@@ -72,6 +73,10 @@ class T5(nn.Module):
 def network(config: dict[str, Any], settings: ModelSettings) -> T5:
     transformer = TransformerConfig(
         *(config[key] for key in ("d_model", "d_ff", "num_heads", "num_layers")),
+        scale_scores=False,
+        positions="buckets",
+        norm="rms",
+        use_bias=False,
         activation=config["dense_act_fn"],
         gated=config["is_gated_act"],
         epsilon=config["layer_norm_epsilon"],

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from robust_jax.core.errors import UserError
-from robust_jax.core.types import Array
+from robust_jax.core.types import Hidden, TokenInts
 from robust_jax.models.settings import ModelSettings
 from robust_jax.models.transformer_config import ACTIVATIONS, TransformerConfig
 
@@ -49,7 +49,7 @@ class Words(nn.Module):
         if self.prompt_size:
             self.prompt = self.param("prompt", nn.initializers.zeros, (self.prompt_size, self.width))
 
-    def __call__(self, ids: Array) -> Array:
+    def __call__(self, ids: TokenInts) -> Hidden:
         x = jnp.take(self.embedding, ids, axis=0, mode="clip")
         if not self.prompt_size:
             return x

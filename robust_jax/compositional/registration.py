@@ -1,0 +1,58 @@
+"""Adds the compositional data sets, short forms and parsers to the registries of the layers below."""
+
+from robust_jax.compositional import cfq, scan, short_forms
+from robust_jax.compositional.cogs_parsing import CogsParsing
+from robust_jax.datasets import downloads, tfds
+from robust_jax.datasets.catalogue import CATALOGUE
+from robust_jax.datasets.entries import Entry, File
+from robust_jax.readers.settings import Columns
+from robust_jax.tasks import generation, seq2seq
+
+
+def _cogs(name: str) -> File:
+    return File(name, downloads.COGS[name])
+
+
+_ENTRIES = {
+    "scan": Entry(
+        "SCAN (Lake and Baroni 2018), as scan:SPLIT. All but the random and MCD splits are generated.",
+        "seq2seq",
+        build=scan.load,
+        argument="addprim_jump",
+        environments="length(3, target)",
+        breakdowns=("length(each, target)", "depth(each, source)"),
+    ),
+    "cogs": Entry(
+        "COGS (Kim and Linzen 2020), or files in its layout in data.dir.",
+        "seq2seq",
+        {
+            "train": _cogs("train.tsv"),
+            "validation": _cogs("dev.tsv"),
+            "test": _cogs("test.tsv"),
+            "gen": _cogs("gen.tsv"),
+        },
+        groups="case",
+        environments="length(3, source)",
+        breakdowns=("length(each, source)", "depth(each, target)"),
+        reported="gen",
+        in_distribution="test",
+    ),
+    "cfq": Entry(
+        "CFQ (Keysers et al. 2020), as cfq:SPLIT.",
+        "seq2seq",
+        build=cfq.load,
+        argument="mcd1",
+        environments="length(3, source)",
+        breakdowns=("length(each, source)", "depth(each, target)"),
+        in_distribution="",
+        notes=("CFQ's validation split follows the test distribution, so selecting on it is OOD selection.",),
+    ),
+}
+
+
+def register() -> None:
+    for name, entry in _ENTRIES.items():
+        CATALOGUE.setdefault(name, entry)  # a user's own may have taken the name
+    tfds.ADAPTERS["cfq"] = tfds.Adapter(Columns(source="question", target="query"), cfq.preprocess)
+    generation.SHORT_FORMS.update(cogs=short_forms.COGS, cfq=short_forms.CFQ)
+    seq2seq.PARSERS["cogs_graph"] = CogsParsing

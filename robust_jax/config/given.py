@@ -1,0 +1,74 @@
+"""A config's values, and which of them someone chose. The others are defaults, which a folder fixes for good."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from robust_jax.config import identity, schema
+from robust_jax.config.schema import Values
+from robust_jax.config.values import as_text, checked
+from robust_jax.core import storage
+from robust_jax.core.settings import AUTO
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    values: Values
+    given: frozenset[str] = frozenset()  # the keys that a file or a flag set
+    first_format: int = storage.FORMAT  # the format in which its folder was begun, and whose rules it keeps
+
+    @classmethod
+    def of(cls, changes: Mapping[str, Any]) -> "Config":
+        return cls({}).changed(changes)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], methods: Iterable[str]) -> "Config":
+        """A key that is newer than the record gets its earliest value. Nothing is checked, and no file is run."""
+        stored = identity.from_json(record["config"])
+        given = record.get("given", identity.departures(stored))  # format 1's defaults are the earliest values
+        values = schema.of_methods(identity.EARLIEST | stored, methods)
+        return cls(values, frozenset(given), record.get("first_format", 1))
+
+    def as_record(self) -> dict[str, Any]:
+        return {"config": self.values, "given": sorted(self.given & {*self.values}), "first_format": self.first_format}
+
+    def __getitem__(self, key: str) -> Any:
+        return self.values[key]
+
+    def changed(self, changes: Mapping[str, Any]) -> "Config":
+        """Checked, and with every key."""
+        values = checked({**self.values, **changes})
+        given = (key for key in {*self.given, *changes} if values.get(key, AUTO) != AUTO)
+        return Config(values, frozenset(given), self.first_format)
+
+    def with_values(self, values: Values) -> "Config":
+        return dataclasses.replace(self, values=values)
+
+    def deciding(self, decisions: Mapping[str, Any]) -> "Config":
+        """With these in place of `auto`."""
+        return self.with_values(self.values | {key: one for key, one in decisions.items() if self[key] == AUTO})
+
+    def continuing(self, stored: "Config") -> "Config":
+        """For a folder that `stored` began: a key that was given neither then nor now keeps its value from then."""
+        free = {key for key in stored.values.keys() - self.given - stored.given if identity.has_effect(key)}
+        if any(self[key] != stored[key] for key in ("data.name", "data.train")):
+            free.discard("data.task")  # other data is refused for what it is, not for lacking that task's columns
+        kept = {key: stored[key] for key in free & self.values.keys()}
+        return Config(self.values | kept, self.given, stored.first_format)
+
+    def earlier_defaults(self) -> str:
+        """The keys that `continuing` kept at other values than today's defaults, in words."""
+        defaults = schema.defaults()
+        keys = (key for key in self.values.keys() - self.given if defaults.get(key, AUTO) not in (AUTO, self[key]))
+        return ", ".join(f"{key}={as_text(self[key])}" for key in sorted(keys))
+
+    def differences(self, stored: "Config") -> str:
+        """In words, or "" if there are none. Where a record left a key at `auto`, any decision fits it."""
+        keys = (
+            key
+            for key in sorted(stored.values.keys() & self.values.keys())
+            if identity.has_effect(key) and not key.startswith("sweep.") and (stored[key] != AUTO or key in self.given)
+        )
+        return "; ".join(
+            f"{key} was {as_text(stored[key])!r}, is {as_text(self[key])!r}" for key in keys if stored[key] != self[key]
+        )

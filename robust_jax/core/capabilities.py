@@ -1,0 +1,17 @@
+"""What a task can do. Code outside `tasks/` asks for these, and never for a task's name."""
+
+import enum
+
+
+class Capability(enum.Flag):
+    NONE = 0
+    CATEGORICAL = enum.auto()  # each unit's logits are a distribution over classes
+    FIXED_UNITS = enum.auto()  # every example has as many units, so logits are [example, unit, class]
+    SEQUENCE_LEVEL = enum.auto()  # one prediction for a text or a pair, by a linear head on its features
+    LABEL_SET = enum.auto()  # each row's `label` is one of a fixed set of names
+    OPTIONS = enum.auto()  # each row lists its own classes, in `options`
+    SPANS = enum.auto()  # the answer is a part of `text_pair`
+    GENERATION = enum.auto()  # a `target` is decoded from a `source`
+    FREE_TEXT = enum.auto()  # a few words of the schema's `editable` columns can change, and the answer stays
+
+    FIXED_CLASSES = CATEGORICAL | FIXED_UNITS

@@ -1,0 +1,15 @@
+"""Optional dependencies, which `pyproject.toml` groups into extras."""
+
+import importlib.util
+
+from robust_jax.core.errors import UserError
+
+_PACKAGES = {"gcs": ("fsspec", "gcsfs"), "xlsx": ("openpyxl",)}
+
+
+def require(extra: str, what: str) -> None:
+    if not all(map(importlib.util.find_spec, _PACKAGES[extra])):
+        raise UserError(
+            f"{what} needs the extra `{extra}`. In your clone of robust_jax, run: pip install '.[{extra}]'. "
+            f"Or run: pip install {' '.join(_PACKAGES[extra])}"
+        )

@@ -1,0 +1,143 @@
+"""Digests of users' code: a class or a function, with the values and the other code that it refers to.
+
+Libraries count by name alone, so that upgrading one orphans no run. Code counts by its source where Python has that,
+for the same reason, and otherwise by its bytecode.
+"""
+
+import dis
+import functools
+import hashlib
+import inspect
+import json
+import pathlib
+import site
+import sys
+import sysconfig
+import types
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_PACKAGE = __name__.partition(".")[0]
+_ADDED_BY_FLAX = ("name", "parent", "replace", "scope")
+_PLAIN = str | bytes | int | float | complex | range | pathlib.PurePath | None
+
+_sources: weakref.WeakKeyDictionary[types.FunctionType, str] = weakref.WeakKeyDictionary()
+
+
+def is_built_in(definition: Any) -> bool:
+    return _package_of(definition) == _PACKAGE
+
+
+def digest(definition: Any) -> str:
+    return hashlib.sha256(json.dumps(_Describer(definition).describe(definition)).encode()).hexdigest()
+
+
+def note_source(definition: Any) -> None:
+    """Call it on registering, while the files still hold the code that was loaded from them."""
+    if not is_built_in(definition):
+        digest(definition)
+
+
+def file_of(definition: Any) -> str:
+    """Where it is written, or "" for a notebook's cell or a prompt."""
+    members = map(inspect.unwrap, filter(inspect.isfunction, [definition, *vars(definition).values()]))
+    files = (member.__code__.co_filename for member in members if _package_of(member) == _package_of(definition))
+    return next((name for name in files if pathlib.Path(name).is_file()), "")
+
+
+class _Describer:
+    def __init__(self, root: Any) -> None:
+        self._own_package = _package_of(root)  # which may be installed among the libraries
+        self._open: set[int] = set()
+
+    def describe(self, value: Any) -> Any:
+        """As JSON."""
+        if isinstance(value, _PLAIN):
+            return repr(value)
+        if id(value) in self._open:
+            return "itself"
+        self._open.add(id(value))
+        description = self._describe(value)
+        self._open.remove(id(value))
+        return description
+
+    def _describe(self, value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return list(map(self.describe, value))
+        if isinstance(value, set | frozenset | dict):
+            return sorted(map(self.describe, value.items() if isinstance(value, dict) else value), key=str)
+        if isinstance(value, functools.partial):
+            return self.describe((value.func, value.args, value.keywords))
+        if isinstance(value, property):
+            return self.describe(value.fget)
+        if isinstance(value, types.CodeType):
+            return self.describe((value.co_code, value.co_consts, value.co_names))
+        if isinstance(value, types.ModuleType):
+            is_file = self._is_users(value.__name__) and getattr(value, "__file__", None)
+            return hashlib.sha256(pathlib.Path(str(value.__file__)).read_bytes()).hexdigest() if is_file else "a module"
+        if isinstance(value, type):
+            return self._class(value) if self._is_users(value.__module__) else value.__name__
+        if isinstance(value := inspect.unwrap(getattr(value, "__func__", value)), types.FunctionType):
+            return self._function(value) if self._is_users(value.__module__) else value.__name__
+        if hasattr(value, "shape") and hasattr(value, "dtype"):
+            array = np.asarray(value)
+            return hashlib.sha256(
+                str(array.tolist()).encode() if array.dtype == object else array.tobytes()
+            ).hexdigest()
+        if self._is_users(type(value).__module__):
+            return self.describe((type(value), getattr(value, "__dict__", None)))
+        return getattr(value, "__name__", "an object")
+
+    def _class(self, kind: type) -> Any:
+        """Without what Flax and dataclasses add to it."""
+        members = {
+            name: member
+            for name, member in vars(kind).items()
+            if self._is_written(member) or not (_is_private(name, member) or name in _ADDED_BY_FLAX)
+        }
+        bases = [base for base in kind.__bases__ if self._is_users(base.__module__)]
+        return self.describe((bases, members))
+
+    def _is_written(self, member: Any) -> bool:
+        function = inspect.unwrap(getattr(member, "__func__", member)) if callable(member) else None
+        if not isinstance(function, types.FunctionType) or not self._is_users(function.__module__):
+            return False
+        return "__create_fn__" not in function.__code__.co_qualname  # which dataclasses generate
+
+    def _function(self, function: types.FunctionType) -> Any:
+        if function not in _sources:
+            try:
+                _sources[function] = inspect.cleandoc(inspect.getsource(function.__code__))
+            except OSError:
+                _sources[function] = json.dumps(self.describe(function.__code__))
+        used = {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}
+        closed: Mapping[str, Any] = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        used |= {name: cell.cell_contents for name, cell in closed.items() if cell != types.CellType()}
+        return _sources[function], self.describe((function.__defaults__, function.__kwdefaults__, used))
+
+    def _is_users(self, module_name: str | None) -> bool:
+        package = (module_name or "").partition(".")[0]
+        if package in (self._own_package, _PACKAGE):
+            return package != _PACKAGE
+        file = getattr(sys.modules.get(module_name or ""), "__file__", None)
+        return not file.startswith(_LIBRARY_FOLDERS) if file else package not in sys.modules or package == "__main__"
+
+
+def _package_of(definition: Any) -> str:
+    return (getattr(definition, "__module__", None) or "").partition(".")[0]
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    """Of the globals that it reads."""
+    yield from (one.argval for one in dis.get_instructions(code) if one.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    for constant in code.co_consts:
+        yield from _names(constant) if isinstance(constant, types.CodeType) else ()
+
+
+def _is_private(name: str, member: Any) -> bool:
+    """A number is a user's constant, whatever its name."""
+    return name.startswith("__") or (name.startswith("_") and type(member) not in (int, float))

@@ -1,0 +1,65 @@
+"""What a run loads besides its data, by content: users' code, a word list and pretrained files."""
+
+import pathlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from robust_jax.config import user_code
+from robust_jax.config.methods import METHODS
+from robust_jax.core import fingerprints
+from robust_jax.experiment.resolved import Experiment
+from robust_jax.models.pretrained import hub
+from robust_jax.models.registry import ENCODERS
+from robust_jax.readers import files
+from robust_jax.tasks.registry import TASKS, is_published
+
+Inputs = dict[str, dict[str, str]]  # digests, by kind and name
+
+
+def inputs_of(experiment: Experiment, download: bool) -> Inputs:
+    """A file that is gone is left out, since a finished run does without it. So is a hub's model, unless `download`."""
+    cache, augmentation = experiment.cache, experiment.augmentation
+    word_list = pathlib.Path(augmentation.word_list).expanduser()
+    listed = augmentation.reads_word_list and word_list.is_file()
+    return {
+        "imports": user_code.loaded_hashes(experiment.settings.imports),
+        "code": {name: cache.code_digest(definition) for name, definition in _definitions(experiment).items()},
+        "word_list": cache.unchanged({augmentation.word_list: files.content_hash(word_list)} if listed else {}),
+        "model": cache.unchanged(_model_files(experiment, download)),
+    }
+
+
+def changed(before: Mapping[str, Mapping[str, str]], now: Inputs, experiment: Experiment) -> Iterator[str]:
+    """Their names, for a message. An `imports` file may come or go: the code that a run uses is compared by itself."""
+    for kind in ("imports", "word_list"):
+        yield from (name for name, digest in now[kind].items() if before[kind].get(name, digest) != digest)
+    yield from _unequal(before["model"], now["model"]) if now["model"] else ()
+    definitions = _definitions(experiment)
+    for name in _unequal(before["code"], now["code"]):
+        file = fingerprints.file_of(definitions[name]) if name in definitions else ""
+        yield f"The {name}, in {file} or in what that uses," if file else f"The {name}"
+
+
+def own_model(name: str) -> Any:
+    """What a user registered as this `model.name`, if anything."""
+    return ENCODERS[name].definition if name in ENCODERS else None
+
+
+def _unequal(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in {*before, *now} if before.get(name) != now.get(name))
+
+
+def _definitions(experiment: Experiment) -> dict[str, Any]:
+    task, model = experiment.dataset.schema.name, experiment.settings.model.name
+    used: dict[str, Any] = {f"method {name}": METHODS[name].part for name in experiment.method.parts}
+    used |= {f"task {task}": TASKS[task], f"model {model}": own_model(model)}
+    return {name: one for name, one in used.items() if one is not None and not fingerprints.is_built_in(one)}
+
+
+def _model_files(experiment: Experiment, download: bool) -> dict[str, str]:
+    name = experiment.settings.model.name
+    folder = pathlib.Path(name).expanduser()
+    if not ((download or folder.is_dir()) and is_published(name)):
+        return {}
+    hashes = hub.file_hashes(folder) if folder.is_dir() else experiment.cache.published(name).hashes
+    return {f"{name}/{file}": digest for file, digest in hashes.items()}

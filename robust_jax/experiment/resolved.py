@@ -1,0 +1,107 @@
+"""One run's config, resolved once into settings, and what is built from them. Nothing here writes a file."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+
+from robust_jax.config import schema
+from robust_jax.config.given import Config
+from robust_jax.core.errors import UserError, unknown
+from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
+from robust_jax.experiment.cache import Prepared, RunCache
+from robust_jax.models.settings import dtype_on
+from robust_jax.tasks import saving
+from robust_jax.tasks.registry import TASKS
+from robust_jax.training.plan import Plan
+from robust_jax.training.trainer import Trainer
+
+
+def decided_by_data(config: Config, dataset: Dataset) -> Config:
+    """The keys that all trials of a sweep have in common, whatever their method and hardware."""
+    task = dataset.schema.name
+    model = saving.format_1_model(task) if config.first_format == 1 else TASKS[task].default_model
+    return config.with_values(config.values | {"data.task": task}).deciding({"model.name": model})
+
+
+class Experiment:
+    def __init__(self, config: Config, cache: RunCache | None = None) -> None:
+        self.cache = cache or RunCache()
+        self.dataset = self.cache.dataset(schema.data_settings_of(config.values))
+        self.method = schema.assembly_of(config.values)
+        sampling = "balanced" if self.method.algorithm.needs else "uniform"
+        decisions = {"sampling": sampling, "model.dtype": dtype_on(jax.default_backend())}
+        self.config = decided_by_data(config, self.dataset).deciding(decisions)
+        self.settings = schema.settings_of(self.config.values)
+        self.augmentation = dataclasses.replace(
+            self.settings.augment, name=self.method.augment or self.settings.augment.name
+        )
+
+    @functools.cached_property
+    def prepared(self) -> Prepared:
+        settings = self.settings
+        self.method.check_task(self.dataset.schema, self.dataset.name)
+        seed = 0 if self.augmentation.name in ("none", "revisions") else settings.loop.seed
+        model = dataclasses.replace(settings.model, dropout=0.0)  # the rate is traced, and no part of the network
+        return self.cache.prepare(settings.data, self.augmentation, seed, model, settings.decode, settings.parallel)
+
+    @property
+    def shares_one_column(self) -> bool:
+        """Format 1 had one column for groups and environments. A folder that began with it goes on so."""
+        return self.config.first_format == 1 and len(self.method.needs) + len(self.method.inferred) > 1
+
+    def plan(self) -> Plan:
+        """Before any stage."""
+        plan, method = Plan.of(self.prepared.examples), self.method
+        if self.shares_one_column:
+            column = plan.examples.rows % 2 if method.inferred else self._column(method.needs[-1])
+            return plan.replace(groups=column, environments=column)
+        balanced = self.settings.loop.sampling == "balanced" and not (method.algorithm.needs or method.inferred)
+        return plan.replace(**{name: self._column(name) for name in [*method.needs, *["groups"] * balanced]})
+
+    def trainer(self, plan: Plan) -> Trainer:
+        settings, parts = self.settings, (self.method.algorithm, self.method.criterion)
+        return Trainer(
+            self.prepared.task,
+            plan,
+            *parts,
+            settings.optimizer,
+            settings.model.dropout,
+            settings.loop,
+            settings.parallel,
+        )
+
+    def trial_trainer(self) -> Trainer:
+        """For checks before any stage has run: stand-ins take the place of the groups that stages will infer."""
+        self._check_select()
+        plan = self.plan()
+        for column in self.method.inferred:
+            plan = plan.with_inferred(column, plan.examples.rows % 2)
+        return self.trainer(plan)
+
+    def _column(self, name: str) -> np.ndarray:
+        dataset, method = self.dataset, self.settings.method
+        rule = dataset.environments if name == "environments" else dataset.groups or dataset.environments
+        if not rule:
+            raise UserError(
+                f"{method} needs {name} here, and {dataset.name} has none. Set data.columns.group to a column, or "
+                f"data.{name} to a rule such as 'length(3)'."
+            )
+        if (numbers := self.prepared.group_numbers(rule)).min() == numbers.max():
+            raise UserError(
+                f"{method} needs at least two {name} in training, and {rule!r} gives one. Change data.{name}."
+            )
+        return numbers
+
+    def _check_select(self) -> None:
+        select, evaluators = self.settings.loop.select, self.prepared.evaluators
+        splits = [split for split in VALIDATION_SPLITS if split in evaluators]
+        allowed = [f"{split}/{metric}" for split in splits for metric in evaluators[split].scorer.selectable]
+        if select == "last" or select in allowed:
+            return
+        if not allowed:
+            raise UserError(
+                f"select={select} needs a validation split. Set data.validation or data.validation_fraction."
+            )
+        raise unknown("validation score to select by", select, ["last", *allowed])

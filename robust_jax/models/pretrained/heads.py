@@ -1,0 +1,12 @@
+"""The heads that transformers puts on a model."""
+
+import enum
+
+
+class PublishedHead(enum.Enum):
+    """The ending of transformers' class for a model with that head."""
+
+    SEQUENCE = "ForSequenceClassification"
+    SPAN = "ForQuestionAnswering"
+    CHOICE = "ForMultipleChoice"
+    GENERATION = "ForConditionalGeneration"

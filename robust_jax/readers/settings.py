@@ -1,0 +1,24 @@
+"""The config keys under `data` that say how to read a file."""
+
+import dataclasses
+
+from robust_jax.core.settings import section, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    text: str = setting("", "The column with the text.")
+    text_pair: str = setting("", "The column with the second text of a pair.")
+    label: str = setting("", "The column with the label.")
+    source: str = setting("", "The column with the input, for sequence to sequence.")
+    target: str = setting("", "The column with the output, for sequence to sequence.")
+    group: str = setting("", "The column with each row's group or domain.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadSettings:
+    task: str = setting("auto", "What your files are for.")  # its choices are the registered tasks
+    label_names: tuple[str, ...] = setting((), "The names of the labels 0, 1, ... in your files.")
+    columns: Columns = section(Columns)
+    encoding: str = setting("utf-8", "The text encoding of your files.")
+    quoting: str = setting("auto", "Whether quotes enclose a table's fields.", choices=("auto", "on", "off"))

@@ -1,0 +1,43 @@
+"""A sweep may grow by seeds, methods and settings. It never loses a trial, nor mixes two versions of what it loads."""
+
+from robust_jax.config import identity
+from robust_jax.core.errors import UserError
+from robust_jax.core.storage import Path
+from robust_jax.experiment import record, run
+from robust_jax.experiment.cache import RunCache
+from robust_jax.experiment.resolved import Experiment
+from robust_jax.sweeps import manifest
+from robust_jax.sweeps.manifest import Benchmark, Trial
+
+_NAMING_FILES = (*identity.PATHS, "data.name", "model.name", "augment.name", "augment.word_list")
+
+
+def check_extends(folder: Path, earlier: list[Benchmark], benchmarks: list[Benchmark]) -> None:
+    planned = manifest.trials_of(benchmarks)
+    for old in earlier:
+        if lost := [trial for trial in old.trials if trial.folder not in planned and not trial.after_selection]:
+            new = next((benchmark for benchmark in benchmarks if benchmark.name == old.name), benchmarks[0])
+            before, now = (one.config.with_values(one.config.values | one.for_selection) for one in (old, new))
+            difference = now.differences(before) or f"this one lacks {lost[0].folder}"
+            raise UserError(f"{folder} was made by another config ({difference}). Use another --workdir.")
+
+
+def check_started(folder: Path, benchmarks: list[Benchmark], cache: RunCache) -> None:
+    """One started trial stands for all that have its method and files."""
+    present = {child.name for child in folder.iterdir()}
+    for benchmark in benchmarks:
+        checked, goes_on = set(), _goes_on(folder, benchmark)
+        for trial in (trial for trial in benchmark.trials if trial.folder in present):
+            if _loads(trial) not in checked and (stored := record.read(folder / trial.folder)):
+                checked.add(_loads(trial))
+                config = record.continuing(benchmark.config_of(trial), stored).changed(run.ANYWHERE)
+                record.check(folder / trial.folder, stored, Experiment(config, cache), goes_on)
+
+
+def _loads(trial: Trial) -> tuple[object, ...]:
+    return trial.method, *map(trial.setting.get, _NAMING_FILES)
+
+
+def _goes_on(folder: Path, benchmark: Benchmark) -> bool:
+    """A sweep that has finished needs no hub."""
+    return any(not (folder / trial.folder / run.RESULTS).exists() for trial in reversed(benchmark.trials))

@@ -1,0 +1,55 @@
+import helpers
+import pandas as pd
+import pytest
+
+import robust_jax
+
+
+@pytest.mark.parametrize("method", ["erm", "balanced_erm", "group_dro", "irm", "vrex", "fish", "idgm"])
+def test_scan_trains_with_every_method(method):
+    config = {"data.name": "scan:addprim_jump", "model.name": "gru", "method": method, "optimizer.learning_rate": 0.03}
+    trainer = helpers.trainer({**config, "steps": 12})
+    (chunk,) = trainer.advance(trainer.initial_state(), 0, 12)
+    losses = chunk.logs.values[:12, chunk.logs.names.index("loss")]
+    assert losses[-1] < 0.95 * losses[0]
+
+
+def test_lexicon_swaps_teach_an_unseen_use(tmp_path):
+    verbs, forms = ["walk", "run", "look", "jump"], {"{}": "{0}", "{} twice": "{0} {0}", "{} left": "L {0}"}
+    table = pd.DataFrame(
+        [(s.format(v), t.format(v.upper())) for v in verbs for s, t in forms.items()], columns=["source", "target"]
+    )
+    files = {"train": table[:10], "validation": table[:2], "test": table[10:]}
+    config = {f"data.{name}": helpers.saved(rows, tmp_path / f"{name}.csv") for name, rows in files.items()}
+    config |= {
+        "model.name": "gru",
+        "model.width": 16,
+        "steps": 200,
+        "optimizer.learning_rate": 0.02,
+        "augment.ratio": 9,
+    }
+    results = robust_jax.train(
+        robust_jax.default_config({**helpers.TINY, **config, "method": "lexicon_swap"}), tmp_path / "run"
+    )
+    assert results["splits"]["test"]["exact_match"] == 1
+    assert results["augmentation"]["recreated_inputs"]["test"] == 2
+    assert '"jump": "JUMP"' in (tmp_path / "run/augmentation.json").read_text()
+
+
+def test_the_graph_parser_learns_cogs(real_data, tmp_path):
+    splits = helpers.dataset("cogs", dir=str(real_data)).splits
+    files = {"train": splits["train"][::4], "validation": splits["test"][:100], "test": splits["validation"][:100]}
+    config = {f"data.{name}": helpers.saved(rows, tmp_path / f"{name}.csv") for name, rows in files.items()}
+    config |= {
+        "steps": 300,
+        "batch_size": 16,
+        "model.width": 32,
+        "parallel.devices": 1,
+        "optimizer.learning_rate": 0.02,
+    }
+    assert (
+        robust_jax.train(robust_jax.load_config("cogs_graph", config), tmp_path / "run")["splits"]["test"][
+            "exact_match"
+        ]
+        > 0.6
+    )

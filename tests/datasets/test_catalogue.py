@@ -1,0 +1,113 @@
+"""Public data sets against the counts that their sources give."""
+
+import helpers
+import pandas as pd
+import pytest
+
+from robust_jax.datasets import loading
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import layouts
+from robust_jax.readers.schema import SCHEMAS
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("snli", {"train": 33_071, "validation": 9842, "test": 9824}),
+        ("mnli", {"train": 12_988, "test": 9815, "mismatched": 3912}),
+        ("rte", {"train": 2490, "test": 277}),
+        ("stsb", {"train": 5749, "validation": 1500, "test": 1379}),
+        ("nli_stress:antonym_matched", {"test": 1561}),
+        ("nli_stress:quant_hard", {"test": 7596}),
+        ("fdu_mtl", {"test": 6400}),
+        ("cad", {"train": 1707, "test_id": 488, "test": 488, "pairs": 976}),
+        ("cad_nli:both", {"train": 1666 + 6664, "validation": 1000}),
+        ("imdb_contrast", {"test": 976}),
+        ("squad", {"train": 11_877, "test": 10_570}),
+        ("addsent", {"test": 3560}),
+        ("squadshifts", {"test": 7938}),
+        ("dream", {"train": 6116, "validation": 2040, "test": 2041}),
+    ],
+)
+def test_counts(name, counts, real_data):
+    splits = loading.load_given_splits(DataSettings(name, str(real_data))).splits
+    assert {split: len(splits[split]) for split in counts} == counts
+
+
+@pytest.mark.parametrize(
+    ("file", "task", "count"),
+    [
+        ("hotpotqa/hotpot_train_sample.json.gz", "span", 100),
+        ("squad/dev-v2.0.half.json.gz", "span", 6078),
+        ("fixtures/allennlp/swag.csv", "choice", 11),
+        ("fixtures/glue/MNLI/train.tsv", "classification", 3),
+        ("fixtures/glue/MNLI/dev_matched.tsv", "classification", 2),
+        ("fixtures/multinli_1.0/multinli_1.0_train.txt", "classification", 4),
+        ("fixtures/snli_1.0/snli_1.0_train.txt", "classification", 3),
+    ],
+)
+def test_layouts_need_no_flags(file, task, count, real_data):
+    rows = layouts.read_file(real_data / file, DataSettings())
+    assert (rows.schema.name, len(rows.table)) == (task, count)
+
+
+@pytest.mark.parametrize(
+    "file", ["fixtures/allennlp/record.json", "fixtures/RACE/train", "mrqa/SQuAD.first40.jsonl.gz"]
+)
+def test_answers_lie_in_their_options_or_passages(file, real_data):
+    table = layouts.read_file(real_data / file, DataSettings()).table
+    assert len(table) > 1
+    assert all(
+        label and label in where
+        for label, where in zip(table["label"], table.get("options", table["text_pair"]), strict=True)
+    )
+
+
+def test_revisions_belong_to_their_originals(real_data):
+    pairs = helpers.dataset("cad_nli", dir=str(real_data)).splits["pairs"]
+    first = pairs.groupby("pair_id").transform("first")
+    assert ((pairs["text"] == first["text"]) | (pairs["text_pair"] == first["text_pair"])).mean() > 0.99
+    assert (
+        loading.load_rows("addsent", DataSettings(dir=str(real_data)), SCHEMAS["span"])
+        .splits["test"]["variant_of"]
+        .nunique()
+        == 1000
+    )
+
+
+def test_rows_without_a_gold_label_are_counted(tmp_path):
+    table = pd.DataFrame({"sentence1": "a", "sentence2": "b", "gold_label": ["entailment", "-", "neutral"]})
+    helpers.saved(table, tmp_path / "snli.jsonl")
+    rows = layouts.read_file(tmp_path / "snli.jsonl", DataSettings())
+    assert len(rows.table) == 2
+    assert "Left out 1 rows" in rows.notes[0]
+
+
+def test_the_wilds_layouts(tmp_path):
+    identities = dict.fromkeys(["male", "female", "LGBTQ", "christian", "muslim", "other_religions", "white"], 0.0)
+    comments = {"comment_text": list("abcd"), "toxicity": [0.5, 0.49, 1, 0], "split": ["train", "train", "val", "test"]}
+    pd.DataFrame({**comments, **identities, "black": [0.5, 0, 0, 1], "male": [1, 0, 0, 0]}).to_csv(
+        tmp_path / "all_data_with_identities.csv"
+    )
+    train = helpers.dataset("civil_comments", dir=str(tmp_path)).splits["train"]
+    assert train[["label", "identities"]].to_numpy().tolist() == [["toxic", "male|black"], ["not toxic", ""]]
+    reviews = {
+        "reviewerID": list("xxyzz"),
+        "reviewText": ["NA", "b", "c", "d", "e"],
+        "category": "Books",
+        "overall": [1.0, 5, 5, 1, 1],
+    }
+    pd.DataFrame(reviews).to_csv(tmp_path / "reviews.csv", index=False, quoting=2)
+    (tmp_path / "splits").mkdir()
+    pd.DataFrame({"split": [0.0, 0, 2, 3, -1]}).to_csv(tmp_path / "splits/user.csv", index=False)
+    splits = helpers.dataset("amazon", dir=str(tmp_path)).splits
+    assert {name: table["text"].tolist() for name, table in splits.items()} == {
+        "train": ["NA", "b"],
+        "validation": ["c"],
+        "test": ["d"],
+    }
+
+
+def test_few_shots(tmp_path):
+    train = helpers.dataset(train=helpers.task_file("classification", tmp_path), shots=4).splits["train"]
+    assert train["label"].value_counts().tolist() == [4, 4]

@@ -1,0 +1,30 @@
+import dataclasses
+import hashlib
+import re
+import shutil
+import zipfile
+
+import helpers
+import pytest
+
+from robust_jax import UserError
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.datasets.sources import Download, Source
+
+
+def test_downloads_are_checked_cached_and_unpacked(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROBUST_JAX_CACHE", str(tmp_path / "cache"))
+    folder, url = server
+    with zipfile.ZipFile(folder / "all.zip", "w") as archive:
+        archive.writestr("top/train.txt", "rows")
+        archive.writestr("../../outside.txt", "not ours")
+    good = Download(f"{url}/all.zip", hashlib.sha256((folder / "all.zip").read_bytes()).hexdigest(), "top/")
+    source = Source("toy", DataSettings())
+    for bad, cause in (({"sha256": "0" * 64}, "checksum is wrong"), ({"url": f"{url}/gone.zip"}, "HTTPError")):
+        with pytest.raises(UserError, match=re.escape(f"{cause}). Get train.txt")):
+            source.get("train.txt", dataclasses.replace(good, **bad))
+        assert not helpers.contents(tmp_path / "cache")
+    assert source.get("train.txt", good).read_text() == "rows"
+    shutil.rmtree(folder)
+    assert source.get("train.txt", good).read_text() == "rows"
+    assert not list(tmp_path.rglob("outside.txt"))

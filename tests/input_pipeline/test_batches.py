@@ -1,0 +1,58 @@
+"""Properties of sampling and packing."""
+
+import collections
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from robust_jax.input_pipeline import shapes
+from robust_jax.input_pipeline.encoded import Encoded, Ragged
+from robust_jax.input_pipeline.packing import Packer
+from robust_jax.input_pipeline.sampling import Sampler, deal_slots
+
+seeds = st.integers(0, 2**32 - 1)
+sequences = st.lists(st.integers(1, 99), min_size=1, max_size=20)
+
+
+@given(st.integers(1, 60), st.integers(1, 20), seeds)
+def test_an_epoch_holds_each_example_once(size, batch, seed):
+    drawn = Sampler(np.zeros(size, int), batch, 1).draw(seed, np.arange(2 * size)).ravel()
+    assert sorted(drawn[:size]) == sorted(drawn[size : 2 * size]) == list(range(size))
+
+
+@given(st.lists(st.integers(1, 30), min_size=2, max_size=9), st.integers(9, 40), seeds, st.data())
+def test_balanced_batches_share_equally_and_depend_only_on_the_step(sizes, batch, seed, data):
+    groups, count = np.repeat(np.arange(len(sizes)), sizes), data.draw(st.integers(2, len(sizes)))
+    sampler = Sampler(groups, batch, count)
+    drawn = sampler.draw(seed, np.arange(6))
+    np.testing.assert_array_equal(sampler.draw(seed, np.array([4]))[0], drawn[4])
+    for examples in drawn:
+        shares = collections.Counter(groups[examples]).values()
+        assert len(shares) == count
+        assert max(shares) - min(shares) <= 1
+
+
+@given(st.integers(1, 50), st.integers(1, 8), st.integers(1, 4))
+def test_each_slot_is_dealt_once(batch, shards, microbatches):
+    slots = deal_slots(np.zeros(batch, int), shards, microbatches)
+    assert sorted(slots[slots >= 0]) == list(range(batch))
+
+
+@given(
+    st.lists(st.tuples(sequences, sequences), min_size=1, max_size=30), st.sampled_from(["packed", "padded", "flat"])
+)
+def test_packing_loses_nothing(pairs, layout):
+    inputs, targets = (Ragged.of(ids=side) for side in zip(*pairs, strict=True))
+    packer = Packer(Encoded(inputs, np.arange(len(pairs)), targets), layout)
+    examples = np.array([[*range(len(pairs)), -1]])
+    (shape,) = shapes.assign_shapes(packer, shapes.plan_shapes(packer, examples[:, :1]), examples[:, :-1])
+    batch = packer.pack(examples[0, :-1], np.arange(len(pairs)), shape)
+    for example, pair in enumerate(pairs):
+        rows = set()
+        for tokens, expected in zip((batch.inputs, batch.targets), pair, strict=True):
+            own = tokens.segments == example
+            assert tokens.ids[own].tolist() == expected
+            assert tokens.positions[own].tolist() == list(range(len(expected)))
+            rows |= set(own.nonzero()[0])
+        assert len(rows) == 1

@@ -1,0 +1,152 @@
+"""Workers and launchers: on this machine, on a real Slurm, and against a stand-in gcloud."""
+
+import json
+import os
+import pathlib
+import shlex
+import shutil
+import subprocess
+import sys
+
+import helpers
+import pytest
+from robust_jax.launch.job import Job
+from robust_jax.launch.tpu import Tpu
+
+import robust_jax
+from robust_jax.sweeps import manifest
+
+AWKWARD = "a b'$(touch x);%j"
+
+
+def test_workers_share_trials_and_stages(tmp_path):
+    changes = {**helpers.TINY, **helpers.for_method("jtt", tmp_path), "sweep.seeds": 0}
+    changes["sweep.space.jtt.copies"] = "1,2,3"
+    expected = robust_jax.sweep(robust_jax.default_config(changes), tmp_path / "alone")
+    folder = tmp_path / AWKWARD
+    helpers.cli("launch", "local", "--workers=2", "--config=custom", f"--workdir={folder}", *helpers.flags(changes))
+    assert (folder / "summary.csv").read_text() == (tmp_path / "alone/summary.csv").read_text()
+    assert len(expected)
+    assert len(list((folder / "stages").iterdir())) == 1
+    commands = [shlex.split(line) for line in (folder / "commands.txt").read_text().splitlines()]
+    assert commands == [
+        ["robust-jax", "work", f"--workdir={folder}", f"--trial={name}"] for name in manifest.states(folder)
+    ]
+
+
+def test_each_gpu_gets_a_worker_and_a_dry_run_writes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    folder = tmp_path / AWKWARD
+    flags = ["--config=custom", f"--workdir={folder}", *helpers.flags(helpers.for_method("erm", tmp_path))]
+    lines = helpers.cli("launch", "local", "sweep", *flags, "--dry_run").stdout.splitlines()
+    work = helpers.command("work", f"--workdir={folder}")
+    assert list(map(shlex.split, lines)) == [
+        *(["env", f"CUDA_VISIBLE_DEVICES={n}", *work, "&"] for n in "35"),
+        ["wait"],
+    ]
+    assert not folder.exists()
+
+
+_ON_SLURM = """
+set -eu
+launch() { "$PYTHON" -m robust_jax launch slurm --config=custom --wait "$@"; }
+launch sweep "--workdir=$FOLDER/sweep" "$@" --config.sweep.seeds=0,1 &
+until ls "$FOLDER"/sweep/erm-seed1-*/checkpoints/300 >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done
+scancel --signal=TERM 1_1  # as the warning before the time limit does
+until scontrol show job 1_1 | grep -q JobState=PENDING; do sleep 0.2; done
+test ! -e "$FOLDER"/sweep/erm-seed1-*/results.json
+sleep 2
+scontrol update JobId=1_1 StartTime=now
+wait $!
+launch train "--workdir=$FOLDER/run" "$@" --tasks_per_node=2 --config.steps=5 --config.parallel.devices=0
+"""
+
+
+def test_a_requeued_array_and_a_two_task_job_on_slurm(tmp_path):
+    with_slurm = os.environ.get("ROBUST_JAX_TEST_SLURM", "")
+    if not (with_slurm and shutil.which("sbatch")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("ROBUST_JAX_TEST_SLURM names no Slurm wrapper")
+    changes = {**helpers.TINY, **helpers.for_method("erm", tmp_path), "steps": 9000, "checkpoint_every": 300}
+    folder = tmp_path / AWKWARD
+    environment = {**os.environ, "PYTHON": sys.executable, "FOLDER": str(folder), "JAX_NUM_CPU_DEVICES": "1"}
+    del environment["OMP_NUM_THREADS"]  # `nproc` heeds it, and the node needs two CPUs
+    script = ["bash", with_slurm, "bash", "-c", _ON_SLURM, "bash", *helpers.flags(changes)]
+    subprocess.run(script, env=environment, cwd=tmp_path, check=True, timeout=500)
+    assert "Stopped by SIGTERM" in (folder / "sweep/logs/work-1_1.log").read_text()
+    assert (folder / "sweep/report.html").exists()
+    local = {**changes, "sweep.seeds": "0,1", "checkpoint_every": 0}
+    robust_jax.sweep(robust_jax.default_config(local), tmp_path / "local")
+    assert (folder / "sweep/summary.csv").read_text() == (tmp_path / "local/summary.csv").read_text()
+    for trial in manifest.states(tmp_path / "local"):
+        assert helpers.outcome(folder / "sweep" / trial) == helpers.outcome(tmp_path / "local" / trial)
+    assert '"count": 2' in (folder / "run/config.json").read_text()
+    assert helpers.lines(folder / "run/metrics.jsonl")[-1]["step"] == 5
+    assert not (tmp_path / "x").exists()
+
+
+@pytest.fixture
+def tpus(tmp_path, monkeypatch):
+    """Launches against a script of what happens to each TPU, and leaves a record of the calls."""
+    (tmp_path / "gcloud").write_text(f'#!/bin/sh\nexec {sys.executable} {helpers.SUPPORT}/gcloud.py "$@"')
+    (tmp_path / "gcloud").chmod(0o755)
+    (tmp_path / "someone-elses-tpu").mkdir()
+    for name in ("own.whl", "rows.csv"):
+        (tmp_path / name).touch()
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("FAKE_TPUS", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+    def place(*script, workers=1):
+        (tmp_path / "script.json").write_text(json.dumps(script))
+        return Tpu("us-west4-a", "v5litepod-8", "v2-alpha-tpuv5-lite", "", True, workers, "own.whl", 2, 0.01)
+
+    yield place
+    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["someone-elses-tpu"]
+
+
+JOB = Job("gs://bucket/run", [f"--config.data.groups={AWKWARD}"], [pathlib.Path("rows.csv")], False)
+
+
+def test_a_tpu_is_awaited_and_recreated_after_preemption(tpus, tmp_path, capfd):
+    waiting = ["CREATING", "WAITING_FOR_RESOURCES", "PROVISIONING", "ACTIVE"]
+    assert tpus((waiting, "preempted"), (["PROVISIONING", "SUSPENDED"], ""), (["ACTIVE"], "")).train(JOB) == 0
+    changes = [line.split()[0] for line in (tmp_path / "calls").read_text().splitlines()]
+    assert [action for action in changes if action in ("create", "delete")] == ["create", "delete"] * 3
+    (ran,) = tmp_path.glob("*.ran")
+    assert ran.read_text().splitlines() == [
+        "train",
+        "--workdir=gs://bucket/run",
+        *JOB.config_flags,
+        "--coordinator=tpu",
+    ]
+    assert "rows.csv" in capfd.readouterr().out  # the job's log, in which it lists its folder
+
+
+def test_a_failed_job_is_not_restarted(tpus):
+    assert tpus((["ACTIVE"], "fails")).train(JOB) == 2
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ([(["WAITING_FOR_RESOURCES", "FAILED"], "")], "no capacity in this zone"),
+        ([([], "refused")], "did not create"),
+        ([(["SUSPENDED"], "")] * 3, "--restarts=2"),
+    ],
+)
+def test_a_tpu_that_cannot_be_had(tpus, script, message):
+    with pytest.raises(robust_jax.UserError, match=message):
+        tpus(*script).train(JOB)
+
+
+def test_a_sweep_spreads_over_tpus(tpus, tmp_path):
+    tpus((["ACTIVE"], "preempted"), *[(["ACTIVE"], "")] * 2, workers=2).sweep(JOB, 5)
+    assert sorted(path.read_text().split()[-1] for path in tmp_path.glob("*.ran")) == ["--share=0/2", "--share=1/2"]
+
+
+def test_a_dry_run_prints_commands_that_a_shell_reads_back(tmp_path):
+    flags = ["--zone=z", "--accelerator_type=v4-32", "--runtime_version=r", "--spot", "--dry_run"]
+    shown = helpers.cli("launch", "tpu", "train", "--config=shortcut", "--workdir=gs://b/a b", *flags).stdout
+    actions = [words[4] for words in map(shlex.split, shown.splitlines()) if words[0] == "gcloud"]
+    assert actions == ["create", "scp", "ssh", "ssh", "ssh", "delete"]
+    assert "'--workdir=gs://b/a b'" in shlex.split(shown.splitlines()[4])[7]

@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+
+from robust_jax.datasets.grouping import Grouping
+from robust_jax.tasks import metrics, scoring
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answers", "scores"),
+    [
+        ("The Broncos!", ["Denver Broncos", "broncos"], (1, 1)),
+        ("red red fox", ["a red hen"], (0, 0.4)),
+        ("", [], (1, 1)),
+        ("x", [], (0, 0)),
+        ("", ["x"], (0, 0)),
+    ],
+)
+def test_squad_scores(prediction, answers, scores):
+    assert metrics.answer_scores(prediction, answers) == pytest.approx(scores)
+
+
+def test_correlations_with_ties():
+    x, y = np.random.default_rng(0).integers(5, size=(2, 40))
+    assert metrics.pearson(x, y) == pytest.approx(scipy.stats.pearsonr(x, y).statistic)
+    assert metrics.spearman(x, y) == pytest.approx(scipy.stats.spearmanr(x, y).statistic)
+
+
+def scored(right, **columns):
+    return scoring.Scorer([metrics.ACCURACY], pd.DataFrame(columns, range(len(right))), {}).scores(
+        pd.DataFrame({"accuracy": right})
+    )
+
+
+def test_benchmarks_own_scores():
+    assert scored([1, 1, 1, 0, 0, 0], pair_id=list("aabbcc"))["consistency"] == pytest.approx(1 / 3)
+    assert scored([1, 1, 0, 1], variant_of=list("aaab"))["accuracy"] == 0.5
+    civil = scored([1, 0, 1], label=["toxic"] * 3, identities=["male|black", "black", ""])
+    assert civil["groups"] == {
+        "toxic / black": {"count": 2, "accuracy": 0.5},
+        "toxic / male": {"count": 1, "accuracy": 1},
+    }
+    reviewers = pd.Series(np.repeat(np.arange(11), 10))
+    right = pd.DataFrame({"accuracy": np.tile(np.arange(10), 11) < reviewers})
+    table = pd.DataFrame({"reviewer": reviewers.astype("str")})
+    found = scoring.Scorer([metrics.ACCURACY], table, {"group": Grouping("reviewer", table)}).summary(right)
+    assert found["percentile_10_accuracy"] == pytest.approx(0.1)
+
+
+def test_the_bootstrap_agrees_with_the_normal_interval():
+    inside, outside = scored([1] * 1800 + [0] * 200), scored([1] * 500 + [0] * 500)
+    assert outside["bootstrap"]["interval"] == pytest.approx([0.5 - 0.031, 0.5 + 0.031], abs=0.004)
+    assert scoring.gap(metrics.ACCURACY, "validation", inside, outside)["interval"] == pytest.approx(
+        [0.4 - 0.0337, 0.4 + 0.0337], abs=0.003
+    )

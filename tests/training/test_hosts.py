@@ -1,0 +1,96 @@
+"""One run in two real processes with two devices each, on loopback."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import helpers
+import numpy as np
+import pytest
+from helpers import outcome, wait_for
+from safetensors.numpy import load_file
+
+import robust_jax
+
+
+@contextlib.contextmanager
+def pair(command_of):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2"}
+    processes = [subprocess.Popen(command_of(port, index), env=environment) for index in (0, 1)]
+    try:
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def statuses(processes):
+    return [process.wait(timeout=400) for process in processes]
+
+
+def assert_close(folder, expected):
+    weights, wanted = (load_file(one / "model/weights.safetensors") for one in (folder, expected))
+    np.testing.assert_allclose(helpers.as_vector(weights), helpers.as_vector(wanted), atol=1e-5, rtol=0)
+    for name in ("metrics.jsonl", "predictions/test.jsonl"):
+        assert helpers.lines(folder / name) == [pytest.approx(row, abs=1e-4) for row in helpers.lines(expected / name)]
+
+
+def test_every_kind_of_method_gives_one_process_s_result(tmp_path):
+    backends = {name: {"parallel.backend": name} for name in ("jit", "pmap")}
+    kinds = [  # state and group sums, inner steps, second derivatives, gathered features, stages, and decoding
+        *((method, None, backends) for method in ("group_dro", "fish", "idgm", "coral+product_of_experts")),
+        ("jtt+forgettables", None, {"split": {"parallel.shard_weights": True}}),
+        ("irm", "seq2seq", {"pmap": backends["pmap"]}),
+    ]
+    jobs, alone = {}, {}
+    for method, kind, variants in kinds:
+        changes = {**helpers.TINY, **helpers.SGD, **helpers.for_method(method, tmp_path, kind), "forgettables.looks": 2}
+        robust_jax.train(robust_jax.default_config(changes), tmp_path / method)
+        for name, variant in variants.items():
+            jobs[str(tmp_path / f"{method}-{name}")] = {**changes, **variant, "parallel.devices": 0}
+            alone[tmp_path / f"{method}-{name}"] = tmp_path / method
+    (tmp_path / "jobs.json").write_text(json.dumps(jobs))
+    script = helpers.SUPPORT / "two_hosts.py"
+    with pair(lambda port, index: [sys.executable, script, str(port), str(index), tmp_path / "jobs.json"]) as processes:
+        assert statuses(processes) == [0, 0]
+    for folder, expected in alone.items():
+        assert json.loads((folder / "config.json").read_text())["devices"]["count"] == 4
+        assert_close(folder, expected)
+
+
+def test_a_stopped_and_a_killed_process_lose_nothing(tmp_path):
+    changes = {**helpers.TINY, **helpers.SGD, **helpers.for_method("group_dro", tmp_path), "parallel.devices": 0}
+    changes |= {"steps": 1500, "checkpoint_every": 450, "optimizer.learning_rate": 0.01}
+
+    def training(name):
+        flags = ["--config=custom", *helpers.flags(changes), f"--workdir={tmp_path / name}", "--processes=2"]
+        return pair(
+            lambda port, i: helpers.command("train", *flags, f"--coordinator=127.0.0.1:{port}", f"--process={i}")
+        )
+
+    checkpoints = tmp_path / "broken/checkpoints"
+    with training("whole") as processes:
+        assert statuses(processes) == [0, 0]
+    with training("broken") as processes:
+        wait_for(tmp_path / "broken/tensorboard", processes[0])
+        processes[1].terminate()
+        assert statuses(processes) == [143, 143]
+    assert max(int(path.name) for path in checkpoints.iterdir()) < 900
+    with training("broken") as processes:
+        wait_for(checkpoints / "900", processes[0])
+        processes[1].kill()
+        assert processes[1].wait() == -signal.SIGKILL
+    assert not (tmp_path / "broken/results.json").exists()
+    subprocess.run(["cp", "-r", tmp_path / "broken", tmp_path / "moved"], check=True)
+    with training("broken") as processes:
+        assert statuses(processes) == [0, 0]
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
+    robust_jax.train(robust_jax.default_config({**changes, "parallel.devices": 1}), tmp_path / "moved")
+    assert_close(tmp_path / "moved", tmp_path / "whole")
