@@ -31,14 +31,16 @@ def main(path: str, out: str, rate: str, seed: str, steps: str) -> None:
             for name, x in {"text_ids": text, "text_mask": mask, "label": labels[chosen]}.items()
         }
 
-    learner = baselines.Learner(baselines.Bag(len(words), 64, 2, 0.1), "irm", float(rate))
+    torch_trainer = baselines.Trainer(baselines.Bag(len(words), 64, 2, 0.1), "irm", float(rate))
     for _ in range(int(steps)):
-        learner.step(batch([group[i] for group in members.values() for i in torch.randint(len(group), (32,)).tolist()]))
+        torch_trainer.step(
+            batch([group[i] for group in members.values() for i in torch.randint(len(group), (32,)).tolist()])
+        )
     with torch.no_grad():
         predictions = {
-            split: learner.model.eval()(batch(chosen)).argmax(1).tolist() for split, chosen in held_out.items()
+            split: torch_trainer.model.eval()(batch(chosen)).argmax(1).tolist() for split, chosen in held_out.items()
         }
-    torch.save(learner.model.state_dict(), f"{out}.pt")
+    torch.save(torch_trainer.model.state_dict(), f"{out}.pt")
     pathlib.Path(f"{out}.json").write_text(json.dumps(predictions))
 
 

@@ -158,7 +158,7 @@ def irm_loss(model: Callable[[Inputs], torch.Tensor], batch: Inputs) -> torch.Te
     return total / 3
 
 
-class Learner:
+class Trainer:
     def __init__(self, model: nn.Module, method: str, rate: float, compiled: bool = False) -> None:
         self.model, self._method = model.to(DEVICE).train(), method
         # A compiled graph cannot be differentiated twice, and IRM's penalty needs that only past the logits.

@@ -39,8 +39,8 @@ def compared(times: dict[str, list[float]], units: int) -> Figures:
     """A ratio is the median over rounds of the baseline's time over ours."""
     figures: Figures = {
         "ms": {
-            name: [round(1000 * f(found) / units, 3) for f in (min, statistics.median, max)]
-            for name, found in times.items()
+            name: [round(1000 * f(seconds) / units, 3) for f in (min, statistics.median, max)]
+            for name, seconds in times.items()
         }
     }
     for name in times.keys() - {"ours"}:
@@ -137,7 +137,7 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
     # A rate this small drops nothing, and shares the timed program.
     exact = Ours({**workload.changes, "model.dropout": 1e-9}, cache)
     method, rate, collate = exact.config["method"], exact.config["optimizer.learning_rate"], Collator(exact.examples)
-    twin = baselines.Learner(_twin(exact, 0.0), method, rate)
+    twin = baselines.Trainer(_twin(exact, 0.0), method, rate)
     start = time.perf_counter()
     figures["third_loss"] = {"ours": exact.run(0, 3)}
     figures["first_steps_seconds"] = {"ours": round(time.perf_counter() - start, 1)}
@@ -157,19 +157,19 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
         ]
     else:
         batches.pop("grouped", None)  # it would mix the environments
-    learners = {name: baselines.Learner(_twin(ours, 0.1), method, rate, name == "compiled") for name in batches}
+    torch_trainers = {name: baselines.Trainer(_twin(ours, 0.1), method, rate, name == "compiled") for name in batches}
 
     def theirs(name: str, first: int, stop: int) -> None:
         for chosen in batches[name][first:stop]:
-            learners[name].step(collate(chosen))
+            torch_trainers[name].step(collate(chosen))
 
-    for name in learners:
+    for name in torch_trainers:
         figures["first_steps_seconds"][name] = round(seconds(lambda name=name: theirs(name, 0, 3)), 1)  # type: ignore[misc]
     figures["other_shapes_seconds"] = round(seconds(lambda: _compile_shapes(ours, rounds * steps)), 1)
-    times: dict[str, list[float]] = {name: [] for name in ("ours", *learners)}
+    times: dict[str, list[float]] = {name: [] for name in ("ours", *torch_trainers)}
     for first in range(0, rounds * steps, steps):
         times["ours"].append(seconds(lambda first=first: ours.run(first, first + steps)))  # type: ignore[misc]
-        for name in learners:
+        for name in torch_trainers:
             times[name].append(seconds(lambda name=name, first=first: theirs(name, first, first + steps)))  # type: ignore[misc]
     step_seconds, tokens = (
         sum(times["ours"]) / rounds / steps,

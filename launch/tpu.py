@@ -101,17 +101,17 @@ class _Machine:
         steps = ("tpu-vm", "scp", str(archive), f"{self.name}:{archive.name}", "--worker=all"), install
         if not self._persist(lambda: not any(self._gcloud(*step, capture=False)[0] for step in steps), "install"):
             return STOPPED
-        found: list[str] = []
+        reply: list[str] = []
 
         def follow() -> bool:
             self._gcloud(*self._ssh(shlex.join(["bash", f"job/{bundle.OWN}/tpu_run.sh", *command])), capture=False)
             status, answer = self._gcloud(*self._ssh(f"cat job/{bundle.OWN}/status", worker="0"))
-            found[:] = (answer or "0").split()
+            reply[:] = (answer or "0").split()
             return status == 0
 
         if not self._persist(follow, "follow the job"):
             return STOPPED
-        status = int(found[-1])
+        status = int(reply[-1])
         # A lost worker brings down the others before the state shows it.
         return STOPPED if status and not self._alive_after_a_pause() else status
 

@@ -27,14 +27,40 @@ Changes = Mapping[str, Any] | None
 def train(
     config: ConfigDict, workdir: Place, *, data: Any = None, validation: Any = None, test: Any = None
 ) -> dict[str, Any]:
-    """Starts, resumes or finds the run in `workdir`, and returns what its `results.json` holds."""
+    """Starts, resumes or finds a run.
+
+    Args:
+      config: From `default_config` or `load_config`.
+      workdir: The run's folder, local or `gs://`.
+      data: The training rows, in place of the config's.
+      validation: Unset, they are the config's, or held out from `data`.
+      test: Likewise.
+
+    Returns:
+      What `results.json` holds.
+
+    Raises:
+      UserError: For a mistake in the config or the data, or a folder that something else produced.
+      DivergedError: If the loss stops being finite.
+    """
     return run.run(_with_rows(config, data, validation, test), storage.locate(workdir))
 
 
 def sweep(
     config: ConfigDict, workdir: Place, *, data: Any = None, validation: Any = None, test: Any = None
 ) -> pd.DataFrame:
-    """Runs the trials that `workdir` lacks, writes the report, and returns what `summary.csv` holds."""
+    """Runs the trials that a folder lacks, and writes its report.
+
+    Args:
+      config: Its section `sweep` lists the methods, seeds and settings.
+      workdir: The sweep's folder, local or `gs://`.
+      data: The training rows, in place of the config's.
+      validation: Unset, they are the config's, or held out from `data`.
+      test: Likewise.
+
+    Returns:
+      What `summary.csv` holds.
+    """
     run_sweep(_with_rows(config, data, validation, test), storage.locate(workdir))
     return write_report(storage.locate(workdir)).summary
 
@@ -42,7 +68,19 @@ def sweep(
 def evaluate(
     model: Place, data: Any, workdir: Place, *, anomalies: Any = None, method: str = "", changes: Changes = None
 ) -> dict[str, Any]:
-    """Scores a run, a sweep or a Hugging Face model, and returns what `results.json` holds."""
+    """Scores a model overall and by group, with intervals and calibration, and writes a report.
+
+    Args:
+      model: A run's or a sweep's folder, or a Hugging Face model's id or folder.
+      data: Labelled rows.
+      workdir: For the report and the predictions.
+      anomalies: Out-of-distribution rows, which detectors then have to tell from `data`.
+      method: Which of a sweep's methods to use.
+      changes: Config keys, dotted, such as `data.columns.text`.
+
+    Returns:
+      What `results.json` holds.
+    """
     request = evaluation.Request(
         [as_source(data, "test")], os.fspath(model), method=method, anomalies=as_source(anomalies, "anomalies")
     )
@@ -59,7 +97,20 @@ def predict(
     method: str = "",
     changes: Changes = None,
 ) -> pd.DataFrame:
-    """A row for each of `data`'s, with `prediction`, `confidence` and `abstain`."""
+    """Labels rows, and abstains where the calibrated confidence is under a threshold.
+
+    Args:
+      model: A run's or a sweep's folder, or a Hugging Face model's id or folder.
+      data: Rows, which need no labels.
+      risk: Sets the threshold by the share of errors among the validation rows that are answered.
+      coverage: Or by the share of them that are answered.
+      validation: Labelled rows to fit the temperature and the threshold on. Unset, they are the run's own.
+      method: Which of a sweep's methods to use.
+      changes: Config keys, dotted, such as `data.columns.text`.
+
+    Returns:
+      A row for each of `data`'s, with `prediction`, `confidence` and `abstain`.
+    """
     opened = open_model(os.fspath(model), changes or {}, method)
     return predicting.predict(opened, as_source(data, "rows"), risk, coverage, as_source(validation, "validation"))
 
@@ -67,7 +118,19 @@ def predict(
 def audit(
     data: Any, workdir: Place, *, test: Any = None, model: Place = "", method: str = "", changes: Changes = None
 ) -> dict[str, Any]:
-    """Finds shortcuts, writes the report, and returns what `audit.json` holds."""
+    """Finds shortcuts in data, and how much a model relies on them, and writes a report.
+
+    Args:
+      data: Labelled training rows.
+      workdir: For the report, and the rows with their findings.
+      test: Rows to check for leaks and to probe the model on.
+      model: As for `evaluate`. Unset, only the data is audited.
+      method: Which of a sweep's methods to use.
+      changes: Config keys, dotted, such as `data.columns.text`.
+
+    Returns:
+      What `audit.json` holds.
+    """
     request = report.Request(as_source(data, "train"), as_source(test, "test"), os.fspath(model), method)
     return report.audit(request, storage.locate(workdir), changes or {})
 

@@ -37,8 +37,8 @@ def test_a_loss_by_itself_on_one_device_and_on_four():
     assert robust_jax.Loss("group_dro", [8, 4], step_size=0.5)(logits, labels, groups).loss == pytest.approx(expected)
     for method in ("group_dro", "irm", "cvar_dro"):
         alone, spread = robust_jax.Loss(method, [8, 4]), robust_jax.Loss(method, [8, 4], axis="data")
-        found = jax.pmap(spread, "data")(*(x.reshape(4, 3, *x.shape[1:]) for x in (logits, labels, groups)))
-        np.testing.assert_allclose(found.loss, jax.jit(alone)(logits, labels, groups).loss, rtol=1e-5)
+        sharded = jax.pmap(spread, "data")(*(x.reshape(4, 3, *x.shape[1:]) for x in (logits, labels, groups)))
+        np.testing.assert_allclose(sharded.loss, jax.jit(alone)(logits, labels, groups).loss, rtol=1e-5)
     with pytest.raises(robust_jax.UserError, match="Did you mean 'step_size'"):
         robust_jax.Loss("group_dro", stepsize=1)
 

@@ -51,12 +51,12 @@ def follow(tmp_path, monkeypatch, registries):
     [
         ("README", "runs/reviews/report.html"),
         ("own-data", "jump/test.jsonl"),
-        ("methods", "runs/own/results.json"),
+        ("methods", "balanced.csv"),
         ("compositional", "hard/test.jsonl"),
         ("sweeps", "runs/search/summary.csv"),
         ("configuration", "mine.py"),
         ("api", "runs/audit/report.html"),
-        ("architecture", "labels.jsonl"),
+        ("extending", "labels.jsonl"),
     ],
 )
 def test_a_page_can_be_followed(page, made, follow):
@@ -80,9 +80,9 @@ def test_the_audit_s_tutorial_raises_the_worst_group(follow, real_data):
 
 @pytest.mark.parametrize("page", ["results", "scaling"])
 def test_large_commands_have_known_flags_and_keys(page):
-    found = [parse(words) for _, _, block in _BLOCK.findall(PAGES[page].read_text()) for words in commands(block)]
-    assert found
-    for arguments in found:
+    parsed = [parse(words) for _, _, block in _BLOCK.findall(PAGES[page].read_text()) for words in commands(block)]
+    assert parsed
+    for arguments in parsed:
         files.load(getattr(arguments, "config", "custom"), arguments.overrides)
 
 

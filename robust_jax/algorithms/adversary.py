@@ -12,7 +12,16 @@ from robust_jax.core.types import PyTree
 
 
 class Adversary(Algorithm):
-    """The encoder reads the biased tokens alone. A second head learns the label from that; its gradient is reversed."""
+    """R + l(adversary(h')), where h' is the encoder's features of the biased tokens alone.
+
+    The adversary descends on its loss. The encoder gets that gradient reversed, and so hides the label from it.
+
+    Args:
+      weight: The encoder gets -weight times the gradient.
+
+    References:
+      Belinkov et al. 2019, On Adversarial Removal of Hypothesis-only Bias in Natural Language Inference
+    """
 
     requires = Capability.LABEL_SET
 

@@ -36,7 +36,14 @@ class _Alignment(Algorithm):
 
 
 class Coral(_Alignment):
-    """Mean squared differences of means and of covariances (Sun and Saenko 2016). DomainBed added the means."""
+    """d = mean (mu_i - mu_j)^2 + mean (C_i - C_j)^2, of the features' means and covariances. DomainBed added the means.
+
+    Args:
+      weight: The weight of the mean of d over pairs of environments, beside mean_e R_e.
+
+    References:
+      Sun and Saenko 2016, https://arxiv.org/abs/1607.01719
+    """
 
     def products(
         self, features: Features, members: Float[Array, "sequence environment"]
@@ -51,7 +58,16 @@ class Coral(_Alignment):
 
 
 class Mmd(_Alignment):
-    """Maximum mean discrepancy under a sum of Gaussian kernels, with the diagonal, as in DomainBed (Li et al. 2018)."""
+    """d = mean k(h_i, h_i) + mean k(h_j, h_j) - 2 mean k(h_i, h_j), over two environments' features.
+
+    As in DomainBed, k is a sum of seven Gaussian kernels, and the means include the diagonal.
+
+    Args:
+      weight: The weight of the mean of d over pairs of environments, beside mean_e R_e.
+
+    References:
+      Li et al. 2018, Domain Generalization with Adversarial Feature Learning
+    """
 
     def products(
         self, features: Features, members: Float[Array, "sequence environment"]

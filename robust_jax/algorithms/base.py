@@ -13,9 +13,17 @@ from robust_jax.core.types import Array, PyTree, Scalar, Scalars
 
 
 class Objective(NamedTuple):
+    """What `Algorithm.loss` returns.
+
+    Args:
+      loss: The scalar to descend on.
+      logs: More scalars for `metrics.jsonl`.
+      state: The algorithm's state after this step.
+    """
+
     loss: Scalar
     logs: Scalars | None = None
-    state: PyTree = None  # the algorithm's state after this step
+    state: PyTree = None
 
 
 class TrainState(struct.PyTreeNode):
@@ -40,6 +48,13 @@ class Algorithm(Part):
         return {}
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
+        """The objective on the global batch.
+
+        Args:
+          params: The network's weights under `model`, and those of `init_params`.
+          state: From `init`, and then the last `Objective`'s.
+          step: The batch, and statistics over all its shards.
+        """
         raise NotImplementedError
 
     def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:

@@ -11,7 +11,18 @@ from robust_jax.core.types import MASKED, PyTree
 
 
 class Contrastive(Algorithm):
-    """(1 - weight) R + weight x the loss of finding an example's classmates in the batch by cosine similarity."""
+    """(1 - weight) R + weight mean_i mean_p -log softmax_j(cos(h_i, h_j) / temperature)_p.
+
+    j runs over the other examples of the batch, and p over those with i's label.
+
+    Args:
+      weight: The contrastive term's share.
+      temperature: A lower one attends more to the nearest examples.
+
+    References:
+      Khosla et al. 2020, Supervised Contrastive Learning
+      Gunel et al. 2021, Supervised Contrastive Learning for Pre-trained Language Model Fine-tuning
+    """
 
     requires = Capability.LABEL_SET
 

@@ -12,10 +12,17 @@ from robust_jax.core.types import PyTree
 
 
 class Counterfactual(Algorithm):
-    """Both of a pair share a batch, and the difference of their logits, which only the edit explains, is trained too.
+    """R + weight mean_i c(z_i - z_i'), where i' is i's revision, and so only the edit explains the difference.
 
-    Where the label changes, that difference must predict it. Where it stays, the difference must be small, as in
-    counterfactual logit pairing (Garg et al. 2019).
+    Both of a pair share a batch. Where the label changes, c is the cross-entropy with i's label. Where it stays, c is
+    the variance over classes, as in counterfactual logit pairing.
+
+    Args:
+      weight: The weight of c.
+
+    References:
+      Kaushik et al. 2020, Learning the Difference That Makes a Difference with Counterfactually-Augmented Data
+      Garg et al. 2019, Counterfactual Fairness in Text Classification through Robustness
     """
 
     requires = Capability.LABEL_SET

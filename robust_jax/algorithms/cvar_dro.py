@@ -9,7 +9,17 @@ from robust_jax.core.types import PyTree
 
 
 class CvarDro(Algorithm):
-    """The mean loss of the worst share `alpha`. A group has its share of training, and its loss in the batch."""
+    """max_q sum_i q_i l_i, over the distributions q <= p / alpha: the mean loss of the worst share `alpha`.
+
+    Args:
+      alpha: 1 is the plain mean.
+      over: For `examples`, p is uniform over the batch. For `groups`, p is a group's share of training, and l its mean
+        loss in the batch.
+
+    References:
+      Levy et al. 2020, Large-Scale Methods for Distributionally Robust Optimization
+      Oren et al. 2019, Distributionally Robust Language Modeling
+    """
 
     alpha: float = setting(0.1, "The share to train on.", low=1e-6, high=1, search=Range(0.05, 0.9))
     over: str = setting("examples", "What is ranked by loss.", choices=("examples", "groups"))

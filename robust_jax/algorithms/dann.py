@@ -11,9 +11,18 @@ from robust_jax.core.types import Array, PyTree, Scalars
 
 
 class Dann(Algorithm):
-    """A discriminator learns the environment from the features, and the model descends on R - weight x its loss.
+    """A discriminator descends on D, its loss at telling environments by their features; the model on R - weight D.
 
     They take turns, the model first, as in DomainBed. So only some of the steps train the model.
+
+    Args:
+      weight: The weight of D.
+      discriminator_steps: For each of the model's.
+      layers: Of the discriminator, an MLP.
+      width: Of its hidden layers.
+
+    References:
+      Ganin et al. 2016, https://arxiv.org/abs/1505.07818
     """
 
     needs = "environments"

@@ -30,14 +30,29 @@ def _of_target(log_probabilities: Logits, outputs: Outputs) -> PerUnit:
 
 
 class ProductOfExperts(_Debiasing):
-    """Cross-entropy of log_softmax(z) + b (Clark et al. 2019)."""
+    """The cross-entropy of log_softmax(z) + b.
+
+    Args:
+      anneal_to: The exponent on the bias at the last step.
+
+    References:
+      Clark et al. 2019, Don't Take the Easy Way Out: Ensemble Based Methods for Avoiding Known Dataset Biases
+    """
 
     def adjust(self, outputs: Outputs, params: PyTree, step: BatchView) -> Outputs:
         return outputs.replace(logits=jax.nn.log_softmax(outputs.logits) + self.bias(step))
 
 
 class LearnedMixin(_Debiasing):
-    """As above with g b, where g = softplus(linear(features)), plus the entropy of softmax(g b) (Clark et al. 2019)."""
+    """The cross-entropy of log_softmax(z) + g b, plus w H(softmax(g b)), with the gate g = softplus(linear(h)).
+
+    Args:
+      entropy_weight: w.
+      anneal_to: The exponent on the bias at the last step.
+
+    References:
+      Clark et al. 2019, Don't Take the Easy Way Out: Ensemble Based Methods for Avoiding Known Dataset Biases
+    """
 
     entropy_weight: float = setting(0.03, "Keeps the gate from closing.", search=Range(0.01, 2.0))
 
@@ -52,7 +67,14 @@ class LearnedMixin(_Debiasing):
 
 
 class Reweight(_Debiasing):
-    """Weights of 1 - beta, normalised over the batch, where beta is the bias model's probability of the truth."""
+    """sum_i (1 - beta_i) l_i / sum_i (1 - beta_i), where beta is the bias model's probability of the true class.
+
+    Args:
+      anneal_to: The exponent on the bias at the last step.
+
+    References:
+      Clark et al. 2019, Don't Take the Easy Way Out: Ensemble Based Methods for Avoiding Known Dataset Biases
+    """
 
     def adjust(self, outputs: Outputs, params: PyTree, step: BatchView) -> Outputs:
         missed = jnp.maximum(1 - _of_target(step.unit_column("bias"), outputs), 1e-8)
@@ -61,7 +83,16 @@ class Reweight(_Debiasing):
 
 
 class ConfidenceRegularization(_Debiasing):
-    """Distils a teacher's probabilities, raised to 1 - beta and renormalised (Utama et al. 2020)."""
+    """The cross-entropy with soft targets in proportion to t^(1 - beta).
+
+    t is a teacher's probabilities, and beta the bias model's probability of the true class.
+
+    Args:
+      anneal_to: The exponent on the bias at the last step.
+
+    References:
+      Utama et al. 2020, Mind the Trade-off: Debiasing NLU Models without Degrading the In-distribution Performance
+    """
 
     def unit_losses(self, outputs: Outputs, step: BatchView) -> PerUnit:
         softened = (1 - _of_target(self.bias(step), outputs))[:, None] * step.unit_column("teacher")

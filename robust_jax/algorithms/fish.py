@@ -16,6 +16,13 @@ class Fish(Algorithm):
 
     The defaults are DomainBed's: a fixed order, and an inner optimizer whose state persists. The authors draw the
     order at random, which their link to gradient matching assumes, and divide the rate by the number of inner steps.
+
+    Args:
+      meta_rate: The paper's epsilon; 1 keeps the inner loop's result.
+      random_order: The authors' order.
+
+    References:
+      Shi et al. 2022, Gradient Matching for Domain Generalization
     """
 
     needs = "environments"

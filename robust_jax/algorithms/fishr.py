@@ -13,9 +13,17 @@ from robust_jax.core.types import PyTree
 
 
 class Fishr(AnnealedPenalty):
-    """R + w x the variance, across environments, of the variance of the head's per-example gradients.
+    """R + w mean Var_e v_e, where v_e is a moving average of the variance of the head's per-example gradients.
 
-    As in DomainBed, w is 0 before `anneal_steps`, and the moving average is divided by 1 - decay, not debiased.
+    As in DomainBed, the average is divided by 1 - decay, not debiased.
+
+    Args:
+      penalty_weight: w, from `anneal_steps` on.
+      anneal_steps: Until then, w is 0.
+      decay: Of the moving average.
+
+    References:
+      Rame et al. 2022, Fishr: Invariant Gradient Variances for Out-of-Distribution Generalization
     """
 
     requires = Capability.SEQUENCE_LEVEL

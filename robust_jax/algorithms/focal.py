@@ -9,7 +9,14 @@ from robust_jax.core.types import Outputs, PerUnit
 
 
 class Focal(Criterion):
-    """(1 - p)^gamma times the cross-entropy, differentiated through p."""
+    """-(1 - p)^gamma log p, where p is the true class's probability. It is differentiated through both factors.
+
+    Args:
+      gamma: 0 is the cross-entropy.
+
+    References:
+      Lin et al. 2017, https://arxiv.org/abs/1708.02002
+    """
 
     requires = Capability.CATEGORICAL
 

@@ -11,7 +11,18 @@ from robust_jax.core.types import Array, PyTree, Scalars
 
 
 class FreeLb(Algorithm):
-    """Averages the gradient along a few steps of ascent on the embeddings. They start at 0, under one dropout."""
+    """Descends on mean_k R(delta_k), along an ascent on a perturbation of the word embeddings.
+
+    delta_0 = 0, and delta_k+1 is delta_k + step_size g / |g|, projected into a ball. All passes share one dropout.
+
+    Args:
+      ascent_steps: The number of terms.
+      step_size: Norms are over one sequence's tokens.
+      radius: Of the ball.
+
+    References:
+      Zhu et al. 2020, FreeLB: Enhanced Adversarial Training for Natural Language Understanding
+    """
 
     ascent_steps: int = setting(3, "Forward and backward passes for each update.", low=2, high=32, static=True)
     step_size: float = setting(0.1, "The norm of an ascent step, over a sequence.", search=Range(0.01, 1.0))
@@ -24,8 +35,8 @@ class FreeLb(Algorithm):
         def ascend(carry: tuple[Array, PyTree], _: None) -> tuple[tuple[Array, PyTree], Array]:
             delta, total = carry
             at = jax.value_and_grad(lambda params, delta: step.with_tokens(delta=delta).risk(params), (0, 1))
-            risk, (gradient, slope) = at(train_state.params, delta)
-            delta += self.step_size * slope / jnp.maximum(norms(slope), 1e-20)
+            risk, (gradient, delta_gradient) = at(train_state.params, delta)
+            delta += self.step_size * delta_gradient / jnp.maximum(norms(delta_gradient), 1e-20)
             return (delta * self.radius / jnp.maximum(norms(delta), self.radius), optax.tree.add(total, gradient)), risk
 
         zeros = jnp.zeros((*step.tokens.ids.shape, step.embedding_width)), optax.tree.zeros_like(train_state.params)

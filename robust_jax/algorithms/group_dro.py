@@ -15,6 +15,13 @@ class GroupDro(Algorithm):
 
     As in the authors' code, the new q is used, and a group absent from the batch has L_g = 0. The logged loss leaves
     out the adjustment. The state is log q, which cannot underflow to a permanent zero.
+
+    Args:
+      step_size: The paper's eta_q.
+      adjustment: The paper's C; n_g is the group's size in the training set.
+
+    References:
+      Sagawa et al. 2020, algorithm 1, https://arxiv.org/abs/1911.08731
     """
 
     needs = "groups"

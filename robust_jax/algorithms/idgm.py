@@ -15,6 +15,13 @@ class Idgm(Algorithm):
 
     The mean is the same for ordered and unordered pairs. Large gradients raise the inner product, so the loss is
     unbounded below; the cosine is bounded.
+
+    Args:
+      weight: The paper's gamma.
+      cosine: Scales each g to length 1 first.
+
+    References:
+      Shi et al. 2022, Gradient Matching for Domain Generalization
     """
 
     needs = "environments"

@@ -10,7 +10,14 @@ from robust_jax.core.types import PyTree
 
 
 class Iga(Algorithm):
-    """mean_e R_e + weight x sum_e |g_e - mean g|^2, differentiated through g. DomainBed's weight is 1000."""
+    """mean_e R_e + weight x sum_e |g_e - mean g|^2, where g_e is the gradient of R_e, differentiated through g.
+
+    Args:
+      weight: DomainBed's is 1000.
+
+    References:
+      Koyama and Yamaguchi 2020, Out-of-Distribution Generalization with Maximal Invariant Predictor
+    """
 
     needs = "environments"
     separate_environments = True

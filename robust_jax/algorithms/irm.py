@@ -12,6 +12,13 @@ class Irm(AnnealedPenalty):
 
     As in DomainBed and WILDS, the square is the product of its estimates on even and on odd rows. That is unbiased
     and can be negative; it is 0 for an environment with one example. The loss is not divided by w.
+
+    Args:
+      penalty_weight: w, from `anneal_steps` on.
+      anneal_steps: Until then, w is 1.
+
+    References:
+      Arjovsky et al. 2019, equation IRMv1, https://arxiv.org/abs/1907.02893
     """
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
@@ -20,9 +27,9 @@ class Irm(AnnealedPenalty):
         def losses_at(logits: Array) -> Array:
             return step.losses(outputs.replace(logits=logits))
 
-        losses, slopes = jax.jvp(losses_at, (outputs.logits,), (outputs.logits,))
+        losses, scale_gradients = jax.jvp(losses_at, (outputs.logits,), (outputs.logits,))
         risks, present = step.group_means(losses)
         odd = step.slots % 2 == 1
-        squares = step.group_means(slopes, ~odd)[0] * step.group_means(slopes, odd)[0]
+        squares = step.group_means(scale_gradients, ~odd)[0] * step.group_means(scale_gradients, odd)[0]
         risk, penalty = risks.mean(where=present), squares.mean(where=present)
         return Objective(risk + self.weight(step) * penalty, {"risk": risk, "penalty": penalty})

@@ -12,9 +12,17 @@ from robust_jax.core.types import PyTree
 
 
 class Lff(Algorithm):
-    """A second model leans on what is easy, by generalised cross-entropy. The first weights l by l_b / (l_b + l).
+    """The model descends on l weighted by l_b / (l_b + l), where l_b is the cross-entropy of a second, biased model.
 
-    As in SubpopBench, the losses are not smoothed over epochs.
+    That one leans on what is easy: it descends on l_b weighted by q p_b^q, which is the gradient of the
+    generalised cross-entropy 1 - p_b^q.
+    No weight is differentiated. As in SubpopBench, the losses are not smoothed over epochs.
+
+    Args:
+      q: The exponent.
+
+    References:
+      Nam et al. 2020, Learning from Failure: Training Debiased Classifier from Biased Classifier
     """
 
     requires = Capability.CATEGORICAL

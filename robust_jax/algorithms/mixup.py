@@ -11,7 +11,17 @@ from robust_jax.core.types import PyTree
 
 
 class Mixup(Algorithm):
-    """Mixes each example with the next one of the batch. The head is linear, so mixing logits is mixing features."""
+    """s l(z, y_i) + (1 - s) l(z, y_j), where z = s z_i + (1 - s) z_j, and j is the next example of the batch.
+
+    The head is linear, so mixing logits is mixing features.
+
+    Args:
+      alpha: s is drawn from Beta(alpha, alpha), once in each step.
+
+    References:
+      Zhang et al. 2018, https://arxiv.org/abs/1710.09412
+      Guo et al. 2019, Augmenting Data with Mixup for Sentence Classification
+    """
 
     requires = Capability.SEQUENCE_LEVEL
 

@@ -29,9 +29,18 @@ class Part(struct.PyTreeNode):
 
 
 class Start(NamedTuple):
-    """What is known before the first step."""
+    """What is known before the first step.
 
-    model: PyTree  # the network's trained weights
+    Args:
+      model: The network's trained weights.
+      group_sizes: The training examples in each group or environment.
+      features: The width of the encoder's output.
+      classes: The number of logits.
+      optimizer: The run's.
+      key: For random initial values.
+    """
+
+    model: PyTree
     group_sizes: Float[Array, " group"]
     features: int
     classes: int

@@ -11,7 +11,14 @@ from robust_jax.core.types import Array, PyTree
 
 
 class Rationales(Algorithm):
-    """R + weight x the squared attribution, gradient times embedding, of the tokens outside a row's rationale."""
+    """R + weight mean_i sum_t (e_t . dl_i/de_t)^2, over the embeddings e_t of the tokens outside row i's rationale.
+
+    Args:
+      weight: 0 is ERM.
+
+    References:
+      Ross et al. 2017, Right for the Right Reasons
+    """
 
     requires = Capability.SEQUENCE_LEVEL
 

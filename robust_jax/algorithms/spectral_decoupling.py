@@ -10,7 +10,14 @@ from robust_jax.core.types import MASKED, PyTree
 
 
 class SpectralDecoupling(Algorithm):
-    """R + weight x the mean squared logit, over the classes that are possible."""
+    """R + weight mean z^2, over the logits z of the classes that are possible.
+
+    Args:
+      weight: 0 is ERM.
+
+    References:
+      Pezeshki et al. 2021, https://arxiv.org/abs/2011.09468
+    """
 
     requires = Capability.CATEGORICAL
 

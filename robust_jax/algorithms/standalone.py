@@ -39,10 +39,16 @@ _OF_LOGITS: Registry[type[Algorithm]] = Registry(
 
 
 class Loss:
-    """A method's objective as a pure function of logits. Under `pmap` or `shard_map`, name the `axis`.
+    """A method's objective as a pure function of logits.
 
-    The loss is then the whole batch's on every device, and gradients must be averaged. Restarting Adam's moments
-    when IRM's or V-REx's annealing ends is left to the caller.
+    Restarting Adam's moments when IRM's or V-REx's annealing ends is left to the caller.
+
+    Args:
+      method: `erm`, `group_dro`, `irm`, `vrex`, `cvar_dro` or `spectral_decoupling`.
+      group_sizes: The training set's rows in each group or environment.
+      axis: Its name under `pmap` or `shard_map`. The loss is then the whole batch's on every device, and gradients must
+        be averaged.
+      **settings: The method's config keys, without its name.
     """
 
     def __init__(
@@ -65,7 +71,15 @@ class Loss:
         state: PyTree = None,
         step: Count | int = 0,
     ) -> Objective:
-        """`logits` are [example, class], and `groups` are numbered from 0. The next call takes the result's `state`."""
+        """The objective on one batch.
+
+        Args:
+          logits: Unnormalized scores.
+          labels: Class indices, or real targets for one column of logits.
+          groups: Each example's group or environment, numbered from 0.
+          state: From `init`, and then the last result's.
+          step: The global step, for annealing.
+        """
         places = jnp.arange(len(labels))
         first = 0 if self._shards.axis is None else jax.lax.axis_index(self._shards.axis) * len(labels)
         batch = Batch(ABSENT, first + places, groups=0 * places if groups is None else jnp.asarray(groups))

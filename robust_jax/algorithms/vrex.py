@@ -7,7 +7,15 @@ from robust_jax.core.types import PyTree
 
 
 class VRex(AnnealedPenalty):
-    """mean_e R_e + w Var_e R_e, with the population variance over the environments in the batch."""
+    """mean_e R_e + w Var_e R_e, with the population variance over the environments in the batch.
+
+    Args:
+      penalty_weight: w, from `anneal_steps` on.
+      anneal_steps: Until then, w is 1.
+
+    References:
+      Krueger et al. 2021, https://arxiv.org/abs/2003.00688
+    """
 
     penalty_weight: float = setting(10.0, "The penalty's weight after annealing.", search=Range(0.1, 1e5))
 

@@ -32,12 +32,12 @@ def partial_inputs(subject: Subject) -> dict[str, Baseline]:
         classes = pd.factorize(table["label"])[0]
         majority = classes == np.bincount(classes, subject.counted).argmax()
         chance = np.full(len(table), majority[subject.counted].mean())
-        found = {"majority": Baseline("the commonest label", "", majority, chance)}
+        baselines = {"majority": Baseline("the commonest label", "", majority, chance)}
         descriptions = {field: f"{field} alone" for field in subject.fields}
         for view, description in (descriptions | {f"first({_FIRST_WORDS})": f"the first {_FIRST_WORDS} words"}).items():
             right = linear.out_of_fold(views.features(view, table), classes, folds).argmax(axis=1) == classes
-            found[view] = Baseline(description, view, right, chance)
-        return found
+            baselines[view] = Baseline(description, view, right, chance)
+        return baselines
 
     def picks(choices: pd.DataFrame, description: str, view: str, *parts: str) -> Baseline:
         rows = candidates.by_candidate(subject, choices)
@@ -48,7 +48,7 @@ def partial_inputs(subject: Subject) -> dict[str, Baseline]:
     choices = candidates.as_choices(subject)
     short = choices.assign(text="", text_pair=choices["text_pair"].str.split().str[:_FIRST_WORDS].str.join(" "))
     if subject.has_options:
-        found = {
+        baselines = {
             "options": picks(choices, "the options alone", "options", "options", "length"),
             "text_pair": picks(
                 choices.assign(text=""), "the question and options, with no passage", "options", "options", "overlap"
@@ -62,24 +62,26 @@ def partial_inputs(subject: Subject) -> dict[str, Baseline]:
             ),
         }
     else:
-        found = {
+        baselines = {
             "text_pair": picks(
                 choices, "the passage alone, for the answer's sentence", "position", "position", "length", "style"
             )
         }
         if table["text_pair"].str.count("\n").median() >= _MULTI_HOP_PARAGRAPHS:
             paragraphs = candidates.as_choices(subject, paragraphs=True)
-            found["paragraph"] = picks(
+            baselines["paragraph"] = picks(
                 paragraphs, "each paragraph alone, for the answer's paragraph", "overlap", "overlap", "length"
             )
-    found[f"first({_FIRST_WORDS})"] = picks(short, f"the question's first {_FIRST_WORDS} words", "overlap", "overlap")
+    baselines[f"first({_FIRST_WORDS})"] = picks(
+        short, f"the question's first {_FIRST_WORDS} words", "overlap", "overlap"
+    )
     rows = candidates.by_candidate(subject, choices)
     at_random = (rows["right"] / rows.groupby(level=0)["right"].transform("size")).groupby(level=0).sum().to_numpy()
-    return {"majority": Baseline("a random pick", "", at_random, at_random), **found}
+    return {"majority": Baseline("a random pick", "", at_random, at_random), **baselines}
 
 
 def findings(subject: Subject, baselines: dict[str, Baseline]) -> list[Finding]:
-    found = []
+    findings = []
     for name, (description, view, right, chance) in baselines.items():
         score, expected = right[subject.counted].mean(), chance[subject.counted].mean()
         z = (score - expected) * np.sqrt(subject.counted.sum() / max(expected * (1 - expected), 1e-6))
@@ -89,7 +91,7 @@ def findings(subject: Subject, baselines: dict[str, Baseline]) -> list[Finding]:
             detail = (
                 f"A linear model that sees nothing else, scored on rows that it did not see. Chance is {expected:.1%}."
             )
-            found.append(
+            findings.append(
                 Finding(
                     "partial_input",
                     title,
@@ -101,7 +103,7 @@ def findings(subject: Subject, baselines: dict[str, Baseline]) -> list[Finding]:
                     view,
                 )
             )
-    return found
+    return findings
 
 
 def data_map(subject: Subject) -> pd.DataFrame:

@@ -61,14 +61,14 @@ def _cases(test: Test, fill: dict[str, list[str]]) -> list[dict[str, str]]:
 
 def tables_for(model: Model, tests: list[Test], pairs: bool) -> list[tuple[Test, pd.DataFrame]]:
     """The tests that suit the model, with their rows. One of the user's own that does not is refused."""
-    found = []
+    tables = []
     for test in tests:
         try:
-            found.append((test, _table(model, test, pairs)))
+            tables.append((test, _table(model, test, pairs)))
         except UserError:
             if test["own"]:
                 raise
-    return found
+    return tables
 
 
 def _table(model: Model, test: Test, pairs: bool) -> pd.DataFrame:
@@ -100,12 +100,12 @@ def run_tests(model: Model, tests: list[tuple[Test, pd.DataFrame]]) -> list[dict
     reading, results, start = model.read(pd.concat([table for _, table in tests], ignore_index=True)), [], 0
     for test, table in tests:
         rows, start = np.arange(start, start + len(table)), start + len(table)
-        found = reading.predictions.iloc[rows].reset_index(drop=True)
+        predictions = reading.predictions.iloc[rows].reset_index(drop=True)
         if test["kind"] == "minimum":
-            failed = pd.Series(~right_answers(found))
+            failed = pd.Series(~right_answers(predictions))
         elif test["kind"] == "invariance":
             rest = [str({**case, test["vary"]: ""}) for case in test["cases"]]
-            failed = found["prediction"] != found["prediction"].groupby(rest).transform(
+            failed = predictions["prediction"] != predictions["prediction"].groupby(rest).transform(
                 lambda same: same.mode().iloc[0]
             )
         else:
@@ -115,7 +115,7 @@ def run_tests(model: Model, tests: list[tuple[Test, pd.DataFrame]]) -> list[dict
                 (before - after if test["expect"] == "up" else after - before) > _TOLERANCE, table.index[len(before) :]
             )
         examples = [
-            {**shown(table.loc[row]), "prediction": found["prediction"][row]} for row in failed.index[failed][:1]
+            {**shown(table.loc[row]), "prediction": predictions["prediction"][row]} for row in failed.index[failed][:1]
         ]
         results.append(
             {

@@ -83,15 +83,18 @@ def rules(subject: Subject, rows: pd.DataFrame) -> tuple[list[dict[str, Any]], l
 
 
 def option_words(subject: Subject, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
-    found, counted = ngrams.find_ngrams(rows["options"], min_rows=correlations.FEWEST_ROWS), subject.counted[rows.index]
+    phrases, counted = (
+        ngrams.find_ngrams(rows["options"], min_rows=correlations.FEWEST_ROWS),
+        subject.counted[rows.index],
+    )
     classes = rows["right"].to_numpy(int)
-    counts, sizes = ngrams.label_counts(found.present, classes, counted), np.bincount(classes, counted)
-    table = correlations.token_table(found, counts, ["wrong", "right"], sizes / sizes.sum(), counts.size).assign(
+    counts, sizes = ngrams.label_counts(phrases.present, classes, counted), np.bincount(classes, counted)
+    table = correlations.token_table(phrases, counts, ["wrong", "right"], sizes / sizes.sum(), counts.size).assign(
         field="options"
     )
     findings = []
     for row in table[table["significant"]].nlargest(3, "z").itertuples():
-        present = pd.Series(found.present[:, [row.Index]].toarray()[:, 0], rows.index)
+        present = pd.Series(phrases.present[:, [row.Index]].toarray()[:, 0], rows.index)
         effect, z, right = _record(subject, rows, _picked(present if row.label == "right" else -present))
         findings.append(
             _finding(
@@ -125,8 +128,8 @@ def words_before_answers(subject: Subject) -> tuple[pd.DataFrame, list[Finding]]
     names = np.array(sorted(word for word in hits if totals[word] >= hits[word]), object)
     counts = np.array([(totals[word] - hits[word], hits[word]) for word in names], float).reshape(-1, 2)
     rate = min(subject.counted.sum() / max(totals.total(), 1), 0.5)
-    found = ngrams.Ngrams(scipy.sparse.csr_array((0, 0)), names)
-    table = correlations.token_table(found, counts, ["other", "answer"], np.array([1 - rate, rate]), 2 * len(totals))
+    phrases = ngrams.Ngrams(scipy.sparse.csr_array((0, 0)), names)
+    table = correlations.token_table(phrases, counts, ["other", "answer"], np.array([1 - rate, rate]), 2 * len(totals))
     table = table[table["label"] == "answer"].assign(field="before the answer")
     findings = []
     for row in table[table["significant"]].nlargest(3, "z").itertuples():

@@ -18,13 +18,13 @@ _WORD_FINDINGS = 3  # for each field
 
 
 def token_table(
-    found: ngrams.Ngrams, counts: np.ndarray, names: list[str], prior: np.ndarray, tests: int
+    phrases: ngrams.Ngrams, counts: np.ndarray, names: list[str], prior: np.ndarray, tests: int
 ) -> pd.DataFrame:
     """A row for each n-gram, with the label that it leans to most."""
     z, rows = ngrams.z_scores(counts, prior), np.arange(len(counts))
     best, totals = z.argmax(axis=1), np.maximum(counts.sum(axis=1), 1)
     pmi = np.log2(np.maximum(counts[rows, best], 1e-9) / totals / prior[best])
-    columns = {"token": found.names, "label": np.array(names)[best], "z": z[rows, best], "count": totals.astype(int)}
+    columns = {"token": phrases.names, "label": np.array(names)[best], "z": z[rows, best], "count": totals.astype(int)}
     columns |= {"share": counts[rows, best] / totals, "pmi": pmi, "lmi": counts[rows, best] * pmi / totals.sum()}
     table = pd.DataFrame({**columns, "significant": ngrams.significant(counts, prior, tests)[rows, best]})
     return table[totals >= FEWEST_ROWS]
@@ -44,10 +44,10 @@ def words(subject: Subject) -> tuple[pd.DataFrame, list[Finding]]:
         sizes[sizes > 0],
     )
     by_field = {field: ngrams.find_ngrams(subject.table[field], min_rows=FEWEST_ROWS) for field in subject.fields}
-    tests, tables, findings = sum(len(found.names) for found in by_field.values()) * len(names), [], []
-    for field, found in by_field.items():
-        counts = ngrams.label_counts(found.present, classes, subject.counted)
-        table = token_table(found, counts, list(names), ngrams.null_prior(sizes), tests).assign(field=field)
+    tests, tables, findings = sum(len(phrases.names) for phrases in by_field.values()) * len(names), [], []
+    for field, phrases in by_field.items():
+        counts = ngrams.label_counts(phrases.present, classes, subject.counted)
+        table = token_table(phrases, counts, list(names), ngrams.null_prior(sizes), tests).assign(field=field)
         rates = counts[table.index] / sizes
         table["effect"] = (rates.max(axis=1) - rates.min(axis=1)) / len(names)
         tables.append(table)
@@ -61,15 +61,15 @@ def words(subject: Subject) -> tuple[pd.DataFrame, list[Finding]]:
             token = str(row.token)
             if len(taken) < _WORD_FINDINGS and not {*token.split()} & {*" ".join(taken).split()}:
                 taken.append(token)
-                findings.append(_word_finding(subject, row, found.present[:, [row.Index]].toarray()[:, 0] > 0))
+                findings.append(_word_finding(subject, row, phrases.present[:, [row.Index]].toarray()[:, 0] > 0))
     return pd.concat(tables, ignore_index=True), findings
 
 
 def _word_finding(subject: Subject, row: Any, present: np.ndarray) -> Finding:
     is_label = (subject.table["label"] == row.label).to_numpy()
     title = f"“{row.token}” in {row.field} points to {row.label}"
-    usual = is_label[subject.counted].mean()
-    detail = f"{row.share:.0%} of the {row.count:,} rows with it are {row.label}, against {usual:.0%} of all"
+    base_rate = is_label[subject.counted].mean()
+    detail = f"{row.share:.0%} of the {row.count:,} rows with it are {row.label}, against {base_rate:.0%} of all"
     detail += f" (z = {row.z:.1f})."
     values = np.where(present, f"with {row.token}", f"without {row.token}")
     return Finding(

@@ -66,7 +66,7 @@ def _repeats(subject: Subject) -> dict[str, Any]:
     table, data = subject.table, ~subject.is_test
     keys = row_keys(table)
     grouped = row_keys(table, "group") if "group" in table and table["group"].notna().all() else keys
-    leaked, anywhere = (subject.is_test & found.isin(found[data]).to_numpy() for found in (grouped, keys))
+    leaked, anywhere = (subject.is_test & texts.isin(texts[data]).to_numpy() for texts in (grouped, keys))
     conflicting = (
         data & (table["label"][data].groupby(keys[data]).transform("nunique").reindex(table.index) > 1).to_numpy()
     )

@@ -44,8 +44,8 @@ class _Integrate:
             return total + jax.grad(lambda gate: margins(gate).sum())(ones * (step + 0.5) / steps) / steps
 
         ones, places = jnp.ones(tokens.ids.shape), jnp.arange(self.longest)
-        slopes = pooling.flat(jax.lax.fori_loop(0, steps, add, 0 * ones))
-        by_sequence = jnp.take(slopes, tokens.starts[:, None] + places, mode="clip") * (
+        gradients = pooling.flat(jax.lax.fori_loop(0, steps, add, 0 * ones))
+        by_sequence = jnp.take(gradients, tokens.starts[:, None] + places, mode="clip") * (
             places < tokens.lengths[:, None]
         )
         ends = jax.lax.map(margins, jnp.stack([ones, 0 * ones]))
@@ -65,15 +65,17 @@ def integrated_gradients(model: Model, reading: Reading) -> Attributions:
     """For each row's deciding example. Those whose attributions do not add up get more steps."""
     inputs = reading.inputs.with_columns(chosen=reading.results["logits"].argmax(axis=-1)).take(reading.deciding)
     function = _Integrate(model.task.network, int(inputs.inputs.lengths.max()))
-    found = Attributions(np.zeros((len(inputs), inputs.sequences_per_example, function.longest)), np.ones(len(inputs)))
+    attributions = Attributions(
+        np.zeros((len(inputs), inputs.sequences_per_example, function.longest)), np.ones(len(inputs))
+    )
     for steps in _STEPS:
-        if len(pending := np.flatnonzero(found.errors > _TOLERANCE)):
+        if len(pending := np.flatnonzero(attributions.errors > _TOLERANCE)):
             part = inputs.take(pending).with_columns(steps=np.full(len(pending), steps, np.int32))
             results = Predictor(Inference(function, part, model.task.layout), Devices(model.settings.parallel))(
                 model.members[0]
             )
-            found.values[pending], found.change[pending] = results["attributions"], results["change"]
-    return found
+            attributions.values[pending], attributions.change[pending] = results["attributions"], results["change"]
+    return attributions
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,8 +100,8 @@ def influences(model: Model, train: pd.DataFrame, test: pd.DataFrame) -> np.ndar
     def gradients(table: pd.DataFrame) -> np.ndarray:
         inputs = model.task.encode(table)
         inference = Inference(_HeadGradients(model.task.network), inputs, model.task.layout)
-        found = Predictor(inference, Devices(model.settings.parallel))(model.members[0])["gradients"]
-        return np.add.reduceat(found, np.flatnonzero(np.diff(inputs.rows, prepend=-1)))
+        by_example = Predictor(inference, Devices(model.settings.parallel))(model.members[0])["gradients"]
+        return np.add.reduceat(by_example, np.flatnonzero(np.diff(inputs.rows, prepend=-1)))
 
     both = gradients(pd.concat([test, train], ignore_index=True))
     return np.asarray(both[: len(test)] @ both[len(test) :].T)

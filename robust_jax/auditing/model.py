@@ -76,7 +76,7 @@ class ModelAudit:
 
     def _attributions(self, table: pd.DataFrame, correlated: pd.DataFrame) -> dict[str, Any]:
         reading = self.model.read(table)
-        found, tokenizer = (
+        attributions, tokenizer = (
             gradients.integrated_gradients(self.model, reading),
             cast(EncoderTask, self.model.task).text.tokenizer,
         )
@@ -87,7 +87,7 @@ class ModelAudit:
             rows.append(
                 [
                     (piece.strip(), float(value))
-                    for piece, value in zip(pieces, found.values[row, option], strict=False)
+                    for piece, value in zip(pieces, attributions.values[row, option], strict=False)
                     if piece.strip()
                 ]
             )
@@ -104,7 +104,7 @@ class ModelAudit:
         shortest = sorted(range(len(rows)), key=lambda row: max(len(rows[row]), 12))[:_HIGHLIGHTED]
         return {
             "rows": len(rows),
-            "largest_error": float(found.errors.max()),
+            "largest_error": float(attributions.errors.max()),
             "words": totals[totals["count"] >= min(_FEWEST_ROWS, totals["count"].max())]
             .nlargest(_WORDS, "total")
             .to_dict("records"),
@@ -128,9 +128,9 @@ class ModelAudit:
         return [
             {
                 "mistake": {**shown(table.loc[row]), "prediction": predictions["prediction"][row]},
-                "opponents": [shown(train.iloc[i]) for i in np.argsort(found)[:2]],
+                "opponents": [shown(train.iloc[i]) for i in np.argsort(influence)[:2]],
             }
-            for row, found in zip(mistakes, scores, strict=True)
+            for row, influence in zip(mistakes, scores, strict=True)
         ]
 
 
@@ -138,7 +138,9 @@ def _reliance(reading: Reading, table: pd.DataFrame, values: np.ndarray, agrees:
     """Accuracy with and against a shortcut, and how well a linear probe reads it from the features."""
     right, classes = pd.Series(right_answers(reading.predictions)), pd.factorize(values)[0]
     sides = {"right_where_it_agrees": right[agrees], "right_elsewhere": right[~agrees]}
-    found: dict[str, float | None] = {name: float(side.mean()) if len(side) else None for name, side in sides.items()}
+    reliance: dict[str, float | None] = {
+        name: float(side.mean()) if len(side) else None for name, side in sides.items()
+    }
     features = reading.results["features"][reading.deciding]
     inputs = {
         "probe": (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6),
@@ -146,9 +148,9 @@ def _reliance(reading: Reading, table: pd.DataFrame, values: np.ndarray, agrees:
     }
     for name, x in inputs.items():
         guesses = (linear.out_of_fold(x, classes, np.arange(len(x)) % 5) - np.log(np.bincount(classes))).argmax(axis=1)
-        found[name] = (
+        reliance[name] = (
             float(pd.Series(guesses == classes).groupby(classes).mean().mean())
             if classes.any() and len(x) >= 10
             else None
         )
-    return found
+    return reliance

@@ -41,9 +41,9 @@ def edits(schema: TaskSchema, synonyms: Alternatives) -> dict[str, Edit]:
 
     def in_a_word(change: Callable[[str, int], str]) -> Edit:
         def edit(text: str) -> str:
-            if not (found := list(re.finditer(r"[a-z]{4,}", text))):
+            if not (matches := list(re.finditer(r"[a-z]{4,}", text))):
                 return text
-            word = found[generator.integers(len(found))]
+            word = matches[generator.integers(len(matches))]
             return (
                 text[: word.start()]
                 + change(word[0], int(generator.integers(1, len(word[0]) - 2)))
@@ -56,7 +56,7 @@ def edits(schema: TaskSchema, synonyms: Alternatives) -> dict[str, Edit]:
         field = "text_pair" if "text_pair" in table and not schema.can(Capability.OPTIONS) else "text"
         return table.assign(**{field: table[field] + " and true is true"})
 
-    found = {
+    perturbations = {
         "shuffled words": on_texts(lambda text: " ".join(generator.permutation(text.split()))),
         "a typo": in_a_word(lambda word, i: word[:i] + _NEIGHBOURS[word[i]] + word[i + 1 :]),
         "swapped letters": in_a_word(lambda word, i: word[:i] + word[i + 1] + word[i] + word[i + 2 :]),
@@ -66,15 +66,17 @@ def edits(schema: TaskSchema, synonyms: Alternatives) -> dict[str, Edit]:
         "a tautology": tautology,
     }
     if schema.can(Capability.SPANS):
-        found["a distractor sentence"] = _with_distractor
+        perturbations["a distractor sentence"] = _with_distractor
     if schema.can(Capability.OPTIONS):
-        found["an irrelevant option"] = _with_stray_option
-    return found
+        perturbations["an irrelevant option"] = _with_stray_option
+    return perturbations
 
 
 def _rewritten(text: str) -> str:
     rewrites: Any = _REWRITES.items() if text.rstrip().endswith("?") else ()
-    return next((found for pattern, new in rewrites if (found := re.sub(pattern, new, text, count=1)) != text), text)
+    return next(
+        (rewritten for pattern, new in rewrites if (rewritten := re.sub(pattern, new, text, count=1)) != text), text
+    )
 
 
 def _with_distractor(table: pd.DataFrame) -> pd.DataFrame:
@@ -102,12 +104,12 @@ def perturb(model: Model, table: pd.DataFrame, before: pd.DataFrame, synonyms: A
     columns = [name for name in ("text", "text_pair", "options") if name in table]
     edited = edited[(edited[columns].to_numpy() != table.loc[origins, columns].to_numpy()).any(axis=1)]
     after, results = model.read(edited.reset_index(drop=True)).predictions.set_axis(edited.index), []
-    for name, found in after.groupby(level=0, sort=False):
-        rows = found.index.get_level_values(1)
-        changed = found["prediction"].to_numpy() != before["prediction"][rows].to_numpy()
-        broken = rows[right_answers(before)[rows] & ~right_answers(found)]
+    for name, perturbed in after.groupby(level=0, sort=False):
+        rows = perturbed.index.get_level_values(1)
+        changed = perturbed["prediction"].to_numpy() != before["prediction"][rows].to_numpy()
+        broken = rows[right_answers(before)[rows] & ~right_answers(perturbed)]
         result = {"edit": name, "rows": len(rows), "right_before": float(right_answers(before)[rows].mean())}
-        result |= {"right_after": float(right_answers(found).mean()), "changed": float(changed.mean())}
+        result |= {"right_after": float(right_answers(perturbed).mean()), "changed": float(changed.mean())}
         example = [(name, row) for row in input_text(table.loc[broken]).str.len().nsmallest(1).index]
         results.append(
             result
@@ -133,9 +135,9 @@ def attack(model: Model, table: pd.DataFrame, before: pd.DataFrame, synonyms: Al
             break
         variants = pd.DataFrame([row for _, row in tries]).assign(origin=[origin for origin, _ in tries])
         variants = variants.sample(frac=1, random_state=0).groupby("origin").head(_ATTACK_TRIES).reset_index(drop=True)
-        found = model.read(variants).predictions
-        best = (found["confidence"] * right_answers(found)).groupby(variants["origin"]).idxmin()
-        lost = ~right_answers(found)[best]
-        broken += [{**shown(variants.loc[row]), "prediction": found["prediction"][row]} for row in best[lost]]
+        predictions = model.read(variants).predictions
+        best = (predictions["confidence"] * right_answers(predictions)).groupby(variants["origin"]).idxmin()
+        lost = ~right_answers(predictions)[best]
+        broken += [{**shown(variants.loc[row]), "prediction": predictions["prediction"][row]} for row in best[lost]]
         current = variants.loc[best[~lost]].set_index("origin")
     return {"rows": tried, "broken": len(broken), "examples": sorted(broken, key=lambda row: len(str(row)))[:2]}

@@ -97,8 +97,8 @@ def _words(axes: Any, tokens: pd.DataFrame) -> None:
     words = tokens[~tokens["token"].str.contains(" ")]
     plain = words[~words["significant"]].nlargest(_MOST_POINTS, "count")
     axes[0].scatter(plain["count"], plain["share"], s=4, color="0.78", label="not significant", rasterized=True)
-    for label, found in list(words[words["significant"]].groupby("label"))[:10]:
-        axes[0].scatter(found["count"], found["share"], s=9, label=f" {label!s:.30}", rasterized=True)
+    for label, of_label in list(words[words["significant"]].groupby("label"))[:10]:
+        axes[0].scatter(of_label["count"], of_label["share"], s=9, label=f" {label!s:.30}", rasterized=True)
     placed: list[np.ndarray] = []
     for _, row in words[words["significant"]].nlargest(25, "z").iterrows():
         place = np.array([np.log10(row["count"]) / 0.3, row["share"] / 0.03])
@@ -115,7 +115,7 @@ def _words(axes: Any, tokens: pd.DataFrame) -> None:
 @pages.picture(1, width=4.5)
 def _map(axes: Any, data: DataAudit, subject: Subject) -> None:
     rows = data.rows[subject.counted].sample(min(_MOST_POINTS, int(subject.counted.sum())), random_state=0)
-    for times, found in rows.groupby(rows["forgetting"].clip(upper=2)):
+    for times, points in rows.groupby(rows["forgetting"].clip(upper=2)):
         label = ("never forgotten", "forgotten once", "forgotten more often")[int(times)]
-        axes[0].scatter(found["variability"], found["confidence"], s=4, alpha=0.6, label=label, rasterized=True)
+        axes[0].scatter(points["variability"], points["confidence"], s=4, alpha=0.6, label=label, rasterized=True)
     axes[0].set(xlabel="variability across epochs", ylabel="confidence in the truth")

@@ -51,8 +51,11 @@ class Subject:
 
     def examples(self, rows: np.ndarray) -> list[dict[str, str]]:
         """Short ones among the first that are marked."""
-        found = self.table[rows & self.counted].head(20)
-        return [shown(row) for _, row in found.loc[input_text(found).str.len().nsmallest(_EXAMPLES).index].iterrows()]
+        candidates = self.table[rows & self.counted].head(20)
+        return [
+            shown(row)
+            for _, row in candidates.loc[input_text(candidates).str.len().nsmallest(_EXAMPLES).index].iterrows()
+        ]
 
 
 @dataclasses.dataclass(frozen=True)

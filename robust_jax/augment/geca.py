@@ -77,7 +77,7 @@ def _replace(tokens: Words, old: Words, new: Words) -> Words:
     result: list[str] = []
     index = 0
     while index < len(tokens):
-        found = tokens[index : index + len(old)] == old
-        result += new if found else tokens[index : index + 1]
-        index += len(old) if found else 1
+        matches = tokens[index : index + len(old)] == old
+        result += new if matches else tokens[index : index + 1]
+        index += len(old) if matches else 1
     return tuple(result)

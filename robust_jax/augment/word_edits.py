@@ -17,17 +17,17 @@ Alternatives = dict[str, list[str]]
 def read_word_list(path: str = "") -> Alternatives:
     """Each line lists words that may stand in for each other. A word on two lines goes by the first."""
     source = pathlib.Path(path or str(importlib.resources.files(__package__) / "gender_pairs.txt")).expanduser()
-    found: Alternatives = {}
+    alternatives: Alternatives = {}
     for number, line in enumerate(files.read_lines(source), 1):
         words = re.split(r"[,;\t|]", unicodedata.normalize("NFC", line).casefold())
         listed = list(dict.fromkeys(filter(None, (word.strip().strip('"') for word in words))))
         if listed and not listed[0].startswith("#"):
             if len(listed) < 2 or not any(map(WORD.fullmatch, listed)):
                 raise UserError(f"{source}, line {number}: expected two or more words, separated by commas.")
-            found = {word: [other for other in listed if other != word] for word in listed} | found
-    if not found:
+            alternatives = {word: [other for other in listed if other != word] for word in listed} | alternatives
+    if not alternatives:
         raise UserError(f"{source} lists no words.")
-    return found
+    return alternatives
 
 
 def swap_words(text: str, alternatives: Alternatives, generator: np.random.Generator, rate: float = 1.0) -> str:

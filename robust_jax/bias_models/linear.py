@@ -31,17 +31,17 @@ def out_of_fold(features: scipy.sparse.csr_array | np.ndarray, classes: np.ndarr
     from sklearn.linear_model import LogisticRegression
 
     threads = threadpoolctl.ThreadpoolController()
-    found = np.full((len(classes), classes.max() + 1), 1e-6)
+    probabilities = np.full((len(classes), classes.max() + 1), 1e-6)
     for fold in np.unique(folds):
         seen, held = np.flatnonzero((folds != fold) & (folds >= 0)), np.flatnonzero(folds == fold)
         if features.shape[1] and len(np.unique(classes[seen])) > 1:
             # Stopping early regularises. BLAS threads gain nothing here, and spin when another program has the cores.
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threads.limit(limits=1):
                 model = LogisticRegression(C=0.3, max_iter=40).fit(features[seen], classes[seen])
-            found[np.ix_(held, model.classes_)] += model.predict_proba(features[held])
+            probabilities[np.ix_(held, model.classes_)] += model.predict_proba(features[held])
         else:
-            found[held] += np.bincount(classes[seen], minlength=found.shape[1])
-    return np.log(found / found.sum(axis=1, keepdims=True))
+            probabilities[held] += np.bincount(classes[seen], minlength=probabilities.shape[1])
+    return np.log(probabilities / probabilities.sum(axis=1, keepdims=True))
 
 
 def by_option(table: pd.DataFrame) -> pd.DataFrame:

@@ -37,11 +37,11 @@ def find_ngrams(texts: Iterable[str], shortest: int = 1, longest: int = 2, min_r
 
 def of_fields(table: pd.DataFrame, shortest: int, longest: int, min_rows: int) -> Ngrams:
     """Named `field: n-gram`."""
-    found = {
+    by_field = {
         name: find_ngrams(table[name], shortest, longest, min_rows) for name in ("text", "text_pair") if name in table
     }
-    names = np.array([f"{field}: {name}" for field, ngrams in found.items() for name in ngrams.names], object)
-    return Ngrams(scipy.sparse.hstack([ngrams.present for ngrams in found.values()], "csr"), names)
+    names = np.array([f"{field}: {name}" for field, ngrams in by_field.items() for name in ngrams.names], object)
+    return Ngrams(scipy.sparse.hstack([ngrams.present for ngrams in by_field.values()], "csr"), names)
 
 
 def label_counts(present: scipy.sparse.csr_array, classes: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:

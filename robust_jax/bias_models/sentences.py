@@ -20,8 +20,8 @@ def ranks(view: str, question: str, passage: str) -> tuple[np.ndarray, np.ndarra
         return starts, np.minimum(np.arange(len(starts)), LAST_RANK)
     asked = set(ngrams.words(question))
     shared = [asked & {*ngrams.words(passage[a:b])} for a, b in zip(starts, [*starts[1:], None], strict=True)]
-    rarity = {word: 1 / sum(word in found for found in shared) for word in set().union(*shared)}
-    scores = np.array([sum(rarity[word] for word in sorted(found)) for found in shared])
+    rarity = {word: 1 / sum(word in overlap for overlap in shared) for word in set().union(*shared)}
+    scores = np.array([sum(rarity[word] for word in sorted(overlap)) for overlap in shared])
     return starts, np.minimum(np.argsort(np.argsort(-scores, kind="stable")), LAST_RANK)
 
 
@@ -36,10 +36,10 @@ def spans_out_of_fold(view: str, table: pd.DataFrame, windows: Encoded, size: in
         begins = windows.characters.sequence(index, "begin")[first:stop]
         kinds[index, first:stop] = rank[np.searchsorted(starts, begins, "right") - 1]
     answers = np.take_along_axis(kinds, windows.labels, axis=1)
-    found, folds = np.zeros(kinds.shape, np.float32), folds[windows.rows]
+    log_probabilities, folds = np.zeros(kinds.shape, np.float32), folds[windows.rows]
     for fold in np.unique(folds):
         hits, chances = (np.bincount(x[folds != fold].ravel(), minlength=impossible + 1) for x in (answers, kinds))
         log_rates = np.log((hits + 1) / (chances + size))
         log_rates[impossible] = MASKED
-        found[folds == fold] = scipy.special.log_softmax(log_rates[kinds[folds == fold]], axis=1)
-    return np.repeat(found[:, None], 2, axis=1)
+        log_probabilities[folds == fold] = scipy.special.log_softmax(log_rates[kinds[folds == fold]], axis=1)
+    return np.repeat(log_probabilities[:, None], 2, axis=1)

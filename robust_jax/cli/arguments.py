@@ -27,13 +27,13 @@ class _Commands:
 
     def add(self, name: str, handler: str, summary: str, keys: bool = True, **required: str) -> argparse.ArgumentParser:
         epilog = _OVERRIDES if keys else None
-        found: argparse.ArgumentParser = self.parsers.add_parser(
+        parser: argparse.ArgumentParser = self.parsers.add_parser(
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False, inherited_absl_flags=None
         )
-        found.set_defaults(takes_keys=keys, handler=handler)
+        parser.set_defaults(takes_keys=keys, handler=handler)
         for flag, meaning in required.items():
-            found.add_argument(f"--{flag}", required=True, help=meaning)
-        return found
+            parser.add_argument(f"--{flag}", required=True, help=meaning)
+        return parser
 
 
 def _count(text: str) -> int:

@@ -26,7 +26,7 @@ def execute(arguments: argparse.Namespace) -> int:
     except DivergedError as error:
         return _fail(1, f"The run stopped. {error}")
     except OSError as error:
-        return _fail(1, f"Error: {error}. Mend that, and give the same command again.")
+        return _fail(1, f"Error: {error}. Fix that, and give the same command again.")
     except Stopped:
         return _fail(STOPPED, "Stopped by SIGTERM. The same command goes on from here.")
     except KeyboardInterrupt:

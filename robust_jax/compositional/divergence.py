@@ -65,8 +65,8 @@ def maximum_divergence_split(table: pd.DataFrame, test_fraction: float, seed: in
         entering, leaving = entering[np.argsort(-gain[entering])][:count], leaving[np.argsort(gain[leaving])][:count]
         helps = gain[entering] > gain[leaving[: len(entering)]]
         in_test[entering[helps]], in_test[leaving[: len(entering)][helps]] = True, False
-        if (found := worth(in_test)) > best_worth:
-            best, best_worth = in_test.copy(), found
+        if (new_worth := worth(in_test)) > best_worth:
+            best, best_worth = in_test.copy(), new_worth
     return best[inputs]
 
 
@@ -91,7 +91,7 @@ def _features(table: pd.DataFrame) -> tuple[scipy.sparse.csr_array, scipy.sparse
 
 def _presence(rows: Iterable[Set[tuple[str, ...]]]) -> scipy.sparse.csr_array:
     ids: dict[tuple[str, ...], int] = {}
-    found = [[ids.setdefault(feature, len(ids)) for feature in sorted(row)] for row in rows]
-    columns = np.array([column for row in found for column in row], np.int64)
-    ends = np.cumsum([0, *map(len, found)])
-    return scipy.sparse.csr_array((np.ones(len(columns)), columns, ends), shape=(len(found), max(len(ids), 1)))
+    numbered = [[ids.setdefault(feature, len(ids)) for feature in sorted(row)] for row in rows]
+    columns = np.array([column for row in numbered for column in row], np.int64)
+    ends = np.cumsum([0, *map(len, numbered)])
+    return scipy.sparse.csr_array((np.ones(len(columns)), columns, ends), shape=(len(numbered), max(len(ids), 1)))

@@ -15,12 +15,24 @@ from robust_jax.core.errors import UserError, unknown
 
 
 def default_config(changes: Mapping[str, Any] | None = None) -> ConfigDict:
-    """Every key at its default, or at its value in `changes`, whose keys are dotted."""
+    """A config with every key at its default.
+
+    Args:
+      changes: Other values, by dotted key, such as `{"optimizer.learning_rate": 1e-4}`.
+
+    Raises:
+      UserError: For an unknown key, or a value that it cannot take.
+    """
     return config_dicts.to_config_dict(from_changes(changes or {}))
 
 
 def load_config(name: str, changes: Mapping[str, Any] | None = None) -> ConfigDict:
-    """A shipped config or a file, with an optional `:argument`, and with `changes` on top."""
+    """A shipped config, or that of a Python file with a function `get_config`.
+
+    Args:
+      name: The config's name or the file's path, with an optional `:argument`.
+      changes: Values to put on top, by dotted key.
+    """
     return config_dicts.to_config_dict(load(name, changes or {}))
 
 

@@ -108,7 +108,12 @@ def part_names(method: str) -> list[str]:
 
 
 def register_method(name: str, part: type[Part]) -> None:
-    """Makes `method=name` train with an `Algorithm`, and its settings the config keys `name.<field>`."""
+    """Adds a training method.
+
+    Args:
+      name: Its value of the key `method`.
+      part: A subclass of `Algorithm`. Its settings become the config keys `<name>.<field>`.
+    """
     if not name.isidentifier() or name in _SECTIONS:
         raise UserError(f"{name!r} cannot name a method. Use letters, digits and _, and no config section's name.")
     METHODS[name] = Method(part)

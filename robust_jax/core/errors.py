@@ -7,7 +7,7 @@ STOPPED = 143  # the exit status after SIGTERM
 
 
 class UserError(ValueError):
-    """A mistake in a command, a config or a data file. The message names the cause and the mend."""
+    """A mistake in a command, a config or a data file. The message names the cause and the fix."""
 
 
 class BusyError(UserError):

@@ -10,7 +10,13 @@ AUTO = "auto"  # the value of a key that a run decides
 
 
 class Range(NamedTuple):
-    """An interval for random search."""
+    """An interval for random search.
+
+    Args:
+      low: Its start.
+      high: Its end.
+      log: Whether draws are uniform in the logarithm.
+    """
 
     low: float
     high: float
@@ -33,9 +39,17 @@ def setting(
     static: bool = False,
     item: type = str,
 ) -> T:
-    """A config key. Numbers lie in [low, high]; `item` is the type of a tuple's members.
+    """A dataclass field that is also a config key.
 
-    In a pytree, numbers are traced unless `static`, so that a sweep over them compiles once.
+    Args:
+      default: It also gives the key's type.
+      doc: What `robust-jax config` shows.
+      low: The least number allowed.
+      high: The greatest.
+      choices: The strings allowed.
+      search: Where a sweep's random search looks.
+      static: Makes a number a Python constant. Others are traced, so that a sweep over them compiles once.
+      item: The type of a tuple's members.
     """
     traced = not static and type(default) in (int, float)
     metadata = {

@@ -64,7 +64,7 @@ def _fit_factor(term: str, train: pd.DataFrame) -> _Factor:
     call = re.fullmatch(r"(\w+)\((.*)\)", term)
     if not call:
         field = _column(term, train)
-        spellings = labels.usual_spellings(train[field]) | {"": "(none)"}
+        spellings = labels.commonest_spellings(train[field]) | {"": "(none)"}
         return _Factor(field, lambda values: labels.respell(values, spellings))
     if call[1] not in _FUNCTIONS:
         raise unknown("grouping function", call[1], _FUNCTIONS)

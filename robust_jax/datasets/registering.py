@@ -18,7 +18,14 @@ from robust_jax.readers.in_memory import as_source
 def register_dataset(
     name: str, splits: Callable[[], Mapping[str, Any]], task: str = "classification", groups: str = ""
 ) -> None:
-    """Makes `data.name=name` read what `splits` returns: for `train`, `test` and others, a file or rows in memory."""
+    """Adds a data set.
+
+    Args:
+      name: Its value of the key `data.name`.
+      splits: Returns a file or rows in memory for `train`, `test` and any other split.
+      task: As for the key `data.task`.
+      groups: A rule, as for the key `data.groups`.
+    """
     if not name.isidentifier():
         raise UserError(f"{name!r} cannot name a data set. Use letters, digits and _.")
 

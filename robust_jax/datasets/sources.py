@@ -41,8 +41,8 @@ class Source:
     def matching(self, pattern: str) -> list[str]:
         """The names in `data.dir` that fit a glob pattern."""
         folders = self._folders() if pattern else []
-        found = (path.relative_to(f) for f in folders for ending in ("", ".gz") for path in f.glob(pattern + ending))
-        return sorted({str(path).removesuffix(".gz") for path in found})
+        matches = (path.relative_to(f) for f in folders for ending in ("", ".gz") for path in f.glob(pattern + ending))
+        return sorted({str(path).removesuffix(".gz") for path in matches})
 
     def _folders(self) -> list[pathlib.Path]:
         if not self.settings.dir:
@@ -100,8 +100,8 @@ def _extract(archive: pathlib.Path, member: str, destination: pathlib.Path) -> N
                     shutil.copyfileobj(content, target)
             else:
                 with tarfile.open(archive) as tar:
-                    if (found := tar.extractfile(member)) is None:
+                    if (stream := tar.extractfile(member)) is None:
                         raise KeyError(member)
-                    shutil.copyfileobj(found, target)
+                    shutil.copyfileobj(stream, target)
     except KeyError as error:
         raise UserError(f"{archive} has no {member}. Check the name of the split.") from error

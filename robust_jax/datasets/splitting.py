@@ -54,13 +54,15 @@ def hold_out_environment(dataset: Dataset, name: str, environment: str) -> Datas
         raise UserError(f"Holding out {environment!r} needs environments. Set data.environments or data.columns.group.")
     grouping = Grouping(dataset.environments, dataset.splits["train"])
     names = {split: grouping.names(table) for split, table in dataset.splits.items()}
-    known = {labels.spelling_key(found): found for found in pd.Series(names["train"]).unique()}
+    known = {labels.spelling_key(spelling): spelling for spelling in pd.Series(names["train"]).unique()}
     if labels.spelling_key(environment) not in known:
         raise unknown("environment", environment, known.values())
     if len(known) < 2:
         raise UserError(f"{environment!r} is the only training environment, so it cannot be held out.")
     inside = {
-        split: found == known[labels.spelling_key(environment)] for split, found in names.items() if found is not None
+        split: of_rows == known[labels.spelling_key(environment)]
+        for split, of_rows in names.items()
+        if of_rows is not None
     }
     splits = dict(dataset.splits)
     for split in {"train", "validation", "balanced_validation"} & inside.keys():

@@ -59,16 +59,18 @@ def load(name: str, settings: DataSettings) -> Dataset:
 def _prepared_folder(name: str, settings: DataSettings) -> pathlib.Path:
     root = pathlib.Path(settings.dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
     path, _, version = name.partition(":")
-    found = [info.parent for info in sorted((root / path).glob("**/dataset_info.json"))]
-    found = [folder for folder in found if folder.name.replace(".", "").isdecimal() and version in ("", folder.name)]
-    configs = sorted({folder.parent.name for folder in found})
-    if not found:
+    prepared = [info.parent for info in sorted((root / path).glob("**/dataset_info.json"))]
+    prepared = [
+        folder for folder in prepared if folder.name.replace(".", "").isdecimal() and version in ("", folder.name)
+    ]
+    configs = sorted({folder.parent.name for folder in prepared})
+    if not prepared:
         raise UserError(
             f"tfds:{name} is not prepared in {root}. Set data.dir to your TFDS folder. {_preparation(name)}"
         )
     if len(configs) > 1:
         raise UserError(f"tfds:{name} has the configs {', '.join(configs)}. Name one, as in tfds:{path}/{configs[0]}.")
-    return max(found, key=lambda folder: tuple(map(int, folder.name.split("."))))
+    return max(prepared, key=lambda folder: tuple(map(int, folder.name.split("."))))
 
 
 def _preparation(name: str) -> str:

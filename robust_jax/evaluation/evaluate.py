@@ -80,7 +80,7 @@ class _Evaluation:
             return
         self._validation = model.validation(request.validation)
         if request.anomalies:
-            self._strange = model.rows(request.anomalies, labelled=False, join_pairs="text_pair" not in first).splits[
+            self._anomalies = model.rows(request.anomalies, labelled=False, join_pairs="text_pair" not in first).splits[
                 "test"
             ]
             self._reference = (
@@ -136,29 +136,35 @@ class _Evaluation:
     def _calibration(self, name: str, scaled: np.ndarray, predictions: pd.DataFrame) -> dict[str, float]:
         confidence, right = predictions["confidence"].to_numpy(), right_answers(predictions)
         self.evidence.confidences[name] = scaled, right
-        found = {
+        measures = {
             "calibration_error": calibration.calibration_error(confidence, right),
             "risk_coverage_area": calibration.risk_coverage(scaled, right).area,
         }
         if self._validation is not None:
-            found["scaled_calibration_error"] = calibration.calibration_error(scaled, right)
-        return found
+            measures["scaled_calibration_error"] = calibration.calibration_error(scaled, right)
+        return measures
 
-    def _detection(self, name: str, model: Model, usual: Reading) -> dict[str, Any]:
-        strange = model.read(self._strange, features=True)
-        scores = detection.anomaly_scores(model, usual, strange, self._reference, self._request.dropout_samples)
+    def _detection(self, name: str, model: Model, in_distribution: Reading) -> dict[str, Any]:
+        out_of_distribution = model.read(self._anomalies, features=True)
+        scores = detection.anomaly_scores(
+            model, in_distribution, out_of_distribution, self._reference, self._request.dropout_samples
+        )
         if not scores:
             raise UserError("No detector suits this model with so few rows.")
-        anomalous = np.arange(len(usual.deciding) + len(strange.deciding)) >= len(usual.deciding)
-        self.evidence.anomaly_scores, self.evidence.anomalous = scores, anomalous
-        self.rows[name] = self.rows[name].assign(**{key: found[~anomalous] for key, found in scores.items()})
-        rows = (
-            scoring.Scorer(self._metrics, self._strange, {}).rows(strange.predictions).drop(columns=["target", "group"])
+        anomalous = np.arange(len(in_distribution.deciding) + len(out_of_distribution.deciding)) >= len(
+            in_distribution.deciding
         )
-        self.rows["anomalies"] = rows.assign(**{key: found[anomalous] for key, found in scores.items()})
-        detectors = {key: ood.separation(found, anomalous) for key, found in scores.items()}
-        counts = {"count": int(anomalous.sum()), "truncated": strange.inputs.truncated}
-        fitted_on = "the other folds of the usual rows" if self._reference is None else "reference rows"
+        self.evidence.anomaly_scores, self.evidence.anomalous = scores, anomalous
+        self.rows[name] = self.rows[name].assign(**{key: values[~anomalous] for key, values in scores.items()})
+        rows = (
+            scoring.Scorer(self._metrics, self._anomalies, {})
+            .rows(out_of_distribution.predictions)
+            .drop(columns=["target", "group"])
+        )
+        self.rows["anomalies"] = rows.assign(**{key: values[anomalous] for key, values in scores.items()})
+        detectors = {key: ood.separation(values, anomalous) for key, values in scores.items()}
+        counts = {"count": int(anomalous.sum()), "truncated": out_of_distribution.inputs.truncated}
+        fitted_on = "the other folds of the in-distribution rows" if self._reference is None else "reference rows"
         return {
             **next(iter(detectors.values())),
             "detectors": detectors,

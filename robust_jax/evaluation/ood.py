@@ -1,4 +1,4 @@
-"""Anomaly scores, which are higher for stranger input, and how well they tell anomalies from usual rows."""
+"""Anomaly scores, which are higher for out-of-distribution input, and how well they tell it from the rest."""
 
 import math
 from collections.abc import Callable
@@ -55,28 +55,30 @@ def _nearest(reference: np.ndarray, points: np.ndarray, rank: int) -> np.ndarray
     """Squared distances."""
     pieces = np.array_split(points, math.ceil(len(points) / _ROWS_AT_ONCE))
     squares = ((x**2).sum(axis=1, keepdims=True) - 2 * x @ reference.T + (reference**2).sum(axis=1) for x in pieces)
-    return np.concatenate([np.partition(found, rank - 1, axis=1)[:, rank - 1] for found in squares])
+    return np.concatenate([np.partition(block, rank - 1, axis=1)[:, rank - 1] for block in squares])
 
 
-def cross_fitted(detector: Detector, usual: np.ndarray, classes: np.ndarray, anomalous: np.ndarray) -> np.ndarray:
-    """Without reference rows, each fifth of both sets is scored against the other usual rows."""
-    features = np.concatenate([usual, anomalous])
+def cross_fitted(
+    detector: Detector, in_distribution: np.ndarray, classes: np.ndarray, anomalous: np.ndarray
+) -> np.ndarray:
+    """Without reference rows, each fifth of both sets is scored against the other in-distribution rows."""
+    features = np.concatenate([in_distribution, anomalous])
     folds, scores = np.random.default_rng(0).permutation(len(features)) % _FOLDS, np.zeros(len(features))
     for fold in range(_FOLDS):
-        others = folds[: len(usual)] != fold
-        scores[folds == fold] = detector(usual[others], classes[others], features[folds == fold])
+        others = folds[: len(in_distribution)] != fold
+        scores[folds == fold] = detector(in_distribution[others], classes[others], features[folds == fold])
     return scores
 
 
 def rates(scores: np.ndarray, anomalous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The shares of usual rows and of anomalies that are flagged, at each threshold."""
+    """The shares of in-distribution rows and of anomalies that are flagged, at each threshold."""
     from sklearn.metrics import roc_curve
 
     return tuple(roc_curve(anomalous, scores, drop_intermediate=False)[:2])
 
 
 def separation(scores: np.ndarray, anomalous: np.ndarray) -> dict[str, float]:
-    """Anomalies are the positive class. FAR95 is the share of usual rows flagged when 95% of anomalies are caught."""
+    """Anomalies are the positive class. FAR95 is the false alarm rate when 95% of them are caught."""
     from sklearn.metrics import average_precision_score
 
     false_alarms, caught = rates(scores, anomalous)

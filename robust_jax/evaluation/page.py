@@ -43,12 +43,12 @@ def _confidence(axes: Any, evidence: Evidence) -> None:
 
 @pages.picture(2)
 def _detection(axes: Any, scores: dict[str, np.ndarray], anomalous: np.ndarray) -> None:
-    for name, found in scores.items():
-        axes[0].plot(*ood.rates(found, anomalous), linewidth=1.2, label=name)
+    for name, values in scores.items():
+        axes[0].plot(*ood.rates(values, anomalous), linewidth=1.2, label=name)
     axes[0].axhline(0.95, linestyle=":", color="0.5")
-    axes[0].set(xlabel="share of usual rows flagged", ylabel="share of anomalies caught")
-    name, found = next(iter(scores.items()))
-    edges = np.histogram_bin_edges(found, 30)
-    axes[1].hist(found[~anomalous], edges, color="0.7", log=True)
-    axes[1].hist(found[anomalous], edges, color="black", histtype="step", log=True)
-    axes[1].set(xlabel=f"{name} score: usual (grey), anomalies (black)", ylabel="rows")
+    axes[0].set(xlabel="share of in-distribution rows flagged", ylabel="share of anomalies caught")
+    name, values = next(iter(scores.items()))
+    edges = np.histogram_bin_edges(values, 30)
+    axes[1].hist(values[~anomalous], edges, color="0.7", log=True)
+    axes[1].hist(values[anomalous], edges, color="black", histtype="step", log=True)
+    axes[1].set(xlabel=f"{name} score: in distribution (grey), out (black)", ylabel="rows")

@@ -18,13 +18,13 @@ _FEWEST_CHARACTERS = 200_000  # less is as quick to tokenize again
 _ROWS_PER_PIECE = 100_000
 
 
-def cached(table: pd.DataFrame, recipe: str, compute: Callable[[], Arrays]) -> Arrays:
-    """`recipe` is all that decides the result besides the table's texts."""
+def cached(table: pd.DataFrame, settings: str, compute: Callable[[], Arrays]) -> Arrays:
+    """`settings` is all that decides the result besides the table's texts."""
     texts = table.filter(["text", "text_pair"])
     lengths = np.stack([texts[name].str.len().to_numpy(np.int64) for name in texts])
     if lengths.sum() < _FEWEST_CHARACTERS:
         return compute()
-    digest = hashlib.sha256(f"{_LAYOUT} {importlib.metadata.version('tokenizers')} {lengths.shape} {recipe}".encode())
+    digest = hashlib.sha256(f"{_LAYOUT} {importlib.metadata.version('tokenizers')} {lengths.shape} {settings}".encode())
     digest.update(lengths.tobytes())
     for name in texts:
         for start in range(0, len(texts), _ROWS_PER_PIECE):

@@ -27,7 +27,12 @@ BODIES: Registry[type[Body]] = Registry(
 
 
 def register_model(name: str, module: Callable[[], nn.Module]) -> None:
-    """`model.name=name` is then a Flax module, from embeddings [row, token, width] and a mask to [row, feature]."""
+    """Adds an encoder.
+
+    Args:
+      name: Its value of the key `model.name`.
+      module: Makes a Flax module, from embeddings [row, token, width] and a mask [row, token] to [row, feature].
+    """
     if not name.isidentifier():
         raise UserError(f"{name!r} cannot name a model. Use letters, digits and _.")
 

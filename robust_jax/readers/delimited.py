@@ -54,9 +54,11 @@ def read_delimited(path: pathlib.Path, settings: ReadSettings, score: HeaderScor
 def header_index(candidates: list[list[str]], score: HeaderScore) -> int:
     """The first row that names the most known columns or, failing that, the first of the usual width."""
     widths = [sum(bool(field.strip()) for field in fields) for fields in candidates]
-    usual = collections.Counter(width for width in widths if width).most_common(1)[0][0]
-    scores = [score(fields) if width >= min(usual, 2) else 0 for fields, width in zip(candidates, widths, strict=True)]
-    return scores.index(max(scores)) if max(scores) else next(i for i, width in enumerate(widths) if width >= usual)
+    commonest = collections.Counter(width for width in widths if width).most_common(1)[0][0]
+    scores = [
+        score(fields) if width >= min(commonest, 2) else 0 for fields, width in zip(candidates, widths, strict=True)
+    ]
+    return scores.index(max(scores)) if max(scores) else next(i for i, width in enumerate(widths) if width >= commonest)
 
 
 def to_table(path: pathlib.Path, rows: Iterable[Row]) -> pd.DataFrame:

@@ -23,7 +23,7 @@ def flattened(origin: str, records: Iterable[tuple[int, Any]]) -> Iterator[tuple
             yield from ((next(numbers), row) for row in layout(record))
         except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
             name = layout.__name__.strip("_")
-            raise UserError(f"{origin}, record {line}: not in the {name} layout ({error!r}). Mend it.") from error
+            raise UserError(f"{origin}, record {line}: not in the {name} layout ({error!r}). Correct it.") from error
 
 
 def _layout(record: Any) -> Callable[[Any], Iterator[Row]] | None:

@@ -62,9 +62,9 @@ def check_unpacked(path: pathlib.Path, packed: int, unpacked: int) -> None:
 
 def inside(folder: pathlib.Path) -> list[pathlib.Path]:
     """The files of a data set that has one for each passage, as RACE does."""
-    if not (found := sorted(folder.rglob("[!.]*.txt"))):
+    if not (paths := sorted(folder.rglob("[!.]*.txt"))):
         raise UserError(f"{folder} is a folder. Name a file in it.")
-    return found
+    return paths
 
 
 def read_lines(path: pathlib.Path, encoding: str = "utf-8") -> Iterator[str]:

@@ -25,7 +25,7 @@ def spelling_key(name: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$|(?<=[^\W\d]{2})\.$", r"\1", folded)
 
 
-def usual_spellings(*columns: pd.Series) -> dict[str, str]:
+def commonest_spellings(*columns: pd.Series) -> dict[str, str]:
     """For each key, its commonest spelling in the first column that has it."""
     spellings: dict[str, str] = {}
     for column in columns:
@@ -40,7 +40,7 @@ def respell(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
 
 def unify_labels(splits: dict[str, pd.DataFrame], origins: dict[str, str]) -> dict[str, pd.DataFrame]:
     """Spells every label as training does, and refuses one that training lacks."""
-    spellings = usual_spellings(splits["train"]["label"])
+    spellings = commonest_spellings(splits["train"]["label"])
     if not 2 <= len(spellings) <= limits.CLASSES:
         raise UserError(
             f"{origins['train']} has {len(spellings):,} distinct labels; 2 to {limits.CLASSES:,} are allowed. "
@@ -63,10 +63,10 @@ def match_labels(table: pd.DataFrame, known: list[str], origin: str) -> pd.DataF
         ]
         matches |= dict.fromkeys(others, two_way or next(iter(others), ""))
     if len(unseen := table["label"][~table["label"].isin(matches)]):
-        mend = "Name the numbers with data.label_names" if unseen.iloc[0].isdecimal() else "Correct it"
+        advice = "Name the numbers with data.label_names" if unseen.iloc[0].isdecimal() else "Correct it"
         raise UserError(
             f"{origin}, line {unseen.index[0]}: the label {unseen.iloc[0]!r} is not among the model's, which are "
-            f"{', '.join(known):.200}. {mend}, or add training rows with it."
+            f"{', '.join(known):.200}. {advice}, or add training rows with it."
         )
     return table.assign(label=table["label"].map(matches))
 

@@ -65,7 +65,9 @@ def read_nli(path: pathlib.Path, encoding: str) -> pd.DataFrame:
     rows = {}
     for number, fields in filled:
         if not max(kept) < len(fields) <= len(header):
-            raise UserError(f"{path}, line {number}: {len(fields)} fields, but the header has {len(header)}. Mend it.")
+            raise UserError(
+                f"{path}, line {number}: {len(fields)} fields, but the header has {len(header)}. Correct it."
+            )
         rows[number] = [fields[i] for i in kept]
     if not rows:
         raise UserError(f"{path} has a header and no rows.")

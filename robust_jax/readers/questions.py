@@ -47,7 +47,7 @@ def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame
                 f"at offset {offset}, where the passage has {passage[start : start + len(answer)]!r}" if given else ""
             )
             raise UserError(
-                f"{origin}, line {line}{name}: the answer {answer!r} is not {where or 'in the passage'}. Mend it."
+                f"{origin}, line {line}{name}: the answer {answer!r} is not {where or 'in the passage'}. Correct it."
             )
         sentence = "none" if start < 0 else "later" if _SENTENCE_END.search(passage, 0, start + 1) else "first"
         rows.append((answer.strip(), start, json.dumps(texts or [answer] * bool(answer), ensure_ascii=False), sentence))
@@ -75,7 +75,7 @@ def with_options(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFra
         answers = _chosen(table, options, keys, origin) if labelled else [[] for _ in options]
     for line, row, right in zip(table.index, options, answers, strict=True):
         if labelled and not (right and all(right) and set(right) <= set(row)):
-            raise UserError(f"{origin}, line {line}: the answer {right} is not among the options. Mend it.")
+            raise UserError(f"{origin}, line {line}: the answer {right} is not among the options. Correct it.")
     return table.drop(columns=[listed] if listed else list(numbered.values())).assign(
         options=[json.dumps([option for option in row if option], ensure_ascii=False) for row in options],
         answers=[json.dumps(right, ensure_ascii=False) for right in answers],
@@ -100,7 +100,7 @@ def _chosen(table: pd.DataFrame, options: list[list[str]], keys: list[str], orig
     if len(whole) > 1:
         raise UserError(f"{origin}: the labels could be options' texts or their places. Give a list column `answers`.")
     best = min(readings, key=lambda reading: reading.count(None))
-    return [[label if found is None else found] for found, (label, _) in zip(best, rows, strict=True)]
+    return [[label if choice is None else choice] for choice, (label, _) in zip(best, rows, strict=True)]
 
 
 def _answers(cell: str, place: str) -> tuple[list[str], list[int]]:

@@ -31,14 +31,14 @@ def group_tables(comparison: Comparison) -> list[GroupTable]:
         scores = results["splits"][split]
         return {"group": scores["groups"], **scores.get("breakdowns", {})}
 
-    found = [[groupings(run.results) for run in winner.runs] for winner in comparison.winners]
+    by_winner = [[groupings(run.results) for run in winner.runs] for winner in comparison.winners]
     tables = []
-    for rule, groups in found[0][0].items():
+    for rule, groups in by_winner[0][0].items():
         rows = [
             GroupRow(
                 name,
                 group["count"],
-                [[one[rule][name][comparison.metric] for one in runs if name in one[rule]] for runs in found],
+                [[one[rule][name][comparison.metric] for one in runs if name in one[rule]] for runs in by_winner],
             )
             for name, group in groups.items()
         ]

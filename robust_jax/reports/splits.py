@@ -33,21 +33,21 @@ def scores(results: Mapping[str, Any]) -> list[Row]:
 
 
 def detectors(results: Mapping[str, Any]) -> list[Row]:
-    found = (item for split in results["splits"].values() for item in split.get("detectors", {}).items())
-    return [{"detector": name, **{key.upper(): f"{row[key]:.4f}" for key in _DETECTION}} for name, row in found]
+    detectors = (item for split in results["splits"].values() for item in split.get("detectors", {}).items())
+    return [{"detector": name, **{key.upper(): f"{row[key]:.4f}" for key in _DETECTION}} for name, row in detectors]
 
 
 def groups(results: Mapping[str, Any]) -> dict[str, list[Row]]:
     """By title, the worst groups of each grouping."""
     metric, tables = results["metrics"][0], dict[str, list[Row]]()
     for name, split in results["splits"].items():
-        for rule, found in {"group": split["groups"], **split.get("breakdowns", {})}.items():
-            worst = sorted(found, key=lambda group: sign_of(metric, results) * found[group][metric])[:_MOST_GROUPS]
+        for rule, groups in {"group": split["groups"], **split.get("breakdowns", {})}.items():
+            worst = sorted(groups, key=lambda group: sign_of(metric, results) * groups[group][metric])[:_MOST_GROUPS]
             title = f"{name} by {rule}" + (
-                f": the worst {len(worst)} of {len(found)}" if len(worst) < len(found) else ""
+                f": the worst {len(worst)} of {len(groups)}" if len(worst) < len(groups) else ""
             )
             rows = [
-                {rule: group, "rows": f"{found[group]['count']:,}", metric: f"{found[group][metric]:.4f}"}
+                {rule: group, "rows": f"{groups[group]['count']:,}", metric: f"{groups[group][metric]:.4f}"}
                 for group in worst
             ]
             tables |= {title: rows} if len(rows) > 1 else {}
@@ -56,16 +56,16 @@ def groups(results: Mapping[str, Any]) -> dict[str, list[Row]]:
 
 def notes(results: Mapping[str, Any]) -> list[str]:
     splits = results["splits"]
-    found = [
+    own_notes = [
         f"A gap is how much worse a score is than that of {name}."
         for name in {s["gap"]["to"] for s in splits.values() if "gap" in s}
     ]
     for name, split in {**splits, "anomalies": next(iter(splits.values())).get("anomalies", {})}.items():
         if split.get("truncated"):
-            found.append(
+            own_notes.append(
                 f"{split['truncated']:,} rows of {name} are longer than the model's limit, and were cut to it."
             )
-    return found + [f"{name}: {note}" for name, data in results.get("data", {}).items() for note in data["notes"]]
+    return own_notes + [f"{name}: {note}" for name, data in results.get("data", {}).items() for note in data["notes"]]
 
 
 def as_text(results: Mapping[str, Any]) -> str:

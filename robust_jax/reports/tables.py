@@ -44,7 +44,7 @@ def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
 
 
 def as_text(findings: Findings) -> str:
-    parts = [f"{caption(found)}\n{_grid(found, 'simple')}\n" for found in findings.comparisons]
+    parts = [f"{caption(comparison)}\n{_grid(comparison, 'simple')}\n" for comparison in findings.comparisons]
     return "\n".join([*parts, *status(findings)])
 
 

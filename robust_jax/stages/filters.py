@@ -20,7 +20,12 @@ def _keeping(kept: np.ndarray, plan: Plan, context: StageContext) -> Plan:
 
 
 class Subsample(Stage):
-    """Cuts every group to the size of the smallest (Sagawa et al. 2020; Idrissi et al. 2022)."""
+    """Keeps min_g n_g examples of every group, at random.
+
+    References:
+      Sagawa et al. 2020, An Investigation of Why Overparameterization Exacerbates Spurious Correlations
+      Idrissi et al. 2022, Simple Data Balancing Achieves Competitive Worst-Group-Accuracy
+    """
 
     needs = "groups"
 
@@ -31,7 +36,16 @@ class Subsample(Stage):
 
 
 class DataMap(Stage):
-    """Keeps one region of a data map (Swayamdipta et al. 2020)."""
+    """Keeps one region of a data map, which plots the true class's probability p over a first run.
+
+    Args:
+      region: `ambiguous` has the highest standard deviation of p, `hard` the lowest mean, and `easy` the highest.
+      keep: The share of examples.
+      looks: How often p is measured.
+
+    References:
+      Swayamdipta et al. 2020, Dataset Cartography: Mapping and Diagnosing Datasets with Training Dynamics
+    """
 
     requires = Capability.CATEGORICAL
 
@@ -50,7 +64,19 @@ class DataMap(Stage):
 
 
 class Aflite(Stage):
-    """Removes the examples that linear models predict from a first model's features (Le Bras et al. 2020)."""
+    """Removes the most predictable examples, in rounds.
+
+    Predictability is the share of linear models, on a first model's features, that get a held-out example right.
+
+    Args:
+      keep: It stops at this share of the examples.
+      threshold: It also stops when none is this predictable.
+      models: In each round.
+      first_share: The first model's steps, as a share of the run's.
+
+    References:
+      Le Bras et al. 2020, Adversarial Filters of Dataset Biases
+    """
 
     requires = Capability.LABEL_SET
 
@@ -90,10 +116,19 @@ class Aflite(Stage):
 
 
 class ZBalance(Stage):
-    """Removes the rows whose n-grams lean most to their label, until none leans significantly (after Wu et al. 2022).
+    """Removes the rows with the greatest sum of z^2, until no n-gram leans significantly to a label.
 
-    It reports the leaning n-grams that remain, and those one word longer, which it does not look at. Too little
-    balancing leaves shortcuts, and too much leaves no signal (Schwartz and Stanovsky 2022).
+    z = (p(label | n-gram) - p_0) / sqrt(p_0 (1 - p_0) / n), for an n-gram in n rows. It reports the leaning n-grams
+    that remain, and those one word longer, which it does not look at. Too little balancing leaves shortcuts, and too
+    much leaves no signal.
+
+    Args:
+      order: The longest n-gram.
+      keep: It stops at this share of the rows.
+
+    References:
+      Wu et al. 2022, Generating Data to Mitigate Spurious Correlations in Natural Language Inference Datasets
+      Schwartz and Stanovsky 2022, On the Limitations of Dataset Balancing
     """
 
     requires = Capability.LABEL_SET
@@ -107,15 +142,15 @@ class ZBalance(Stage):
         longer = ngrams.of_fields(context.table, self.order + 1, self.order + 1, _FEWEST_ROWS)
         prior, least = ngrams.null_prior(np.bincount(y, kept)), max(1, round(self.keep * kept.sum()))
 
-        def leaning(found: ngrams.Ngrams) -> np.ndarray:
-            counts = ngrams.label_counts(found.present, y, kept)
+        def leaning(phrases: ngrams.Ngrams) -> np.ndarray:
+            counts = ngrams.label_counts(phrases.present, y, kept)
             return ngrams.z_scores(counts, prior) * ngrams.significant(counts, prior)
 
-        def listed(found: ngrams.Ngrams) -> dict[str, object]:
-            z = leaning(found).max(axis=1)
+        def listed(phrases: ngrams.Ngrams) -> dict[str, object]:
+            z = leaning(phrases).max(axis=1)
             return {
                 "count": int((z > 0).sum()),
-                "strongest": {found.names[i]: z[i].round(1) for i in np.argsort(-z)[:_SHOWN] if z[i]},
+                "strongest": {phrases.names[i]: z[i].round(1) for i in np.argsort(-z)[:_SHOWN] if z[i]},
             }
 
         context.report(leaning_before=listed(balanced), longer_leaning_before=listed(longer))

@@ -25,9 +25,15 @@ class ProbeFirst(Stage):
 
 
 class Dfr(Stage):
-    """Deep feature reweighting (Kirichenko et al. 2023): a new L1 head, on group-balanced samples of validation rows.
+    """Deep feature reweighting: a new head, min C sum_i l_i + |w|_1, on group-balanced samples of validation rows.
 
-    Its strength is chosen by the worst group, with each half of those rows predicted from the other.
+    C is chosen by the worst group, with each half of those rows predicted from the other.
+
+    Args:
+      fits: Heads to average.
+
+    References:
+      Kirichenko et al. 2023, https://arxiv.org/abs/2204.02937
     """
 
     requires = Capability.LABEL_SET

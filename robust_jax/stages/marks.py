@@ -79,7 +79,7 @@ def _mentions(pattern: re.Pattern[str], texts: Iterable[str]) -> Spans:
 
 
 def _rationales(table: pd.DataFrame) -> list[Spans]:
-    found = []
+    by_row = []
     for cell, texts in zip(table["rationale"], table.filter(_FIELDS).itertuples(index=False), strict=True):
         try:
             items = json.loads(cell) if cell.startswith("[") else list(filter(str.strip, cell.split("|")))
@@ -91,12 +91,12 @@ def _rationales(table: pd.DataFrame) -> list[Spans]:
             ]
         except (ValueError, TypeError, LookupError) as error:
             raise UserError(
-                f"The rationale {cell!r:.60} is neither phrases nor [start, end] offsets. Mend it."
+                f"The rationale {cell!r:.60} is neither phrases nor [start, end] offsets. Correct it."
             ) from error
         if not all(each):
-            raise UserError(f"The rationale {cell!r:.60} is not in its row's text, {texts[0]!r:.60}. Mend it.")
-        found.append([span for spans in each for span in spans] or [(0, 0, 2**31), (1, 0, 2**31)])
-    return found
+            raise UserError(f"The rationale {cell!r:.60} is not in its row's text, {texts[0]!r:.60}. Correct it.")
+        by_row.append([span for spans in each for span in spans] or [(0, 0, 2**31), (1, 0, 2**31)])
+    return by_row
 
 
 def _marked(plan: Plan, context: StageContext, name: str, rows: list[Spans]) -> Plan:

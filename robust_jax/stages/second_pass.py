@@ -20,7 +20,17 @@ class _FirstModel(Stage):
 
 
 class Jtt(_FirstModel):
-    """Just train twice (Liu et al. 2021). As in the authors' code, copies of the first model's errors are appended."""
+    """Just train twice: sum_i (1 + copies [a first model gets i wrong]) l_i.
+
+    As in the authors' code, the errors are not weighted: copies of them are appended.
+
+    Args:
+      copies: The paper's lambda_up, less 1.
+      first_share: The first model's steps, as a share of the run's.
+
+    References:
+      Liu et al. 2021, Just Train Twice: Improving Group Robustness without Training Group Information
+    """
 
     requires = Capability.CATEGORICAL
 
@@ -44,7 +54,17 @@ class _InferGroups(_FirstModel):
 
 
 class Eiil(_InferGroups):
-    """Environment inference (Creager et al. 2021). Its objective is convex, and greatest at the split by dl/ds."""
+    """Environment inference: the two environments on which a first model has the greatest IRM penalty.
+
+    That objective is convex in the assignment, and greatest at the split by the sign of dl_i/ds, where s scales the
+    logits.
+
+    Args:
+      first_share: The first model's steps, as a share of the run's.
+
+    References:
+      Creager et al. 2021, Environment Inference for Invariant Learning
+    """
 
     infers = "environments"
 
@@ -53,7 +73,15 @@ class Eiil(_InferGroups):
 
 
 class Clusters(_InferGroups):
-    """k-means on the first model's features, within each class (after Sohoni et al. 2020)."""
+    """Groups by k-means, min sum_i |h_i - mu_g(i)|^2, on a first model's features h within each class.
+
+    Args:
+      count: k.
+      first_share: The first model's steps, as a share of the run's.
+
+    References:
+      Sohoni et al. 2020, No Subclass Left Behind
+    """
 
     infers = "groups"
 
@@ -77,9 +105,17 @@ def forgetting_counts(correct: np.ndarray) -> np.ndarray:
 
 
 class Forgettables(Stage):
-    """Fine-tunes on the examples that were forgotten or never learned (Yaghoobzadeh et al. 2021).
+    """Fine-tunes on the examples that went from right to wrong in training, or were never right.
 
     They are found by a run of the same model, where the authors use a smaller one.
+
+    Args:
+      looks: How often that run predicts them.
+      share: Of the run's steps, for the fine-tuning.
+      rate_share: Of its learning rate.
+
+    References:
+      Yaghoobzadeh et al. 2021, Increasing Robustness to Spurious Correlations using Forgettable Examples
     """
 
     requires = Capability.CATEGORICAL

@@ -41,8 +41,8 @@ class Predictor:
         results: list[PyTree] = []
         for index, examples in enumerate(self._examples):
             batch = self._packer.pack(examples[self._devices.own], np.arange(examples.shape[-1]), self._shape)
-            found = _run(self._inference.function, params, self._devices.shard(batch))
-            results.append(self._devices.whole({name: found[name] for name in names or found}))
+            outputs = _run(self._inference.function, params, self._devices.shard(batch))
+            results.append(self._devices.whole({name: outputs[name] for name in names or outputs}))
             if index >= _BLOCKS_IN_FLIGHT:
                 results[index - _BLOCKS_IN_FLIGHT] = jax.device_get(results[index - _BLOCKS_IN_FLIGHT])
         order = self._examples.ravel()

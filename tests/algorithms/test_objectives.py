@@ -5,8 +5,6 @@ import jax
 import numpy as np
 import pytest
 import reference_model
-import torch
-from torch.nn.functional import cross_entropy, log_softmax, normalize
 
 from robust_jax.config.methods import METHODS
 from robust_jax.core import rng
@@ -80,8 +78,8 @@ def test_an_update_on_features(method, settings, loss, columns):
 
     def gradient(function):
         h = torch.tanh(X @ weights["W1"] + weights["b1"])
-        found = torch.autograd.grad(function(h, h @ weights["W2"] + weights["b2"]), list(weights.values()))
-        return {name: (weights[name] - 0.1 * g).detach().numpy() for name, g in zip(weights, found, strict=True)}
+        gradients = torch.autograd.grad(function(h, h @ weights["W2"] + weights["b2"]), list(weights.values()))
+        return {name: (weights[name] - 0.1 * g).detach().numpy() for name, g in zip(weights, gradients, strict=True)}
 
     with jax.enable_x64():
         ((train_state, _),) = reference_model.updates(
@@ -141,5 +139,5 @@ def test_an_update_through_the_embeddings(loss, tmp_path):
     for index, label in enumerate(plan.examples.labels.tolist()):
         (loss(weights, read, plan.examples.inputs.sequence(index).tolist(), torch.tensor(label)) / 20).backward()
     (chunk,) = trainer.advance(train_state, 0, 1)
-    for path, found in by_path(chunk.train_state.params).items():
-        np.testing.assert_allclose(found, (weights[path] - weights[path].grad).detach(), atol=2e-6)
+    for path, actual in by_path(chunk.train_state.params).items():
+        np.testing.assert_allclose(actual, (weights[path] - weights[path].grad).detach(), atol=2e-6)

@@ -61,11 +61,11 @@ def test_updates_match(name, shards, backend):
     assert settings.pop("grad_penalty", 0) == 0
     algorithm = METHODS[method].part(**{names[key]: value for key, value in settings.items()})
     batches = [reference_model.columns_of(step) for step in file["steps"]]
-    found = reference_model.updates(
+    updates = reference_model.updates(
         algorithm, file["init_params"], batches, file["optimizer"], rate, sizes, shards, backend
     )
     close = {"atol": file["suggested_atol"], "rtol": 0}
-    for step, (train_state, logs) in zip(file["steps"], found, strict=True):
+    for step, (train_state, logs) in zip(file["steps"], updates, strict=True):
         expected = step["expected"]
         for key, value in expected["params"].items():
             np.testing.assert_allclose(np.ravel(reference_model.weights_of(train_state)[key]), np.ravel(value), **close)

@@ -29,10 +29,10 @@ def snli(real_data):
 
 def test_snli_s_published_artifacts(snli):
     summary = data.audit_data(snli).summary
-    found = {row["token"]: row for row in summary["tokens"] if row["field"] == "text_pair" and row["significant"]}
+    significant = {row["token"]: row for row in summary["tokens"] if row["field"] == "text_pair" and row["significant"]}
     expected = {"sleeping": ("contradiction", 23.4), "nobody": ("contradiction", 16.7), "tall": ("neutral", 12.3)}
     for token, (label, z) in {**expected, "outdoors": ("entailment", 17.3)}.items():
-        assert (found[token]["label"], found[token]["z"]) == (label, pytest.approx(z, abs=0.06))
+        assert (significant[token]["label"], significant[token]["z"]) == (label, pytest.approx(z, abs=0.06))
     assert summary["partial_input"]["text_pair"] >= 0.60
     assert summary["partial_input"]["text"] < 0.36
 
@@ -76,8 +76,8 @@ def test_shuffled_labels_are_not_flagged(snli):
     for seed in range(10):
         shuffled = table.assign(label=np.random.default_rng(seed).permutation(table["label"]))
         everything = np.ones(len(table), bool)
-        found = data.audit_data(dataclasses.replace(snli, table=shuffled, is_test=~everything, counted=everything))
-        flagged += bool(found.findings or found.tokens["significant"].any())
+        audited = data.audit_data(dataclasses.replace(snli, table=shuffled, is_test=~everything, counted=everything))
+        flagged += bool(audited.findings or audited.tokens["significant"].any())
     assert flagged <= 1
 
 
@@ -106,7 +106,7 @@ def test_attributions_add_up_to_the_logit_and_find_the_word(tmp_path):
     robust_jax.train(robust_jax.default_config(changes), tmp_path / "run", data=helpers.reviews())
     model, table = open_model(str(tmp_path / "run"), {}), helpers.reviews(12)
     reading = model.read(table)
-    found, weights = gradients.integrated_gradients(model, reading), model.members[0]
+    attributions, weights = gradients.integrated_gradients(model, reading), model.members[0]
     blank = {
         **weights,
         "encoder": {**weights["encoder"], "words": {"embedding": 0 * weights["encoder"]["words"]["embedding"]}},
@@ -115,5 +115,5 @@ def test_attributions_add_up_to_the_logit_and_find_the_word(tmp_path):
         one.results["logits"][:, 0] for one in (reading, dataclasses.replace(model, members=[blank]).read(table))
     )
     change = (full - empty) - (full - empty).mean(axis=1, keepdims=True)
-    np.testing.assert_allclose(found.values.sum(axis=(1, 2)), change[range(12), full.argmax(axis=1)], rtol=0.02)
-    assert pd.Series(found.values[:, 0, 1:].argmax(axis=1)).mode()[0] == 0
+    np.testing.assert_allclose(attributions.values.sum(axis=(1, 2)), change[range(12), full.argmax(axis=1)], rtol=0.02)
+    assert pd.Series(attributions.values[:, 0, 1:].argmax(axis=1)).mode()[0] == 0

@@ -8,7 +8,7 @@ from robust_jax.readers.schema import SCHEMAS
 def test_a_bias_model_cannot_memorise():
     labels = np.random.default_rng(0).integers(2, size=300)
     table = pd.DataFrame({"text": [f"w{row}" for row in range(300)], "label": labels}).loc[lambda t: t.index.repeat(4)]
-    found = linear.out_of_fold(
+    predicted = linear.out_of_fold(
         views.features("text", table), table["label"].to_numpy(), linear.folds_of(table, SCHEMAS["classification"])
     )
-    assert (found.argmax(axis=1) == table["label"]).mean() < 0.58
+    assert (predicted.argmax(axis=1) == table["label"]).mean() < 0.58

@@ -20,11 +20,11 @@ SCORES = st.lists(st.integers(0, 9), min_size=2, max_size=40)
 
 @given(SCORES, SCORES)
 def test_separation_by_counting(inside, anomalies):
-    found = ood.separation(np.array(inside + anomalies), np.arange(len(inside + anomalies)) >= len(inside))
+    measures = ood.separation(np.array(inside + anomalies), np.arange(len(inside + anomalies)) >= len(inside))
     threshold = max(t for t in anomalies if np.mean(np.array(anomalies) >= t) >= 0.95)
-    assert found["auroc"] == pytest.approx(np.mean([(a > b) + (a == b) / 2 for a in anomalies for b in inside]))
-    assert found["far95"] == pytest.approx(np.mean(np.array(inside) >= threshold))
-    assert found["ks"] == pytest.approx(scipy.stats.ks_2samp(inside, anomalies, method="asymp").statistic)
+    assert measures["auroc"] == pytest.approx(np.mean([(a > b) + (a == b) / 2 for a in anomalies for b in inside]))
+    assert measures["far95"] == pytest.approx(np.mean(np.array(inside) >= threshold))
+    assert measures["ks"] == pytest.approx(scipy.stats.ks_2samp(inside, anomalies, method="asymp").statistic)
 
 
 def test_distances_between_features():
@@ -104,9 +104,9 @@ def test_predict_abstains_where_labels_are_noise(sweep, tmp_path):
     model, table = open_model(str(next(sweep.glob("sweep/erm-*"))), {}), pd.read_csv(sweep / "rows.csv")
     rows = helpers.saved(table.drop(columns="label").assign(premise="=" + table["premise"]), tmp_path / "new.csv")
     helpers.cli("predict", f"--model={model.folder}", f"--data={rows}", "--risk=0.02", f"--out={tmp_path}/out.csv")
-    found = pd.read_csv(tmp_path / "out.csv")
-    assert found["text"].str.startswith("'=").all()
-    assert (found["abstain"] == (table["hypothesis"] == "unsure")).mean() > 0.9
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert written["text"].str.startswith("'=").all()
+    assert (written["abstain"] == (table["hypothesis"] == "unsure")).mean() > 0.9
     assert predict(model, f"{sweep}/rows.csv", coverage=0.5)["abstain"].mean() == pytest.approx(0.5, abs=0.1)
 
 

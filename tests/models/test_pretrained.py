@@ -53,11 +53,11 @@ def their_logits(folder, kind, table):
             options = table.assign(options=table["options"].map(json.loads)).explode("options")
             inputs = run(options["text"], options["text_pair"] + " " + options["options"])
             return network(**{name: x.reshape(len(table), 3, -1) for name, x in inputs.items()}).logits.numpy()
-        found = network(**run(table["text"], table["text_pair"]))
+        returned = network(**run(table["text"], table["text_pair"]))
         return (
-            torch.stack([found.start_logits, found.end_logits], 1).flatten(0, 1).numpy()
+            torch.stack([returned.start_logits, returned.end_logits], 1).flatten(0, 1).numpy()
             if kind == "span"
-            else found.logits.numpy()
+            else returned.logits.numpy()
         )
 
 
@@ -68,11 +68,11 @@ def assert_same_logits(model, folder, rows):
     for layout in ("padded", "packed"):
         outputs = our_logits(model, table, layout)
         real = np.flatnonzero(outputs.weights)
-        found = np.asarray(outputs.logits)[real[np.argsort(outputs.owners[real], kind="stable")]][
+        actual = np.asarray(outputs.logits)[real[np.argsort(outputs.owners[real], kind="stable")]][
             :, : expected.shape[1]
         ]
-        possible = found > -1e8
-        np.testing.assert_allclose(found[possible], expected[possible], **CLOSE)
+        possible = actual > -1e8
+        np.testing.assert_allclose(actual[possible], expected[possible], **CLOSE)
 
 
 @pytest.mark.parametrize(
@@ -120,9 +120,9 @@ def test_t5_decodes_as_transformers_does(tmp_path):
         transformers.AutoModelForSeq2SeqLM.from_pretrained(folder).generate(**inputs, max_new_tokens=12)[:, 1:].numpy()
     )
     ended = np.cumsum(expected == 1, axis=1) - (expected == 1) > 0
-    found = model.read(table).results["tokens"][:, : expected.shape[1]]
+    actual = model.read(table).results["tokens"][:, : expected.shape[1]]
     assert len(np.unique(expected)) > 2
-    np.testing.assert_array_equal(found[~ended], expected[~ended])
+    np.testing.assert_array_equal(actual[~ended], expected[~ended])
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_published_encoders_match(name, hub, tmp_path):
         Packer(trainer.task.text.windows(table, 0), "packed").pack(np.arange(2), np.arange(2), Shape(1, (48,))).inputs
     )
     weights = nested(trainer.task.start_weights)["encoder"]
-    found = jax.jit(trainer.task.encoder.apply)({"params": weights}, tokens, DropoutRng())[tokens.segments >= 0]
+    actual = jax.jit(trainer.task.encoder.apply)({"params": weights}, tokens, DropoutRng())[tokens.segments >= 0]
     inputs = transformers.AutoTokenizer.from_pretrained(name)(
         *table.T.to_numpy().tolist(), padding=True, return_tensors="pt"
     )
@@ -190,7 +190,7 @@ def test_published_encoders_match(name, hub, tmp_path):
         expected = transformers.AutoModel.from_pretrained(name)(**inputs).last_hidden_state[
             inputs["attention_mask"] > 0
         ]
-    np.testing.assert_allclose(found, expected, **CLOSE)
+    np.testing.assert_allclose(actual, expected, **CLOSE)
 
 
 def test_published_t5_matches(hub, tmp_path):

@@ -60,12 +60,12 @@ def total(log_probabilities, tokens):
 def test_cached_decoding_equals_uncached(model, monkeypatch):
     monkeypatch.setattr(decoding, "_SHORTEST_CACHE", 2)
     task, params, batch = untrained(helpers.reversals(12), **model)
-    found = jax.device_get(jax.jit(Decoder(task.network, LENGTH))(params, batch))
-    log_probabilities = uncached(task.network, params, batch, found["tokens"])
-    scores, counted = total(log_probabilities, found["tokens"])
+    decoded = jax.device_get(jax.jit(Decoder(task.network, LENGTH))(params, batch))
+    log_probabilities = uncached(task.network, params, batch, decoded["tokens"])
+    scores, counted = total(log_probabilities, decoded["tokens"])
     assert counted.sum() > 2 * len(counted)
-    np.testing.assert_array_equal(log_probabilities.argmax(-1)[counted], found["tokens"][counted])
-    np.testing.assert_allclose(found["log_probability"], scores, atol=1e-4)
+    np.testing.assert_array_equal(log_probabilities.argmax(-1)[counted], decoded["tokens"][counted])
+    np.testing.assert_allclose(decoded["log_probability"], scores, atol=1e-4)
 
 
 def test_a_wide_beam_finds_the_likeliest_output(monkeypatch):
@@ -73,11 +73,11 @@ def test_a_wide_beam_finds_the_likeliest_output(monkeypatch):
     table = pd.DataFrame({"source": ["a b", "b", "b a a"], "target": ["A B", "B", "A"]})
     task, params, batch = untrained(table, name="transformer")
     every = np.array(list(itertools.product(range(5), repeat=3)))
-    found = jax.jit(Decoder(task.network, 3, beam=25))(params, batch)
+    decoded = jax.jit(Decoder(task.network, 3, beam=25))(params, batch)
     for row in range(3):
         copies = Packer(task.encode(table), "padded").pack(np.full(125, row), np.arange(125), Shape(125, (4, 4)))
         best = total(uncached(task.network, params, copies, every), every)[0].max()
-        assert found["log_probability"][row] == pytest.approx(best, abs=1e-4)
+        assert decoded["log_probability"][row] == pytest.approx(best, abs=1e-4)
 
 
 def test_an_unseen_token_or_an_unended_output_never_matches():

@@ -45,9 +45,9 @@ def test_inferred_groups_are_the_hidden_ones(method, by, tmp_path):
 
 
 def test_subsampling_leaves_equal_groups(tmp_path):
-    rows, found = refined(marked(), tmp_path, method="subsample")
+    rows, findings = refined(marked(), tmp_path, method="subsample")
     assert rows.groupby(["label", "marker"]).size().tolist() == [20] * 4
-    assert found == {"subsample": {"kept": 80, "removed": 320}}
+    assert findings == {"subsample": {"kept": 80, "removed": 320}}
 
 
 @pytest.mark.parametrize(
@@ -66,13 +66,13 @@ def test_filters_remove_what_the_marker_gives_away(changes, tmp_path):
 
 def test_balancing_reports_the_pairs_of_words_that_it_leaves(tmp_path):
     texts = ["very good", "not bad", "very bad", "not good"] * 50
-    rows, found = refined(
+    rows, findings = refined(
         pd.DataFrame({"text": texts, "label": ["+", "+", "-", "-"] * 50}).replace({"+": "up", "-": "down"}),
         tmp_path,
         method="z_balance",
     )
     assert len(rows) == 200
-    assert found["z_balance"]["longer_leaning_after"]["strongest"] == {
+    assert findings["z_balance"]["longer_leaning_after"]["strongest"] == {
         f"text: {text}": round(50**0.5, 1) for text in texts
     }
 
@@ -119,15 +119,15 @@ def test_a_span_bias_model_finds_the_sentence(view, question, tmp_path):
         for row in range(60)
     ]
     table = pd.DataFrame({"question": question, "context": passages, "answer": "Ann"})
-    _, found = refined(table, tmp_path, method="product_of_experts", **{"bias.models": view})
-    assert found["product_of_experts"]["bias_accuracy"] == 1  # the sentence's first token, among equals
+    _, findings = refined(table, tmp_path, method="product_of_experts", **{"bias.models": view})
+    assert findings["product_of_experts"]["bias_accuracy"] == 1  # the sentence's first token, among equals
 
 
 def test_word_swaps_keep_case_and_pair_rows(tmp_path):
     table = pd.DataFrame({"text": ["He met HIS sister.", "the theme"] * 2, "label": ["a", "b"] * 2})
-    rows, found = refined(table, tmp_path, method="word_swap+counterfactual")
+    rows, findings = refined(table, tmp_path, method="word_swap+counterfactual")
     assert rows["text"].tolist()[4:] == ["She met HER brother."] * 2
-    assert found["counterfactual"] == {"paired_rows": 4}
+    assert findings["counterfactual"] == {"paired_rows": 4}
 
 
 @pytest.mark.parametrize(
@@ -146,3 +146,24 @@ def test_what_a_method_lacks_is_named_before_anything_is_written(changes, messag
     with pytest.raises(robust_jax.UserError, match=message):
         robust_jax.train(robust_jax.default_config(config_for(marked(), tmp_path, **changes)), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def plan_after_stages(table, folder, **changes):
+    experiment = helpers.experiment(config_for(table, folder, **changes))
+    return helpers.StageRunner(experiment, folder / "stages").before(experiment.plan())
+
+
+def test_subsampling_balances_groups_and_irm_still_gets_its_environments(tmp_path):
+    table = marked().assign(site=np.arange(400) // 200)
+    plan = plan_after_stages(table, tmp_path, method="subsample+irm", **{"data.environments": "site"})
+    assert table[plan.counts > 0].groupby(["label", "marker"]).size().tolist() == [20] * 4
+    assert plan.sampled_partition("environments").tolist() == table["site"].tolist()
+
+
+def test_subsampling_balances_groups_before_eiil_infers_environments(tmp_path):
+    table = marked()
+    table["text"] += np.where(table["label"] ^ (table.index // 2 % 7 == 0), " fine", " poor")
+    plan = plan_after_stages(table, tmp_path, method="subsample+eiil", **{"eiil.first_share": 0.5})
+    kept = table[plan.counts > 0].assign(environment=plan.sampled_partition("groups")[plan.counts > 0])
+    assert kept.groupby(["label", "marker"]).size().tolist() == [20] * 4
+    assert kept.groupby(kept.index // 2 % 7 == 0)["environment"].unique().map(list).tolist() == [[0], [1]]

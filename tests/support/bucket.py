@@ -70,9 +70,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def described(self, name):
         generation, content = self.server.objects[name]
-        found = {"kind": "storage#object", "bucket": "bucket", "name": name, "size": str(len(content))}
-        found["md5Hash"] = base64.b64encode(hashlib.md5(content).digest()).decode()
-        return {**found, "generation": str(generation), "updated": _STAMP, "timeCreated": _STAMP}
+        described = {"kind": "storage#object", "bucket": "bucket", "name": name, "size": str(len(content))}
+        described["md5Hash"] = base64.b64encode(hashlib.md5(content).digest()).decode()
+        return {**described, "generation": str(generation), "updated": _STAMP, "timeCreated": _STAMP}
 
     def unmet(self, name, query):
         return query.get("ifGenerationMatch") not in (None, str(self.server.objects.get(name, [0])[0]))

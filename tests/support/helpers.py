@@ -186,3 +186,16 @@ def interrupt_at(step, monkeypatch):
         save(self, at, *arguments)
 
     monkeypatch.setattr(Checkpoints, "save", failing)
+
+
+def change_defaults(changes, monkeypatch):
+    """As a later release would."""
+    fields = schema.fields()
+    for key, default in changes.items():
+        monkeypatch.setattr(fields[key], "default", default)
+    assert changes.items() <= schema.defaults().items()
+
+
+def needed_tiny_models():
+    needed("torch")
+    return importlib.import_module("tiny_models")

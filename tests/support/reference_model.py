@@ -86,10 +86,10 @@ def weights_of(train_state):
     """By the reference files' names."""
     state = train_state.algorithm_state
     extras = {"g": train_state.params.get("gate"), "d": state[0] if isinstance(state, tuple) else None}
-    found = {
+    others = {
         f"{letter}{name}": extras[name][0][key]
         for name in extras
         if extras[name]
         for letter, key in (("W", "kernel"), ("b", "bias"))
     }
-    return {**train_state.params["model"], **found}
+    return {**train_state.params["model"], **others}

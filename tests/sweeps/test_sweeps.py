@@ -61,8 +61,10 @@ def test_each_rule_picks_what_the_logs_say(swept):
 
         worth = {rate: statistics.mean(r[key] for r in rows(rate, key.startswith("holdout"))) for rate in (0.001, 0.05)}
         scores = [row["test/accuracy"] for row in rows(max(worth, key=worth.get), False)]
-        (found,) = summary.query("selection == @rule and split == 'test' and metric == 'accuracy'").itertuples()
-        assert (found.mean, found.stderr) == pytest.approx((statistics.mean(scores), statistics.stdev(scores) / 2**0.5))
+        (reported,) = summary.query("selection == @rule and split == 'test' and metric == 'accuracy'").itertuples()
+        assert (reported.mean, reported.stderr) == pytest.approx(
+            (statistics.mean(scores), statistics.stdev(scores) / 2**0.5)
+        )
 
 
 def test_users_text_stays_text_and_the_oracle_is_labelled(swept):
@@ -123,14 +125,14 @@ def test_a_sweep_goes_past_another_worker_s_trial_and_comes_back_to_it(tmp_path)
 
 @given(st.sampled_from(["grid", "random"]), st.integers(3, 12))
 def test_methods_get_one_budget_and_a_larger_one_extends_it(kind, trials):
-    def found(count):
+    def drawn(count):
         changes = {"sweep.search": kind, "sweep.trials": count, "sweep.space.irm.penalty_weight": "1,10,100"}
         methods = ["erm", "irm", "fish"]
         return search.candidates(values.checked(changes), methods, search.declared_ranges(methods))
 
-    for method, settings in found(trials).items():
+    for method, settings in drawn(trials).items():
         assert len({str(setting) for setting in settings}) == trials
-        assert found(trials + 2)[method][:trials] == settings
+        assert drawn(trials + 2)[method][:trials] == settings
 
 
 def test_a_method_that_trains_on_validation_rows_is_not_ranked_by_them(tmp_path):

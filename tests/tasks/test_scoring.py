@@ -44,8 +44,8 @@ def test_benchmarks_own_scores():
     reviewers = pd.Series(np.repeat(np.arange(11), 10))
     right = pd.DataFrame({"accuracy": np.tile(np.arange(10), 11) < reviewers})
     table = pd.DataFrame({"reviewer": reviewers.astype("str")})
-    found = scoring.Scorer([metrics.ACCURACY], table, {"group": Grouping("reviewer", table)}).summary(right)
-    assert found["percentile_10_accuracy"] == pytest.approx(0.1)
+    summary = scoring.Scorer([metrics.ACCURACY], table, {"group": Grouping("reviewer", table)}).summary(right)
+    assert summary["percentile_10_accuracy"] == pytest.approx(0.1)
 
 
 def test_the_bootstrap_agrees_with_the_normal_interval():
@@ -54,3 +54,22 @@ def test_the_bootstrap_agrees_with_the_normal_interval():
     assert scoring.gap(metrics.ACCURACY, "validation", inside, outside)["interval"] == pytest.approx(
         [0.4 - 0.0337, 0.4 + 0.0337], abs=0.003
     )
+
+
+@pytest.mark.parametrize("higher_is_better", [True, False])
+def test_the_worst_group_s_interval_is_that_of_a_clearly_worst_group(higher_is_better):
+    table = pd.DataFrame({"domain": ["a"] * 400 + ["b"] * 400})
+    good = np.r_[np.arange(400) < 200, np.arange(400) < 390]
+    metric = metrics.Metric("score", higher_is_better=higher_is_better)
+    scorer = scoring.Scorer([metric], table, {"group": Grouping("domain", table)})
+    scores = scorer.scores(pd.DataFrame({"score": good == higher_is_better}))
+    assert scores["worst_group_score"] == 0.5
+    assert scores["bootstrap"]["worst_group_interval"] == pytest.approx([0.451, 0.549], abs=0.006)
+
+
+def test_a_metric_that_is_no_mean_is_recomputed_on_resampled_rows():
+    x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    metric = metrics.Metric("pearson", lambda rows: metrics.pearson(rows["x"], rows["y"]))
+    scores = metric.resampled({"x": x, "y": x + noise}, 1000, np.random.default_rng(1))
+    fisher = scipy.stats.pearsonr(x, x + noise).confidence_interval()
+    assert np.percentile(scores, [2.5, 97.5]) == pytest.approx(fisher, abs=0.01)
