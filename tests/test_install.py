@@ -1,5 +1,6 @@
 """The package works away from the checkout. Its dependencies are those of the running Python."""
 
+import functools
 import os
 import pathlib
 import shutil
@@ -7,7 +8,6 @@ import subprocess
 import sys
 
 import pandas as pd
-import pytest
 
 ROOT = pathlib.Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
@@ -33,21 +33,23 @@ def install(route, folder):
     return folder / "site"
 
 
-@pytest.mark.parametrize(
-    ("route", "shorter"),
-    [
-        ("wheel", ["--config.sweep.seeds=0"]),
-        ("git", ["--config.sweep.seeds=1", "--config.sweep.methods=erm,group_dro,irm"]),
-    ],
-)
-def test_the_installed_quickstart_meets_its_targets(route, shorter, tmp_path):
-    site = install(route, tmp_path)
+def installed(route, folder):
+    """A function that runs the installed command."""
+    site = install(route, folder)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "robust_jax"}
     environment = {**os.environ, "PYTHONPATH": str(site), "JAX_NUM_CPU_DEVICES": "1", "XLA_FLAGS": ""}
-    options = {"cwd": tmp_path, "env": environment, "check": True, "text": True, "stdout": subprocess.PIPE}
-    where = "import robust_jax.configs as c; print(c.__file__)"
-    assert subprocess.run([sys.executable, "-c", where], **options).stdout.startswith(str(site))  # noqa: PLW1510
-    subprocess.run([site / "bin/robust-jax", "sweep", "--config=quickstart", "--workdir=out", *shorter], **options)  # noqa: PLW1510
+    run = functools.partial(subprocess.check_output, cwd=folder, env=environment, text=True)
+    assert run([sys.executable, "-c", "import robust_jax.configs as c; print(c.__file__)"]).startswith(str(site))
+    return lambda *words: run([site / "bin/robust-jax", *words])
+
+
+def test_an_install_from_git_has_the_shipped_configs(tmp_path):
+    assert "quickstart" in installed("git", tmp_path)("config")
+
+
+def test_the_installed_quickstart_meets_its_targets(tmp_path):
+    shorter = ["--config.sweep.seeds=0", "--config.sweep.methods=erm,group_dro,irm"]
+    installed("wheel", tmp_path)("sweep", "--config=quickstart", "--workdir=out", *shorter)
     summary = pd.read_csv(tmp_path / "out/summary.csv").query("split == 'test' and metric == 'accuracy'")
     accuracy = summary.set_index("method")["mean"]
     assert accuracy["erm"] <= 0.25

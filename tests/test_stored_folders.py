@@ -21,7 +21,7 @@ NEW_DEFAULTS = {
     "batch_size": 5,
     "optimizer.learning_rate": 0.5,
     "model.width": 12,
-    "data.test_fraction": 0.3,
+    "data.validation_fraction": 0.3,
     "jtt.copies": 1,
     "sweep.seeds": (4,),
 }

@@ -56,7 +56,10 @@ def load(name: str, changes: Mapping[str, Any]) -> Config:
 def from_config_dict(config: ConfigDict | Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
     """It first runs the files that `imports` names, which may add keys."""
     leaves = list(config_dicts.leaves(config))
-    stated = {key: value for key, value, _ in leaves} | dict(changes)
+    defaults = {key: str(default) for key, default in schema.defaults().items()}
+    # What stands at its default is left out, since an edited file may bring another.
+    stated = {key: value for key, value, assigned in leaves if assigned or str(value) != defaults.get(key)}
+    stated |= changes
     user_code.run_imports(values.checked({"imports": stated.get("imports", ())})["imports"])
     whole = Config.of(stated)
     chosen = {*changes, *schema.changes(whole.values), *(key for key, _, assigned in leaves if assigned)}

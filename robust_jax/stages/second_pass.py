@@ -57,7 +57,7 @@ class Eiil(_InferGroups):
     """Environment inference: the two environments on which a first model has the greatest IRM penalty.
 
     That objective is convex in the assignment, and greatest at the split by the sign of dl_i/ds, where s scales the
-    logits.
+    logits. If all have one sign, as when the first model makes no error, the split is at their mean.
 
     Args:
       first_share: The first model's steps, as a share of the run's.
@@ -69,7 +69,12 @@ class Eiil(_InferGroups):
     infers = "environments"
 
     def before(self, plan: Plan, context: StageContext) -> Plan:
-        return self.grouped(plan, context, self.inspect(plan, context, "scale_gradient") > 0)
+        gradients = self.inspect(plan, context, "scale_gradient")
+        above = gradients > 0
+        if above.all() or not above.any():
+            above = gradients > gradients.mean()
+            context.report(split_at_mean=True)
+        return self.grouped(plan, context, above)
 
 
 class Clusters(_InferGroups):

@@ -56,7 +56,7 @@ def task(request, tmp_path_factory):
     for seed, split in enumerate(("validation", "test"), 1):
         changes[f"data.{split}"] = helpers.saved(cued_rows(kind, 40, seed), folder / f"{split}.csv")
     changes |= {"bias.models": "position" if kind in ("span", "choice") else "tokens(a)", "dann.width": 8}
-    changes |= {"mmd.weight": 0.01, "idgm.weight": 0.01, "eiil.first_share": 0.02, "data_map.keep": 0.8}
+    changes |= {"mmd.weight": 0.01, "idgm.weight": 0.01, "data_map.keep": 0.8}
     return kind, changes | ({"model.name": "gru"} if kind == "seq2seq" else {}), RunCache()
 
 

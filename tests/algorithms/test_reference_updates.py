@@ -110,3 +110,34 @@ def test_idgm_agrees_with_finite_differences(cosine):
             nudge[index] = 1e-6
             gradient = (loss({**start, name: value + nudge}) - loss({**start, name: value - nudge})) / 2e-6
             assert (value - train_state.params["model"][name])[index] == pytest.approx(gradient, abs=1e-8)
+
+
+def test_cvar_weighs_groups_by_their_share_of_training():
+    file = reference_model.load("erm")
+    step, start = file["steps"][0], reference_model.arrays(file["init_params"])
+    risks = np.array([risk_and_gradient(start, np.array(x), y)[0] for x, y in zip(step["x"], step["y"], strict=True)])
+    sizes = np.where(risks == risks.max(), 10, 45).tolist()
+    algorithm = METHODS["cvar_dro"].part(alpha=0.5, over="groups")
+    ((_, logs),) = reference_model.updates(algorithm, start, [reference_model.columns_of(step)], sizes=sizes)
+    assert logs["loss"] == pytest.approx(0.2 * risks.max() + 0.8 * np.median(risks))
+
+
+def test_the_bias_fades_as_training_goes_on():
+    file = reference_model.load("product_of_experts")
+    batches = [reference_model.columns_of(step) for step in file["steps"]]
+    faded = [{**batch, "bias": batch["bias"] * (1 - 0.6 * step / 3)} for step, batch in enumerate(batches)]
+    part = METHODS["product_of_experts"].part
+    annealed, by_hand = (
+        [logs["loss"] for _, logs in reference_model.updates(criterion, file["init_params"], columns)]
+        for criterion, columns in ((part(anneal_to=0.4), batches), (part(), faded))
+    )
+    assert annealed == pytest.approx(by_hand)
+
+
+def test_fish_in_random_order_ends_on_different_environments():
+    file = reference_model.load("erm")
+    batches = [reference_model.columns_of(file["steps"][0])] * 12
+    algorithm = METHODS["fish"].part(random_order=True)
+    logs = [logs for _, logs in reference_model.updates(algorithm, file["init_params"], batches, learning_rate=0.0)]
+    assert len({round(row["last_inner_loss"], 9) for row in logs}) == 3
+    assert len({round(row["loss"], 9) for row in logs}) == 1

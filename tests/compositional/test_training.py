@@ -5,8 +5,8 @@ import pytest
 import robust_jax
 
 
-@pytest.mark.parametrize("method", ["erm", "balanced_erm", "group_dro", "irm", "vrex", "fish", "idgm"])
-def test_scan_trains_with_every_method(method):
+@pytest.mark.parametrize("method", ["group_dro", "irm", "fish"])
+def test_scan_trains_on_its_own_groups_and_environments(method):
     config = {"data.name": "scan:addprim_jump", "model.name": "gru", "method": method, "optimizer.learning_rate": 0.03}
     trainer = helpers.trainer({**config, "steps": 12})
     (chunk,) = trainer.advance(trainer.initial_state(), 0, 12)

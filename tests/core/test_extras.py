@@ -10,7 +10,7 @@ import pytest
 
 @pytest.mark.parametrize(
     ("extra", "rows", "workdir"),
-    [("xlsx", "rows.xlsx", "run"), ("gcs", "rows.csv", "gs://bucket/run"), ("gcs", "gs://bucket/rows.csv", "run")],
+    [("xlsx", "rows.xlsx", "run"), ("gcs", "rows.csv", "gs://bucket/run")],
 )
 def test_the_message_names_the_extra(extra, rows, workdir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

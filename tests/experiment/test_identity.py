@@ -30,7 +30,7 @@ EDITS = {
     "method": ("own.py", "2 * self", "3 * self"),
     "default": ("own.py", "setting(1.0)", "setting(2.0)"),
     "helper": ("own_helper.py", "x / 2", "x / 3"),
-    "word list": ("words.txt", "a b", "a c"),
+    "word list": ("words.txt", "a,b", "a,c"),
 }
 
 
@@ -42,7 +42,7 @@ def flags(tmp_path, monkeypatch, registries):
     helpers.reviews().to_csv("rows.csv", index=False)
     pathlib.Path("own.py").write_text(METHOD)
     pathlib.Path("own_helper.py").write_text("def scaled(x):\n    return x / 2\n")
-    pathlib.Path("words.txt").write_text("a b\n")
+    pathlib.Path("words.txt").write_text("a,b\n")
     changes = {**helpers.TINY, "data.train": "rows.csv", "imports": "own.py", "method": "word_swap+scaled"}
     yield ["--config=custom", *helpers.flags({**changes, "augment.word_list": "words.txt"}), "--workdir=out"]
     sys.modules.pop("own_helper", None)
@@ -62,7 +62,7 @@ def test_an_edit_is_refused_by_name_until_it_is_undone(edit, command, flags):
     helpers.cli(*command, *flags)
     before = helpers.contents(pathlib.Path("out"))
     replace(name, old, new)
-    assert name in helpers.cli(*command, *flags, status=2).stderr
+    assert name.replace("_helper", "") in helpers.cli(*command, *flags, status=2).stderr
     assert helpers.contents(pathlib.Path("out")) == before
     replace(name, new, old)
     helpers.cli(*command, *flags)
@@ -112,14 +112,14 @@ def test_stages_are_not_shared_between_word_lists(tmp_path):
         experiment = helpers.experiment({**changes, "data.train": helpers.task_file("classification", tmp_path)})
         return helpers.StageRunner(experiment, tmp_path)._names.of_training(10)
 
-    assert stage_of("a b\n") == stage_of("a b\n") != stage_of("a c\n")
+    assert stage_of("a,b\n") == stage_of("a,b\n") != stage_of("a,c\n")
 
 
 def test_a_run_records_every_value_with_no_auto_left(tmp_path):
     helpers.train({"method": "irm", "data.train": helpers.task_file("classification", tmp_path)}, tmp_path / "run")
     recorded = json.loads((tmp_path / "run/config.json").read_text())["config"]
-    assert {"optimizer.b2", "irm.anneal_steps", "model.min_count", "data.test_fraction"} <= recorded.keys()
-    assert "auto" not in recorded.values()
+    assert {"optimizer.b2", "irm.anneal_steps", "model.min_count", "data.validation_fraction"} <= recorded.keys()
+    assert {key for key, value in recorded.items() if value == "auto"} == {"data.quoting"}  # each file has its own
 
 
 def test_a_run_resolves_its_config_once(tmp_path, monkeypatch):

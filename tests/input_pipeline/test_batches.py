@@ -2,7 +2,9 @@
 
 import collections
 
+import helpers
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -56,3 +58,10 @@ def test_packing_loses_nothing(pairs, layout):
             assert tokens.positions[own].tolist() == list(range(len(expected)))
             rows |= set(own.nonzero()[0])
         assert len(rows) == 1
+
+
+@pytest.mark.parametrize(("method", "is_balanced"), [("erm", False), ("balanced_erm", True)])
+def test_balanced_erm_draws_each_group_equally(method, is_balanced, tmp_path):
+    experiment = helpers.experiment({**helpers.for_method(method, tmp_path), "batch_size": 30})
+    drawn = experiment.trial_trainer().batches.sampler.draw(0, np.arange(5))
+    assert (set(experiment.prepared.train["domain"].iloc[drawn.ravel()].value_counts()) == {50}) == is_balanced

@@ -32,7 +32,7 @@ def packed(*lengths):
     """Sequences side by side in one row."""
     segments = np.repeat(np.arange(len(lengths)), lengths)[None]
     positions = np.concatenate([np.arange(length) for length in lengths])[None]
-    return Tokens(ids=0 * segments, segments=segments, positions=positions, starts=np.cumsum([0, *lengths[:-1]]))
+    return Tokens(0 * segments, positions, segments, np.cumsum([0, *lengths[:-1]]), np.array(lengths), {})
 
 
 def test_it_is_llama_for_each_packed_sequence():

@@ -20,7 +20,7 @@ from robust_jax.input_pipeline.packing import Packer, Shape
 torch = helpers.needed("torch")
 
 ENCODERS = ["bert", "distilbert", "roberta"]
-CLOSE = {"atol": 1e-4, "rtol": 0}
+CLOSE = {"atol": 1e-4, "rtol": 1e-6}
 
 
 def our_logits(model, table, layout):

@@ -82,7 +82,8 @@ def test_a_method_is_refused_for_what_the_task_cannot_do(changes, tmp_path):
 
 def test_no_code_outside_tasks_compares_a_task_s_name():
     def named_in(node):
-        return any(isinstance(part, ast.Constant) and part.value in TASKS for part in ast.walk(node))
+        parts = node.keys if isinstance(node, ast.Dict) else ast.walk(node)
+        return any(isinstance(part, ast.Constant) and part.value in TASKS for part in parts)
 
     paths = [path for path in (helpers.ROOT / "robust_jax").rglob("*.py") if path.parent.name != "tasks"]
     nodes = ((path, node) for path in paths for node in ast.walk(ast.parse(path.read_text())))

@@ -8,7 +8,8 @@ from helpers import SGD
 
 from robust_jax.config.methods import METHODS
 
-FOUR = [{"parallel.devices": 4}, {"parallel.devices": 4, "parallel.backend": "pmap"}]
+JIT = {"parallel.devices": 4}
+UNPACKED_PMAP = {**JIT, "parallel.backend": "pmap", "parallel.packing": False}
 
 
 def assert_same_training(config, variants):
@@ -20,21 +21,27 @@ def assert_same_training(config, variants):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_on_four_devices_and_unpacked(method, tmp_path):
-    assert_same_training(helpers.for_method(method, tmp_path), [FOUR[0], {**FOUR[1], "parallel.packing": False}])
+    """Under `pmap` each collective is ours. Under `jit` XLA adds them, so one method of each kind stands for it."""
+    also_jit = method in ("erm", "irm", "fish", "idgm", "coral", "dann", "freelb", "mixup", "jtt")
+    assert_same_training(helpers.for_method(method, tmp_path), [UNPACKED_PMAP, *[JIT] * also_jit])
 
 
 @pytest.mark.parametrize(
-    ("rows", "config"),
+    ("rows", "variant", "config"),
     [
-        (helpers.reviews, {"model.name": "transformer", "method": "idgm"}),
-        (helpers.reversals, {"model.name": "transformer", "method": "irm", "model.positions": "relative"}),
-        (helpers.reversals, {"model.name": "transformer", "method": "fish", "model.output": "lexicon"}),
-        (helpers.reversals, {"model.name": "lstm", "method": "group_dro", "sampling": "uniform"}),
+        (helpers.reviews, UNPACKED_PMAP, {"model.name": "transformer", "method": "idgm"}),
+        (
+            helpers.reversals,
+            UNPACKED_PMAP,
+            {"model.name": "transformer", "method": "irm", "model.positions": "relative"},
+        ),
+        (helpers.reversals, JIT, {"model.name": "transformer", "method": "fish", "model.output": "lexicon"}),
+        (helpers.reversals, UNPACKED_PMAP, {"model.name": "lstm", "method": "group_dro", "sampling": "uniform"}),
     ],
 )
-def test_other_networks(rows, config, tmp_path):
+def test_other_networks(rows, variant, config, tmp_path):
     config = {**config, "data.train": helpers.saved(rows(), tmp_path / "rows.csv")}
-    assert_same_training(config, [FOUR[0], {**FOUR[1], "parallel.packing": False}])
+    assert_same_training(config, [variant])
 
 
 @pytest.mark.parametrize("method", ["irm", "group_dro", "idgm"])
@@ -72,4 +79,4 @@ def test_methods_with_like_settings_never_share_a_program(tmp_path):
 
 @pytest.mark.parametrize("method", ["rationales", "freelb"])
 def test_fillers_add_nothing_to_gradients_of_the_input(method, tmp_path):
-    assert_same_training({**helpers.for_method(method, tmp_path), "model.name": "transformer"}, FOUR[:1])
+    assert_same_training({**helpers.for_method(method, tmp_path), "model.name": "transformer"}, [JIT])

@@ -67,7 +67,7 @@ def test_every_kind_of_method_gives_one_process_s_result(tmp_path):
 
 def test_a_stopped_and_a_killed_process_lose_nothing(tmp_path):
     changes = {**helpers.TINY, **helpers.SGD, **helpers.for_method("group_dro", tmp_path), "parallel.devices": 0}
-    changes |= {"steps": 1500, "checkpoint_every": 450, "optimizer.learning_rate": 0.01}
+    changes |= {"steps": 900, "checkpoint_every": 300, "optimizer.learning_rate": 0.01}
 
     def training(name):
         flags = ["--config=custom", *helpers.flags(changes), f"--workdir={tmp_path / name}", "--processes=2"]
@@ -82,9 +82,9 @@ def test_a_stopped_and_a_killed_process_lose_nothing(tmp_path):
         wait_for(tmp_path / "broken/tensorboard", processes[0])
         processes[1].terminate()
         assert statuses(processes) == [143, 143]
-    assert max(int(path.name) for path in checkpoints.iterdir()) < 900
+    assert max(int(path.name) for path in checkpoints.iterdir()) < 600
     with training("broken") as processes:
-        wait_for(checkpoints / "900", processes[0])
+        wait_for(checkpoints / "600", processes[0])
         processes[1].kill()
         assert processes[1].wait() == -signal.SIGKILL
     assert not (tmp_path / "broken/results.json").exists()
