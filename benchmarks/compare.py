@@ -39,7 +39,7 @@ def _run(*arguments: object, **environment: str) -> float:
 
 def sweep(folder: pathlib.Path) -> dict[str, Any]:
     """24 IRM trials from an empty cache, against a process for each. Then the start-up times."""
-    changes = {**workloads.small(folder, "irm").changes, "steps": _SWEEP_STEPS}
+    changes = {**workloads.small(folder, "irm").changes, "steps": _SWEEP_STEPS, "defaults": "fixed"}
     keys = [f"--config.{key}={value}" for key, value in changes.items()]
     space = f"--config.sweep.space.optimizer.learning_rate={','.join(map(str, _RATES))}"
     cold = {"ROBUST_JAX_CACHE": str(folder / "cache"), "JAX_COMPILATION_CACHE_DIR": str(folder / "cache/compiled")}

@@ -20,6 +20,7 @@ from absl import app, flags
 
 _DATA = flags.DEFINE_string("data", os.environ.get("ROBUST_JAX_TEST_DATA", ""), "A folder with SNLI.")
 _ONLY = flags.DEFINE_list("only", [], "Measurements to make. Unset, all.")
+_FIXED = "--config.defaults=fixed"
 
 
 def _measured(folder: pathlib.Path, *arguments: str) -> dict[str, float]:
@@ -40,7 +41,7 @@ def rows(folder: pathlib.Path) -> dict[Any, Any]:
         making = f"import workloads; workloads.small_rows({str(folder / 'rows.csv')!r}, {count}, 5000)"
         subprocess.run([sys.executable, "-c", making], cwd=pathlib.Path(__file__).parent, check=True)
         keys = ["--config.data.train=rows.csv", "--config.method=group_dro", "--config.steps=3000"]
-        figures[count] = _measured(folder, "train", "--config=custom", f"--workdir=run{count}", *keys)
+        figures[count] = _measured(folder, "train", "--config=custom", _FIXED, f"--workdir=run{count}", *keys)
         speed = json.loads((folder / f"run{count}/throughput.json").read_text())["steps_per_second"]
         figures[count]["step_ms"] = round(1000 / speed, 3)
     return figures
@@ -51,7 +52,7 @@ def trials(folder: pathlib.Path) -> dict[Any, Any]:
     keys = [f"--config.data.train={workloads.small_rows(folder / 'rows.csv')}", "--config.steps=200"]
     keys += ["--config.sweep.methods=erm,group_dro,irm,vrex", "--config.sweep.seeds=0,1,2,3,4"]
     keys += ["--config.sweep.trials=500", "--config.sweep.selection=validation,last"]
-    planning = _measured(folder, "sweep", "--plan", "--config=custom", "--workdir=sweep", *keys)
+    planning = _measured(folder, "sweep", "--plan", "--config=custom", _FIXED, "--workdir=sweep", *keys)
     first, *others = json.loads((folder / "sweep/sweep.json").read_text())["benchmarks"][0]["trials"]
     _measured(folder, "work", "--workdir=sweep", f"--trial={first['folder']}")
     made = {name: (folder / "sweep" / first["folder"] / name).read_text() for name in ("config.json", "metrics.jsonl")}

@@ -66,7 +66,7 @@ class Ours:
     """The product's loop: sampling, packing, steps and the log."""
 
     def __init__(self, changes: dict[str, Any], cache: RunCache) -> None:
-        self.experiment = experiment = Experiment(Config.of({**changes, "steps": 10**9}), cache)
+        self.experiment = experiment = Experiment(Config.of({"defaults": "fixed", **changes, "steps": 10**9}), cache)
         self.config, self.examples = experiment.config, experiment.prepared.examples
         self.trainer = experiment.trainer(experiment.plan())
         self.train_state = self.trainer.initial_state()

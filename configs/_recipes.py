@@ -1,5 +1,8 @@
 """What several configs share."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from ml_collections import ConfigDict
 
 from robust_jax import default_config
@@ -7,9 +10,15 @@ from robust_jax import default_config
 SMALL_BERT = "google/bert_uncased_L-2_H-128_A-2"
 
 
+def fixed(changes: Mapping[str, Any] | None = None) -> ConfigDict:
+    """A shipped experiment states its own settings, so nothing is fitted to the data."""
+    measured_with = {"defaults": "fixed", "data.keep_together": "input", "model.compare_texts": False}
+    return default_config({**measured_with, **(changes or {})})
+
+
 def laptop(data: str, steps: int) -> ConfigDict:
     """A small GRU with attention, and an optimizer that suits a few thousand small batches."""
-    config = default_config()
+    config = fixed()
     config.data.name = data
     config.steps = steps
     config.batch_size = 32
@@ -32,7 +41,7 @@ def relative_universal(config: ConfigDict) -> ConfigDict:
 
 def classifier(data: str, model: str, steps: int) -> ConfigDict:
     """Any task with an encoder. The rates suit small models: a base-size one wants about 2e-5."""
-    config = default_config({"data.name": data, "model.name": model, "steps": steps, "batch_size": 32})
+    config = fixed({"data.name": data, "model.name": model, "steps": steps, "batch_size": 32})
     config.optimizer.update(schedule="linear", warmup_steps=steps // 10, weight_decay=0.01, clip_norm=1.0)
     if model in ("bag", "convnet", "lstm", "transformer"):
         config.model.update(dropout=0.3, layers=1, min_count=2)

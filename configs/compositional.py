@@ -1,12 +1,11 @@
 """SCAN, COGS and CFQ x methods x seeds, with full-size Transformers. It is meant for an accelerator."""
 
 from ml_collections import ConfigDict
-
-from robust_jax import default_config
+from robust_jax.configs import _recipes
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = _recipes.fixed()
     config.sweep.configs = ("csordas:scan:addprim_jump", "csordas:cogs", "csordas:cfq:mcd1")
     config.sweep.methods = ("erm", "group_dro", "irm", "fish", "geca", "lexicon_swap")
     return config

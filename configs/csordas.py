@@ -6,7 +6,7 @@ DATA is scan:SPLIT, cogs or cfq:SPLIT. They are meant for an accelerator.
 from ml_collections import ConfigDict
 from robust_jax.configs import _recipes
 
-from robust_jax import UserError, default_config
+from robust_jax import UserError
 
 # Layers, width, feed-forward size, heads, batch size, learning rate, and the warm-up of a Noam schedule.
 _PUBLISHED = {
@@ -23,7 +23,7 @@ def get_config(argument: str = "cogs") -> ConfigDict:
     if benchmark not in _PUBLISHED:
         raise UserError(f"csordas takes scan:SPLIT, cogs or cfq:SPLIT, with or without +universal, not {argument!r}.")
     layers, width, hidden, heads, batch_size, rate, warmup = _PUBLISHED.get(benchmark + variant, _PUBLISHED[benchmark])
-    config = default_config({"data.name": data, "steps": 50_000, "log_every": 100, "checkpoint_every": 2500})
+    config = _recipes.fixed({"data.name": data, "steps": 50_000, "log_every": 100, "checkpoint_every": 2500})
     config.batch_size = batch_size
     config.model.update(name="transformer", layers=layers, width=width, hidden=hidden, heads=heads)
     config.model.update(norm="post", tie_output=True, embedding_scale="positions_down")

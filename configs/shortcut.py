@@ -1,12 +1,11 @@
 """A bag of embeddings on synthetic text with a shortcut."""
 
 from ml_collections import ConfigDict
-
-from robust_jax import default_config
+from robust_jax.configs import _recipes
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = _recipes.fixed()
     config.data.name = "shortcut"
     config.steps = 800
     config.batch_size = 1024  # IRM's penalty is a product of two means, and is noise in a small batch

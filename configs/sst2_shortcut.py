@@ -1,12 +1,11 @@
 """A bag of embeddings on SST-2 with a planted marker."""
 
 from ml_collections import ConfigDict
-
-from robust_jax import default_config
+from robust_jax.configs import _recipes
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = _recipes.fixed()
     config.data.name = "sst2_shortcut"
     config.steps = 1000
     config.batch_size = 256

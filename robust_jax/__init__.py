@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from robust_jax.algorithms.parts import Start
     from robust_jax.algorithms.standalone import Loss
     from robust_jax.algorithms.step import Step
-    from robust_jax.api import audit, evaluate, predict, sweep, train
+    from robust_jax.api import audit, evaluate, load_model, predict, sweep, train
     from robust_jax.config.files import default_config, load_config
     from robust_jax.config.methods import register_method
     from robust_jax.core.errors import DivergedError, UserError
@@ -29,6 +29,7 @@ __all__ = [
     "default_config",
     "evaluate",
     "load_config",
+    "load_model",
     "predict",
     "register_dataset",
     "register_method",
@@ -43,7 +44,7 @@ _HOMES = {
     "algorithms.step": ("Step",),
     "algorithms.parts": ("Start",),
     "algorithms.standalone": ("Loss",),
-    "api": ("audit", "evaluate", "predict", "sweep", "train"),
+    "api": ("audit", "evaluate", "load_model", "predict", "sweep", "train"),
     "config.files": ("default_config", "load_config"),
     "datasets.registering": ("register_dataset",),
     "core.errors": ("DivergedError", "UserError"),

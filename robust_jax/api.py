@@ -1,5 +1,6 @@
 """The commands, as functions. Wherever they take data, it may be a file, a data set's name, or rows in memory."""
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from robust_jax.core import storage
 from robust_jax.datasets import loading
 from robust_jax.evaluation import evaluate as evaluation
 from robust_jax.evaluation import predict as predicting
+from robust_jax.evaluation.arrays import TrainedModel
 from robust_jax.evaluation.model import open_model
 from robust_jax.experiment import run
 from robust_jax.readers.in_memory import as_source
@@ -23,9 +25,17 @@ from robust_jax.sweeps.running import run_sweep
 Place = str | os.PathLike[str]
 Changes = Mapping[str, Any] | None
 
+_log = logging.getLogger("robust_jax")
+
 
 def train(
-    config: ConfigDict, workdir: Place, *, data: Any = None, validation: Any = None, test: Any = None
+    config: ConfigDict,
+    workdir: Place,
+    *,
+    data: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    extend: bool = False,
 ) -> dict[str, Any]:
     """Starts, resumes or finds a run.
 
@@ -35,6 +45,7 @@ def train(
       data: The training rows, in place of the config's.
       validation: Unset, they are the config's, or held out from `data`.
       test: Likewise.
+      extend: Trains the run in `workdir` on, to the config's greater `steps` or `epochs`.
 
     Returns:
       What `results.json` holds.
@@ -43,7 +54,14 @@ def train(
       UserError: For a mistake in the config or the data, or a folder that something else produced.
       DivergedError: If the loss stops being finite.
     """
-    return run.run(_with_rows(config, data, validation, test), storage.locate(workdir))
+    _show_messages()
+    whole, folder = _with_rows(config, data, validation, test), storage.locate(workdir)
+    if extend:
+        run.extend(whole, folder)
+    results = run.run(whole, folder)
+    for warning in results.get("warnings", ()):
+        _log.warning("Warning: %s", warning["message"])
+    return results
 
 
 def sweep(
@@ -61,6 +79,7 @@ def sweep(
     Returns:
       What `summary.csv` holds.
     """
+    _show_messages()
     run_sweep(_with_rows(config, data, validation, test), storage.locate(workdir))
     return write_report(storage.locate(workdir)).summary
 
@@ -115,6 +134,17 @@ def predict(
     return predicting.predict(opened, as_source(data, "rows"), risk, coverage, as_source(validation, "validation"))
 
 
+def load_model(model: Place, *, method: str = "", changes: Changes = None) -> TrainedModel:
+    """Opens a trained model, for its `classes`, `predict`, `predict_proba`, `logits` and `features`.
+
+    Args:
+      model: A run's or a sweep's folder, or a Hugging Face model's id or folder. A sweep's seeds are averaged.
+      method: Which of a sweep's methods to use.
+      changes: Config keys, dotted, such as `imports`.
+    """
+    return TrainedModel(open_model(os.fspath(model), changes or {}, method))
+
+
 def audit(
     data: Any, workdir: Place, *, test: Any = None, model: Place = "", method: str = "", changes: Changes = None
 ) -> dict[str, Any]:
@@ -133,6 +163,14 @@ def audit(
     """
     request = report.Request(as_source(data, "train"), as_source(test, "test"), os.fspath(model), method)
     return report.audit(request, storage.locate(workdir), changes or {})
+
+
+def _show_messages() -> None:
+    """Progress and the chosen defaults go to stderr, unless the program has set up logging."""
+    if not _log.hasHandlers():
+        _log.addHandler(logging.StreamHandler())
+        _log.setLevel(_log.level or logging.INFO)
+        _log.propagate = False
 
 
 def _with_rows(config: ConfigDict, data: Any, validation: Any, test: Any) -> Config:

@@ -7,11 +7,13 @@ import json
 import pathlib
 import runpy
 
+import helpers
+import pandas as pd
 import pytest
 
 import robust_jax
 from robust_jax.cli.arguments import make_parser
-from robust_jax.config import files, schema
+from robust_jax.config import files, identity, schema
 from robust_jax.config.methods import METHODS
 from robust_jax.datasets.catalogue import CATALOGUE
 
@@ -65,10 +67,22 @@ def assert_holds(answer, released, path="answers"):
         )
 
 
+def by_name(answers):
+    """A later release may add metrics, and so rows to a summary."""
+    rows = pd.DataFrame(answers["sweep"]).to_dict("records")
+    sweep = {(row["method"], row["split"], row["metric"]): row for row in rows}
+    return {**answers, "sweep": sweep, "train": {**answers["train"], "metrics": answers["train"]["metrics"][0]}}
+
+
 def test_a_program_of_the_first_release_gives_the_same_answers(tmp_path, monkeypatch, registries):
+    """With the earlier defaults, as the upgrade notes give them."""
     monkeypatch.chdir(tmp_path)
+    helpers.change_defaults({"defaults": "fixed", "irm.penalty_weight": 100.0}, monkeypatch)
+    for key in ("irm.penalty_weight", "irm.anneal_steps"):
+        field = schema.fields()[key]
+        monkeypatch.setattr(field, "metadata", {**field.metadata, "search": identity.FORMAT_1_RANGES[key]})
     program = runpy.run_path(str(HERE / "stored/public_program.py"))
     released = (HERE / "public_names.txt").read_text().splitlines()
     assert {name for name in robust_jax.__all__ if f"python {name}" in released} <= program.keys()
     answers = json.loads(json.dumps(program["answers"]()))
-    assert_holds(answers, json.loads((HERE / "stored/public_program.json").read_text()))
+    assert_holds(*map(by_name, (answers, json.loads((HERE / "stored/public_program.json").read_text()))))

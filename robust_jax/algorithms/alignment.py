@@ -69,6 +69,8 @@ class Mmd(_Alignment):
       Li et al. 2018, Domain Generalization with Adversarial Feature Learning
     """
 
+    weight: float = setting(0.01, "The weight of the distance.", search=Range(1e-3, 0.1))
+
     def products(
         self, features: Features, members: Float[Array, "sequence environment"]
     ) -> Float[Array, "environment environment"]:

@@ -76,7 +76,7 @@ class AnnealedPenalty(Algorithm):
     needs = "environments"
     early_weight: ClassVar[float] = 1.0
 
-    penalty_weight: float = setting(100.0, "The penalty's weight after annealing.", search=Range(0.1, 1e5))
+    penalty_weight: float = setting(10.0, "The penalty's weight after annealing.", search=Range(0.1, 100))
     anneal_steps: int = setting(
         500, "Steps before the penalty gets its weight.", high=2**31 - 1, search=Range(10, 1000)
     )

@@ -21,7 +21,7 @@ class CvarDro(Algorithm):
       Oren et al. 2019, Distributionally Robust Language Modeling
     """
 
-    alpha: float = setting(0.1, "The share to train on.", low=1e-6, high=1, search=Range(0.05, 0.9))
+    alpha: float = setting(0.8, "The share to train on.", low=1e-6, high=1, search=Range(0.7, 0.95))
     over: str = setting("examples", "What is ranked by loss.", choices=("examples", "groups"))
 
     @property

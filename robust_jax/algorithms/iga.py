@@ -22,7 +22,7 @@ class Iga(Algorithm):
     needs = "environments"
     separate_environments = True
 
-    weight: float = setting(1.0, "The weight of the gradients' spread.", search=Range(0.1, 1e4))
+    weight: float = setting(0.01, "The weight of the gradients' spread.", search=Range(1e-3, 0.1))
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, gradients = step.environment_gradients(params)

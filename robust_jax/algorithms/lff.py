@@ -34,5 +34,6 @@ class Lff(Algorithm):
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         main, biased = (step.losses(step.forward({**params, "model": params[name]})) for name in ("model", "biased"))
-        easiness, weights = jax.lax.stop_gradient((jnp.exp(-self.q * biased), biased / (biased + main + 1e-8)))
+        easiness = jax.lax.stop_gradient(jnp.exp(-self.q * biased / step.class_weights))
+        weights = jax.lax.stop_gradient(biased / (biased + main + 1e-8))
         return Objective(step.mean(self.q * easiness * biased + weights * main), {"risk": step.mean(main)})

@@ -47,7 +47,10 @@ class Optimizer(struct.PyTreeNode):
     def _chain(self, learning_rate: Scalar | float) -> optax.GradientTransformation:
         return optax.named_chain(
             ("clip", optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()),
-            ("moments", optax.scale_by_adam(self.b1, self.b2) if self.name == "adamw" else optax.identity()),
+            (
+                "moments",
+                optax.scale_by_adam(self.b1, self.b2) if self.name == "adamw" else optax.identity(),
+            ),
             ("decay", optax.add_decayed_weights(self.weight_decay, _matrices)),
             ("descend", optax.scale_by_learning_rate(learning_rate)),
         )

@@ -36,6 +36,8 @@ _OF_LOGITS: Registry[type[Algorithm]] = Registry(
         "spectral_decoupling": SpectralDecoupling,
     },
 )
+# A config's defaults may improve, since a folder keeps its own. Nothing would keep a program's.
+_DEFAULTS: dict[str, dict[str, Any]] = {"irm": {"penalty_weight": 100.0}, "cvar_dro": {"alpha": 0.1}}
 
 
 class Loss:
@@ -48,7 +50,8 @@ class Loss:
       group_sizes: The training set's rows in each group or environment.
       axis: Its name under `pmap` or `shard_map`. The loss is then the whole batch's on every device, and gradients must
         be averaged.
-      **settings: The method's config keys, without its name.
+      **settings: The method's config keys, without its name. IRM's `penalty_weight` is 100 and CVaR's `alpha` 0.1
+        unless given.
     """
 
     def __init__(
@@ -57,7 +60,7 @@ class Loss:
         known = [field.name for field in dataclasses.fields(_OF_LOGITS[method])]
         if unknown_names := [name for name in settings if name not in known]:
             raise unknown(f"setting of {method}", unknown_names[0], known)
-        self._algorithm, self._shards = _OF_LOGITS[method](**settings), Shards(axis)
+        self._algorithm, self._shards = _OF_LOGITS[method](**_DEFAULTS.get(method, {}) | settings), Shards(axis)
         self._sizes = jnp.asarray(group_sizes, jnp.float32)
 
     def init(self) -> PyTree:

@@ -59,6 +59,11 @@ class Step:
         named = {"label": self.batch.labels, "group": self.batch.groups, "slot": self.batch.slots}
         return _by_example({**named, **self.batch.columns}[name])
 
+    @property
+    def class_weights(self) -> PerExample | float:
+        """The weight of each example's class."""
+        return self.column("weight") if "weight" in self.batch.columns else 1.0
+
     def unit_column(self, name: str) -> Logits:
         """A column [example, unit, class], in the shape of the logits."""
         values = self.batch.columns[name]
@@ -111,10 +116,10 @@ class Step:
         return self.criterion.adjust(jax.tree.map(_by_example, outputs), params, self)
 
     def losses(self, outputs: Outputs) -> PerExample:
-        """Each example's loss under the criterion, averaged over its units. A filler's is 0."""
+        """Each example's loss under the criterion, averaged over its units, times its weight. A filler's is 0."""
         per_unit = self.criterion.unit_losses(outputs, self)
         per_unit = per_unit if outputs.penalty is None else per_unit + outputs.penalty
-        return jnp.where(self.slots >= 0, outputs.per_example(per_unit * outputs.weights), 0)
+        return jnp.where(self.slots >= 0, outputs.per_example(per_unit * outputs.weights) * self.class_weights, 0)
 
     def mean(self, values: PerExample) -> Scalar:
         """The mean over the global batch, without its fillers."""

@@ -2,7 +2,6 @@
 
 from robust_jax.algorithms.base import AnnealedPenalty, Objective
 from robust_jax.algorithms.step import Step
-from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import PyTree
 
 
@@ -16,8 +15,6 @@ class VRex(AnnealedPenalty):
     References:
       Krueger et al. 2021, https://arxiv.org/abs/2003.00688
     """
-
-    penalty_weight: float = setting(10.0, "The penalty's weight after annealing.", search=Range(0.1, 1e5))
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, present = step.group_means(step.losses(step.forward(params)))

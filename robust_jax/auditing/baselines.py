@@ -10,7 +10,7 @@ import scipy.special
 
 from robust_jax.auditing import candidates
 from robust_jax.auditing.subject import Finding, Subject
-from robust_jax.bias_models import linear, views
+from robust_jax.bias_models import linear, ngrams, views
 
 _FOLDS, _EPOCHS, _FIRST_WORDS = 5, 6, 3
 _LEAST_Z, _LEAST_GAIN = 4.0, 0.02
@@ -46,7 +46,7 @@ def partial_inputs(subject: Subject) -> dict[str, Baseline]:
         return Baseline(description, view, (right & rows["right"]).groupby(level=0).any().to_numpy(), chance.to_numpy())
 
     choices = candidates.as_choices(subject)
-    short = choices.assign(text="", text_pair=choices["text_pair"].str.split().str[:_FIRST_WORDS].str.join(" "))
+    short = choices.assign(text="", text_pair=choices["text_pair"].map(ngrams.spaced).str[:_FIRST_WORDS].str.join(" "))
     if subject.has_options:
         baselines = {
             "options": picks(choices, "the options alone", "options", "options", "length"),

@@ -1,11 +1,16 @@
 """Words and surface measures that lean to a label."""
 
+import collections
+import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 import scipy.stats
 
+from robust_jax.auditing import shift
 from robust_jax.auditing.subject import Finding, Subject
 from robust_jax.bias_models import ngrams, views
 
@@ -15,6 +20,9 @@ _RARE_VALUE = 20  # rarer values are merged, since the chi-squared test overstat
 _SIGNIFICANCE = 1e-4  # for each of about twenty measures
 _LEAST_EFFECT = 0.005
 _WORD_FINDINGS = 3  # for each field
+_CANDIDATES = 50  # whose cost is measured, by each of three statistics
+_LONGEST_UNSPACED = 4  # characters of an n-gram, in a script without spaces
+_NEARLY = 0.95
 
 
 def token_table(
@@ -35,53 +43,92 @@ def listed(tokens: pd.DataFrame) -> list[dict[Any, Any]]:
     return strongest[["field", "token", "label", "z", "significant", "count", "share", "pmi", "lmi"]].to_dict("records")
 
 
-def words(subject: Subject) -> tuple[pd.DataFrame, list[Finding]]:
+def cues(subject: Subject) -> tuple[pd.DataFrame, list[dict[str, Any]], list[Finding]]:
+    """Every n-gram's and every measure's statistics, and findings for those that are significant."""
     classes, names = pd.factorize(subject.table["label"], sort=True)
     sizes = np.bincount(classes, subject.counted)
-    classes, names, sizes = (
-        np.where(sizes[classes] > 0, np.cumsum(sizes > 0)[classes] - 1, 0),
-        names[sizes > 0],
-        sizes[sizes > 0],
+    classes, names = np.where(sizes[classes] > 0, np.cumsum(sizes > 0)[classes] - 1, 0), names[sizes > 0]
+    tokens, present = _words(subject, classes, list(names))
+    labels = names.get_indexer(pd.Index(tokens["label"]))
+    links = shift.links(subject, classes, present, labels)
+    tokens["spread"], tokens["differs"] = (links.spread, links.differs) if links else (0.0, False)
+    suspects = tokens[tokens["significant"] | tokens["differs"]]
+    strongest = np.unique(
+        np.concatenate([suspects[key].nlargest(_CANDIDATES).index for key in ("effect", "z", "spread")])
     )
-    by_field = {field: ngrams.find_ngrams(subject.table[field], min_rows=FEWEST_ROWS) for field in subject.fields}
-    tests, tables, findings = sum(len(phrases.names) for phrases in by_field.values()) * len(names), [], []
+    # A phrase that only repeats what one of its words says would take a part of that word's weight.
+    is_word = tokens["words"].map(len) == 1
+    explained = [i for i in strongest if _is_explained(tokens.loc[i], suspects)]
+    candidates, features = (
+        np.setdiff1d(strongest, explained),
+        np.setdiff1d(np.union1d(np.flatnonzero(is_word), strongest), explained),
+    )
+    reliance = functools.cache(lambda: shift.Reliance(subject, classes, present[:, features]))
+    costs = {
+        i: reliance().of_word(int(np.searchsorted(features, i)), labels[i], tokens["spread"][i] / 2)
+        * (links.discount[i] if links else 1)
+        for i in candidates
+    }
+    taken: dict[str, list[set[str]]] = collections.defaultdict(list)
+    findings = []
+    for i in sorted(costs, key=lambda i: (-round(costs[i], 3), -tokens["effect"][i])):
+        row = tokens.loc[i]
+        if len(taken[row["field"]]) < _WORD_FINDINGS and not any(one & {*row["words"]} for one in taken[row["field"]]):
+            taken[row["field"]].append({*row["words"]})
+            rows = present[:, [i]].toarray()[:, 0] > 0
+            findings.append(_word_finding(subject, row, rows, costs[i], links.describe(i) if links else ""))
+    described, flagged = measures(subject)
+    return tokens, described, findings + [_with_cost(subject, classes, one, reliance()) for one in flagged]
+
+
+def _words(subject: Subject, classes: np.ndarray, names: list[str]) -> tuple[pd.DataFrame, scipy.sparse.csr_array]:
+    """A row for each n-gram of each field, and which rows have it."""
+    sizes, by_field = np.bincount(classes, subject.counted), {}
+    for field in subject.fields:
+        longest = _LONGEST_UNSPACED if ngrams.is_unspaced(subject.table[field]) else 2
+        by_field[field] = ngrams.find_ngrams(subject.table[field], 1, longest, FEWEST_ROWS)
+    tests, tables, columns = sum(len(phrases.names) for phrases in by_field.values()) * len(names), [], []
     for field, phrases in by_field.items():
         counts = ngrams.label_counts(phrases.present, classes, subject.counted)
-        table = token_table(phrases, counts, list(names), ngrams.null_prior(sizes), tests).assign(field=field)
+        table = token_table(phrases, counts, names, ngrams.null_prior(sizes), tests).assign(field=field)
         rates = counts[table.index] / sizes
         table["effect"] = (rates.max(axis=1) - rates.min(axis=1)) / len(names)
-        tables.append(table)
-        taken: list[str] = []
-        for row in (
-            table[table["significant"]]
-            .sort_values(["effect", "count"], ascending=False, kind="stable")
-            .head(50)
-            .itertuples()
-        ):
-            token = str(row.token)
-            if len(taken) < _WORD_FINDINGS and not {*token.split()} & {*" ".join(taken).split()}:
-                taken.append(token)
-                findings.append(_word_finding(subject, row, phrases.present[:, [row.Index]].toarray()[:, 0] > 0))
-    return pd.concat(tables, ignore_index=True), findings
+        tables.append(table.assign(words=table["token"].map(str.split), token=table["token"].map(ngrams.as_written)))
+        columns.append(phrases.present[:, table.index.to_numpy()])
+    return pd.concat(tables, ignore_index=True), scipy.sparse.hstack(columns, "csr")
 
 
-def _word_finding(subject: Subject, row: Any, present: np.ndarray) -> Finding:
-    is_label = (subject.table["label"] == row.label).to_numpy()
-    title = f"“{row.token}” in {row.field} points to {row.label}"
-    base_rate = is_label[subject.counted].mean()
-    detail = f"{row.share:.0%} of the {row.count:,} rows with it are {row.label}, against {base_rate:.0%} of all"
-    detail += f" (z = {row.z:.1f})."
-    values = np.where(present, f"with {row.token}", f"without {row.token}")
-    return Finding(
-        "token",
-        title,
-        detail,
-        row.effect,
-        values,
-        present == is_label,
-        subject.examples(present & is_label),
-        token=row.token,
+def _is_explained(phrase: Any, suspects: pd.DataFrame) -> bool:
+    """By a part that leans to the same label clearly more surely, or by a longer phrase that leans as surely."""
+    others = suspects[(suspects["field"] == phrase["field"]) & (suspects["label"] == phrase["label"])]
+    others = others[(others["z"] >= _NEARLY * phrase["z"]) & (others.index != phrase.name)]
+    return any(
+        {*words} > {*phrase["words"]} or ({*words} < {*phrase["words"]} and _NEARLY * z > phrase["z"])
+        for words, z in zip(others["words"], others["z"], strict=True)
     )
+
+
+def _word_finding(subject: Subject, row: Any, present: np.ndarray, cost: float, of_domains: str) -> Finding:
+    token, label = row["token"], row["label"]
+    is_label = (subject.table["label"] == label).to_numpy()
+    claim = f"points to {label}" if row["significant"] else "points to different labels in different domains"
+    base_rate = is_label[subject.counted].mean()
+    detail = f"{row['share']:.0%} of the {row['count']:,} rows with it are {label}, against {base_rate:.0%} of all"
+    detail += f" (z = {row['z']:.1f}).{of_domains}"
+    values, examples = np.where(present, f"with {token}", f"without {token}"), subject.examples(present & is_label)
+    title = f"“{token}” in {row['field']} {claim}"
+    return Finding("token", title, detail, row["effect"], values, present == is_label, examples, token=token, cost=cost)
+
+
+def _with_cost(subject: Subject, classes: np.ndarray, finding: Finding, reliance: shift.Reliance) -> Finding:
+    """Of a measure, by the label that it suggests. Its link in each domain is that of its commonest suggestion."""
+    values = pd.factorize(finding.values)[0]
+    is_commonest = values == np.bincount(values).argmax()
+    rates = np.bincount(classes, is_commonest & subject.counted) / np.bincount(classes, subject.counted)
+    links = shift.links(
+        subject, classes, scipy.sparse.csr_array(1.0 * is_commonest[:, None]), np.array([rates.argmax()])
+    )
+    return dataclasses.replace(finding, cost=reliance.of_measure(values) * (links.discount[0] if links else 1))
 
 
 def measures(subject: Subject) -> tuple[list[dict[str, Any]], list[Finding]]:

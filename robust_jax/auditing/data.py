@@ -14,7 +14,7 @@ _MOST_SHORTCUTS = 6
 
 @dataclasses.dataclass(frozen=True)
 class DataAudit:
-    findings: list[Finding]  # single shortcuts by effect, and then partial inputs by effect
+    findings: list[Finding]  # single shortcuts by cost, and then partial inputs by effect
     tokens: pd.DataFrame
     rows: pd.DataFrame  # the subject's, with `shortcut_1`, ... for the findings, `difficulty` and the data map
     summary: dict[str, Any]  # for audit.json
@@ -22,17 +22,18 @@ class DataAudit:
 
 def audit_data(subject: Subject) -> DataAudit:
     if subject.has_labels:
-        (tokens, words), (measures, others) = correlations.words(subject), correlations.measures(subject)
+        tokens, measures, single = correlations.cues(subject)
     else:
         rows = candidates.by_candidate(subject, candidates.as_choices(subject))
         tokens, words = (
             candidates.option_words(subject, rows) if subject.has_options else candidates.words_before_answers(subject)
         )
         measures, others = candidates.rules(subject, rows)
+        single = [*words, *others]
     partial = baselines.partial_inputs(subject)
     scores = {name: float(baseline.right[subject.counted].mean()) for name, baseline in partial.items()}
     broad = _ranked(baselines.findings(subject, partial))
-    findings = [*_ranked([*words, *others])[:_MOST_SHORTCUTS], *broad]
+    findings = [*_ranked(single)[:_MOST_SHORTCUTS], *broad]
     easy = broad[0].agrees if broad else partial[max(list(scores)[1:], key=scores.__getitem__)].right
     columns = {f"shortcut_{rank}": finding.values for rank, finding in enumerate(findings, 1)}
     mapped = baselines.data_map(subject)
@@ -58,7 +59,7 @@ def _ranked(findings: list[Finding]) -> list[Finding]:
     distinct: dict[bytes, Finding] = {}
     for finding in findings:
         distinct.setdefault(finding.agrees.tobytes(), finding)
-    return sorted(distinct.values(), key=lambda finding: -round(finding.effect, 3))
+    return sorted(distinct.values(), key=lambda finding: finding.rank)
 
 
 def _repeats(subject: Subject) -> dict[str, Any]:

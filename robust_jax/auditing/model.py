@@ -13,7 +13,7 @@ from robust_jax.auditing.subject import Subject, shown
 from robust_jax.augment.word_edits import read_word_list
 from robust_jax.bias_models import linear
 from robust_jax.core.errors import UserError
-from robust_jax.datasets import loading
+from robust_jax.datasets import own_files
 from robust_jax.evaluation.model import Model, right_answers
 from robust_jax.readers import labels
 from robust_jax.tasks.encoder_task import EncoderTask
@@ -43,7 +43,7 @@ class ModelAudit:
         if len(model.members) > 1:
             raise UserError("An ensemble is not audited. Give one of the sweep's run folders as --model.")
         if (train := model.sample("train")) is not None:
-            loading.check_columns(table, train, self.subject.name)
+            own_files.check_columns(table, train, self.subject.name)
         known = model.task.spec.learned.get("labels") if self.subject.has_labels else None
         self._table = labels.match_labels(table, known, self.subject.name) if known else table
         tests = [*(behaviour.read_suite(self.suite) if self.suite else ()), *behaviour.read_suite()]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from robust_jax.auditing.subject import shown
 from robust_jax.augment.word_edits import Alternatives, swap_words
-from robust_jax.bias_models.ngrams import WORD
+from robust_jax.bias_models.ngrams import WORD, as_written, spaced
 from robust_jax.core.capabilities import Capability
 from robust_jax.datasets.dataset import input_text
 from robust_jax.evaluation.model import Model, right_answers
@@ -57,7 +57,7 @@ def edits(schema: TaskSchema, synonyms: Alternatives) -> dict[str, Edit]:
         return table.assign(**{field: table[field] + " and true is true"})
 
     perturbations = {
-        "shuffled words": on_texts(lambda text: " ".join(generator.permutation(text.split()))),
+        "shuffled words": on_texts(lambda text: as_written(" ".join(generator.permutation(spaced(text))))),
         "a typo": in_a_word(lambda word, i: word[:i] + _NEIGHBOURS[word[i]] + word[i + 1 :]),
         "swapped letters": in_a_word(lambda word, i: word[:i] + word[i + 1] + word[i] + word[i + 2 :]),
         "no punctuation": on_texts(lambda text: re.sub(r"[.,!?;:]+(?=\s|$)", "", text)),

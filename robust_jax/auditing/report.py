@@ -11,14 +11,20 @@ import pandas as pd
 from robust_jax.auditing.data import DataAudit, audit_data
 from robust_jax.auditing.model import ModelAudit
 from robust_jax.auditing.subject import Finding, Subject, load_subject
+from robust_jax.config import schema
 from robust_jax.config.values import as_flags
 from robust_jax.core import locks, storage
 from robust_jax.core.storage import Path
-from robust_jax.evaluation.model import open_model, settings_for_use
+from robust_jax.evaluation.model import Model, open_model, settings_for_use
+from robust_jax.experiment import record
 from robust_jax.reports import pages
 
 _MARKER = "request.json"
 _MOST_POINTS = 3000
+_KEPT = (
+    *("defaults", "imports", "steps", "epochs", "patience", "batch_size", "eval_every", "class_weights"),
+    *("model.", "decode.", "optimizer.", "parallel."),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +47,8 @@ def audit(request: Request, folder: Path, changes: Mapping[str, Any]) -> dict[st
     of_model = ModelAudit(model, subject, max(request.rows, 1), request.suite, request.synonyms) if model else None
     with locks.claim_for(folder, _MARKER, {**dataclasses.asdict(request), "changes": changes}):
         data = audit_data(subject)
-        findings = [_described(subject, rank, one, folder) for rank, one in enumerate(data.findings, 1)]
+        kept = _kept_settings(model, changes)
+        findings = [_described(subject, rank, one, folder, kept) for rank, one in enumerate(data.findings, 1)]
         sizes = {
             "rows": int((~subject.is_test).sum()),
             "distinct_rows": int(subject.counted.sum()),
@@ -52,6 +59,7 @@ def audit(request: Request, folder: Path, changes: Mapping[str, Any]) -> dict[st
             "task": subject.schema.name,
             **sizes,
             "notes": subject.notes,
+            "domains": 0 if subject.domains is None else subject.domains[subject.counted].nunique(),
             "findings": findings,
             **data.summary,
         }
@@ -63,7 +71,16 @@ def audit(request: Request, folder: Path, changes: Mapping[str, Any]) -> dict[st
     return storage.read_record(folder / "audit.json")
 
 
-def _described(subject: Subject, rank: int, finding: Finding, folder: Path) -> dict[str, Any]:
+def _kept_settings(model: Model | None, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's model and settings, for a command that trains on the audit's files."""
+    kept = {"model.name": model.name} if model else {}
+    if model and model.folder:
+        config = record.config_of(storage.read_record(model.folder / record.NAME))
+        kept = schema.changes(config.values | {"defaults": "fixed"})  # so that nothing is fitted anew
+    return {key: value for key, value in (kept | dict(changes)).items() if key.startswith(_KEPT)}
+
+
+def _described(subject: Subject, rank: int, finding: Finding, folder: Path, kept: Mapping[str, Any]) -> dict[str, Any]:
     column, labelled = f"shortcut_{rank}", subject.has_labels
     files = {
         "data.train": folder / "train.jsonl",
@@ -74,9 +91,9 @@ def _described(subject: Subject, rank: int, finding: Finding, folder: Path) -> d
         "bias.models": finding.bias_model or f"column({column})",
         "sweep.methods": "erm,group_dro,product_of_experts",
     }
-    keys |= {"sweep.selection": "worst_group"}
+    keys |= {"sweep.selection": "worst_group", **kept}
     command = ["robust-jax sweep --config=custom", shlex.quote(f"--workdir=runs/{column}"), *as_flags(keys)]
-    told = {name: getattr(finding, name) for name in ("kind", "title", "detail", "token", "examples")}
+    told = {name: getattr(finding, name) for name in ("kind", "title", "detail", "token", "examples", "cost")}
     return {**told, "effect": float(finding.effect), "column": column, "command": " ".join(command)}
 
 
@@ -108,8 +125,6 @@ def _words(axes: Any, tokens: pd.DataFrame) -> None:
                 f"{row['token']:.20}", (row["count"], row["share"]), (3, 2), textcoords="offset points", fontsize=8
             )
     axes[0].set(xscale="log", xlabel="rows with the word", ylabel="share with the label that it leans to")
-    axes[0].xaxis.set_major_formatter("{x:,.0f}")
-    axes[0].tick_params(which="minor", labelbottom=False)
 
 
 @pages.picture(1, width=4.5)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import pathlib
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ import pandas as pd
 from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
-from robust_jax.datasets import loading
+from robust_jax.datasets import loading, own_files
 from robust_jax.datasets.dataset import input_text
+from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import labels
 from robust_jax.readers.schema import TaskSchema, require
@@ -32,6 +32,7 @@ class Subject:
     is_test: np.ndarray
     counted: np.ndarray  # the data's distinct rows
     notes: tuple[str, ...]
+    domains: pd.Series | None = None  # each row's environment
 
     @property
     def has_labels(self) -> bool:
@@ -69,6 +70,11 @@ class Finding:
     examples: list[dict[str, str]]
     bias_model: str = ""  # its name in `bias.models`; unset, its column serves
     token: str = ""
+    cost: float | None = None  # see `shift`; it is measured for single cues of a label
+
+    @property
+    def rank(self) -> float:
+        return -round(self.effect if self.cost is None else self.cost, 3)
 
 
 def shown(row: Any) -> dict[str, str]:
@@ -91,7 +97,7 @@ def load_subject(data: str, test: str, settings: DataSettings) -> Subject:
     parts = [dataset.splits[name] for name in ("train", dataset.reported) if name in dataset.splits]
     if test:
         other = loading.load_rows(test, settings, dataset.schema).splits["test"]
-        loading.check_columns(other, parts[0], test)
+        own_files.check_columns(other, parts[0], test)
         known = sorted(parts[0]["label"].unique())
         parts[1:] = [labels.match_labels(other, known, test) if has_labels else other]
     if has_labels and (classes := parts[0]["label"].nunique()) > limits.AUDIT_CLASSES:
@@ -101,6 +107,6 @@ def load_subject(data: str, test: str, settings: DataSettings) -> Subject:
     counted = ~is_test & ~row_keys(table, "label").duplicated().to_numpy() & (table["label"] != "").to_numpy()
     if counted.sum() < _FEWEST_ROWS:
         raise UserError(f"{dataset.name} has {counted.sum()} distinct answered rows; an audit needs {_FEWEST_ROWS}.")
-    return Subject(
-        dataset.name if named else pathlib.Path(data).name, dataset.schema, table, is_test, counted, dataset.notes
-    )
+    rule = settings.environments or dataset.environments or ("group" if "group" in parts[0] else "")
+    domains = Grouping(rule, parts[0]).names(table.fillna("")) if rule else None
+    return Subject(dataset.name, dataset.schema, table, is_test, counted, dataset.notes, domains)

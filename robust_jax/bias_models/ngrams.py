@@ -6,15 +6,46 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import regex
 import scipy.sparse
 import scipy.special
 
-WORD = re.compile(r"\w+(?:['\u2019]\w+)?")
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_LETTER, _CHARACTER = rf"[[\w\p{{N}}]--{_UNSPACED}]", rf"[{_UNSPACED}&&\w]\p{{M}}*"
+# In a script without spaces, each character counts as a word.
+WORD = regex.compile(rf"{_CHARACTER}|{_LETTER}+(?:['\u2019]{_LETTER}+)?", regex.V1)
+_ASCII_WORD = re.compile(r"\w+(?:'\w+)?")  # the same words, three times as quickly
 _SIGNIFICANCE = 0.01
 
 
 def words(text: str) -> list[str]:
-    return WORD.findall(text.casefold())
+    return _split(text.casefold())
+
+
+def _split(text: str) -> list[str]:
+    return list(_ASCII_WORD.findall(text) if text.isascii() else WORD.findall(text))
+
+
+def as_written(ngram: str) -> str:
+    """Without the spaces between characters of a script that has none."""
+    return (
+        ngram if ngram.isascii() else str(regex.sub(rf"(?<={_CHARACTER}) (?={_CHARACTER})", "", ngram, flags=regex.V1))
+    )
+
+
+def spaced(text: str) -> list[str]:
+    """As `str.split`, but each character of a script without spaces stands alone."""
+    return (
+        text.split()
+        if text.isascii()
+        else list(regex.findall(rf"{_CHARACTER}|[^\s{_UNSPACED}]+", text, flags=regex.V1))
+    )
+
+
+def is_unspaced(texts: pd.Series) -> bool:
+    """Whether a good part of them is in a script without spaces."""
+    sample = " ".join(texts.iloc[:: 1 + len(texts) // 1000].str[:200])
+    return len(regex.findall(_UNSPACED, sample)) > len(words(sample)) / 5
 
 
 class Ngrams(NamedTuple):
@@ -27,7 +58,12 @@ def find_ngrams(texts: Iterable[str], shortest: int = 1, longest: int = 2, min_r
 
     texts = list(texts)
     counter = CountVectorizer(
-        token_pattern=WORD.pattern, ngram_range=(shortest, longest), min_df=min_rows, binary=True, dtype=np.float32
+        tokenizer=_split,
+        token_pattern=None,
+        ngram_range=(shortest, longest),
+        min_df=min_rows,
+        binary=True,
+        dtype=np.float32,
     )
     try:
         return Ngrams(scipy.sparse.csr_array(counter.fit_transform(texts)), counter.get_feature_names_out())

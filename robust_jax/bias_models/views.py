@@ -42,7 +42,7 @@ def features(view: str, table: pd.DataFrame) -> scipy.sparse.csr_array:
         if not argument.isdecimal():
             raise UserError(f"{view} needs a number of words, as in first(5).")
         starts = (
-            table[field].str.split(n=int(argument)).str[: int(argument)].str.join(" ") for field in _fields(table)
+            table[field].map(lambda text: " ".join(ngrams.spaced(text)[: int(argument)])) for field in _fields(table)
         )
         return scipy.sparse.hstack([ngrams.find_ngrams(texts).present for texts in starts], "csr")
     if name not in MEASURES:
@@ -108,7 +108,11 @@ def _tokens(table: pd.DataFrame, listed: str) -> pd.DataFrame:
 def phrases_pattern(phrases: list[str]) -> re.Pattern[str]:
     if not all(map(str.strip, phrases)):
         raise UserError("tokens() needs words separated by |, as in tokens(no|never).")
-    return re.compile(rf"(?<!\w)(?:{'|'.join(re.escape(phrase.strip()) for phrase in phrases)})(?!\w)", re.IGNORECASE)
+    each = (
+        re.escape(phrase) if ngrams.is_unspaced(pd.Series([phrase])) else rf"(?<!\w){re.escape(phrase)}(?!\w)"
+        for phrase in map(str.strip, phrases)
+    )
+    return re.compile("|".join(each), re.IGNORECASE)
 
 
 def _per_field(table: pd.DataFrame, measures: dict[str, Callable[[str], object]]) -> pd.DataFrame:
@@ -125,7 +129,7 @@ _STYLE: dict[str, Callable[[str], object]] = {
 }
 MEASURES: dict[str, Callable[[pd.DataFrame, str], pd.DataFrame]] = {
     "overlap": _overlap,
-    "length": lambda table, _: _per_field(table, {"words": lambda text: len(text.split())}),
+    "length": lambda table, _: _per_field(table, {"words": lambda text: len(ngrams.spaced(text))}),
     "negation": lambda table, _: _per_field(table, {"is negated": lambda text: bool(_NEGATION.search(text))}),
     "style": lambda table, _: _per_field(table, _STYLE),
     "position": lambda table, _: _column(table, "position"),

@@ -8,12 +8,8 @@ from absl.flags import argparse_flags
 
 _OVERRIDE = "--config."
 _OVERRIDES = "Any config key can be set with --config.KEY=VALUE. `robust-jax config` lists the keys."
-_DATA = "a file, a catalogue entry or tfds:NAME"
+_DATA = "a file, a folder, a glob in quotes, a catalogue entry or tfds:NAME"
 _MODEL = "a run's or a sweep's folder, a Hugging Face id, or a Hugging Face folder"
-_RUN_FLAGS: Any = {
-    "config": "a shipped config or a file, with an optional :argument",
-    "workdir": "the folder or gs:// path for everything that the command writes",
-}
 
 
 class _Parser(argparse_flags.ArgumentParser):
@@ -34,6 +30,22 @@ class _Commands:
         for flag, meaning in required.items():
             parser.add_argument(f"--{flag}", required=True, help=meaning)
         return parser
+
+    def add_training(self, name: str, handler: str, summary: str, **required: str) -> argparse.ArgumentParser:
+        parser = self.add(name, handler, summary, True, **required)
+        _add_config_flags(parser)
+        parser.add_argument(
+            "--workdir", default="", help="the folder or gs:// path to write to; unset, one in runs/ named by the flags"
+        )
+        return parser
+
+
+def _add_config_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", default="", help=f"the training rows: {_DATA}")
+    for split in ("validation", "test"):
+        parser.add_argument(f"--{split}", default="", help=f"the {split} rows; unset, they are held out of --data")
+    parser.add_argument("--model", default="", help="a Hugging Face id or folder, or an architecture")
+    parser.add_argument("--config", default="custom", help="a shipped config or a file, with an optional :argument")
 
 
 def _count(text: str) -> int:
@@ -56,13 +68,12 @@ def _share(text: str) -> tuple[int, int]:
 
 
 def _add_training(commands: _Commands) -> None:
-    train = commands.add("train", "runs.train", "Make one run. The same command again resumes it.", **_RUN_FLAGS)
+    train = commands.add_training("train", "runs.train", "Make one run. The same command again resumes it.")
     train.add_argument("--coordinator", default="", help="on several hosts: the first one's HOST:PORT, or `tpu`")
     train.add_argument("--processes", type=_positive, help="on several hosts: how many processes there are")
     train.add_argument("--process", type=_count, help="on several hosts: which this is, from 0")
-    sweep = commands.add(
-        "sweep", "runs.sweep", "Run methods x settings x seeds, then report. It resumes.", **_RUN_FLAGS
-    )
+    train.add_argument("--extend", action="store_true", help="train the run in --workdir on, to more steps or epochs")
+    sweep = commands.add_training("sweep", "runs.sweep", "Run methods x settings x seeds, then report. It resumes.")
     sweep.add_argument("--plan", action="store_true", help="only list the trials, for `work` to run")
     work = commands.add("work", "runs.work", "Run a planned sweep's free trials.", False, workdir="the sweep's folder")
     part = work.add_mutually_exclusive_group()
@@ -82,17 +93,16 @@ def _add_training(commands: _Commands) -> None:
         False,
         workdir="a sweep's or a run's folder",
     )
-    commands.add(
+    commands.add_training(
         "refine",
         "runs.refine",
         "Write the rows that a method would train on.",
-        **_RUN_FLAGS,
         out="a .jsonl, .csv or .tsv file",
     )
     config = commands.add(
         "config", "runs.config", "List the shipped configs, and every key with its value and meaning."
     )
-    config.add_argument("--config", default="custom", help="the config whose values to show")
+    _add_config_flags(config)
 
 
 def _add_models(commands: _Commands) -> None:
@@ -144,10 +154,10 @@ def _add_data(commands: _Commands) -> None:
 def _add_launchers(commands: _Commands) -> None:
     launch = commands.add("launch", "", "Train or sweep on more hardware.", False)
     places = _Commands(launch.add_subparsers(required=True, metavar="PLACE"))
-    local = places.add("local", "launch.on_local", "On this machine's GPUs.", **_RUN_FLAGS)
+    local = places.add_training("local", "launch.on_local", "On this machine's GPUs.")
     local.add_argument("--workers", type=_positive, help="a sweep's processes; unset, one for each GPU")
 
-    slurm = places.add("slurm", "launch.on_slurm", "As Slurm jobs.", **_RUN_FLAGS)
+    slurm = places.add_training("slurm", "launch.on_slurm", "As Slurm jobs.")
     slurm.add_argument("--workers", type=_positive, default=1000, help="the most array tasks for a sweep")
     slurm.add_argument("--nodes", type=_positive, default=1, help="a run's nodes")
     slurm.add_argument("--tasks_per_node", type=_positive, default=1, help="a run's processes on each node")
@@ -157,11 +167,10 @@ def _add_launchers(commands: _Commands) -> None:
     slurm.add_argument("--sbatch", action="append", default=[], help="another option, as in --sbatch=--mem=32G")
     slurm.add_argument("--wait", action="store_true", help="return when the jobs have ended")
 
-    tpu = places.add(
+    tpu = places.add_training(
         "tpu",
         "launch.on_tpu",
         "On Cloud TPUs, which it creates and deletes.",
-        **_RUN_FLAGS,
         zone="such as us-west4-a",
         accelerator_type="such as v5litepod-8",
         runtime_version="such as v2-alpha-tpuv5-lite",

@@ -10,7 +10,8 @@ def audit(arguments: argparse.Namespace) -> None:
     folder = outputs.workdir(arguments)
     results = report.audit(outputs.request(report.Request, arguments), folder, arguments.overrides)
     for rank, finding in enumerate(results["findings"], 1):
-        print(f"{rank}. {finding['title']} (+{100 * finding['effect']:.1f} points)")
+        cost = "" if finding["cost"] is None else f"{100 * finding['cost']:.1f} points at stake under shift; "
+        print(f"{rank}. {finding['title']} ({cost}alone, +{100 * finding['effect']:.1f} points over chance)")
     if not results["findings"]:
         print("No shortcut was found.")
     if results["test_rows"]:

@@ -5,14 +5,15 @@ import pathlib
 
 import jax
 
-from robust_jax.cli import outputs, runs
-from robust_jax.config import files, schema
+from robust_jax.cli import configuring, outputs, runs
+from robust_jax.config import schema
 from robust_jax.config.given import Config
 from robust_jax.datasets import loading
 from robust_jax.experiment import run
 from robust_jax.experiment.cache import RunCache
 from robust_jax.launch import local, slurm, tpu
 from robust_jax.launch.job import Job
+from robust_jax.readers import file_sets
 from robust_jax.sweeps import manifest, planning, running
 
 _FILE_KEYS = ("data.dir", "data.train", "data.validation", "data.test", "model.name", "augment.word_list")
@@ -33,13 +34,14 @@ def on_tpu(arguments: argparse.Namespace) -> int:
 def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | tpu.Tpu") -> int:
     """Mistakes are found here, before anything waits in a queue."""
     jax.config.update("jax_platforms", "cpu")  # the accelerators are for the processes that this one starts
-    config, folder = files.load(arguments.config, arguments.overrides), outputs.workdir(arguments)
-    keys = [f"--config.{key}" + ("" if value is None else f"={value}") for key, value in arguments.overrides.items()]
+    config, changes = configuring.config(arguments), configuring.changes(arguments)
+    implied = "sweep" if any(key.startswith("sweep.") for key in schema.changes(config.values)) else "train"
+    folder = configuring.workdir(arguments, arguments.job or implied)
+    keys = [f"--config.{key}" + ("" if value is None else f"={value}") for key, value in changes.items()]
     job = Job(
         str(folder), [f"--config={arguments.config}", *keys], _own_files(arguments.config, config), arguments.dry_run
     )
     place.check(job)
-    implied = "sweep" if any(key.startswith("sweep.") for key in schema.changes(config.values)) else "train"
     if (arguments.job or implied) == "train":
         run.check_folder(config, None if job.dry_run else folder)
         return place.train(job)
@@ -54,7 +56,7 @@ def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | t
             return 0
         if not twice:
             break
-    runs.report(arguments)
+    runs.print_report(folder)
     return int({*manifest.states(folder).values()} != {"done"})
 
 
@@ -63,4 +65,11 @@ def _own_files(name: str, config: Config) -> list[pathlib.Path]:
     for source, values in {name: config, **planning.configs_of(config)}.items():
         tests = (loading.named(test)[1] for test in values["data.tests"])
         names += [source.partition(":")[0], *values["imports"], *tests, *(values[key] for key in _FILE_KEYS)]
+    globbed = (
+        member
+        for name in names
+        if file_sets.is_glob(name) and (matched := file_sets.find(name))
+        for member in matched.members
+    )
+    names = [*names, *(str(member.path) for member in globbed)]
     return [path for name in dict.fromkeys(names) if name and (path := pathlib.Path(name).expanduser()).exists()]

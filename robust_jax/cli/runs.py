@@ -3,13 +3,14 @@
 import argparse
 import collections
 
-from robust_jax.cli import outputs
+from robust_jax.cli import configuring, outputs
 from robust_jax.config import files, schema
 from robust_jax.config.values import as_text
 from robust_jax.core import hosts, storage
 from robust_jax.core.errors import UserError
-from robust_jax.experiment import record, run
-from robust_jax.reports import tables
+from robust_jax.experiment import defaults, record, run
+from robust_jax.experiment.resolved import Experiment
+from robust_jax.reports import sentences, tables
 from robust_jax.reports.writing import write_report
 from robust_jax.sweeps import manifest, running
 
@@ -19,21 +20,23 @@ def train(arguments: argparse.Namespace) -> None:
         hosts.join(arguments.coordinator, arguments.processes, arguments.process)
     elif arguments.processes is not None or arguments.process is not None:
         raise UserError("--processes and --process need --coordinator.")
-    folder = outputs.workdir(arguments)
-    run.run(files.load(arguments.config, arguments.overrides), folder)
+    config, folder = configuring.config(arguments), configuring.workdir(arguments, "train")
+    if arguments.extend:
+        run.extend(config, folder)
+    run.run(config, folder)
     if hosts.is_lead():
         print(f"{tables.one_run(folder)}\n\nResults and predictions are in {folder}")
 
 
 def sweep(arguments: argparse.Namespace) -> int:
-    config, folder = files.load(arguments.config, arguments.overrides), outputs.workdir(arguments)
+    config, folder = configuring.config(arguments), configuring.workdir(arguments, "sweep")
     if arguments.plan:
         print(
             f"{running.plan_sweep(config, folder):,} trials are left. {folder / 'commands.txt'} has a command for each."
         )
         return 0
     running.run_sweep(config, folder)
-    report(arguments)
+    print_report(folder)
     return int("failed" in manifest.states(folder).values())
 
 
@@ -57,20 +60,29 @@ def status(arguments: argparse.Namespace) -> int:
 
 def refine(arguments: argparse.Namespace) -> None:
     path = outputs.new_table(arguments.out)
-    rows, findings = run.refined_rows(files.load(arguments.config, arguments.overrides), outputs.workdir(arguments))
+    rows, findings = run.refined_rows(configuring.config(arguments), configuring.workdir(arguments, "train"))
     outputs.write(path, rows)
-    print("\n".join(tables.stage_notes(findings)))
+    print("\n".join(sentences.stage_notes(findings)))
 
 
 def report(arguments: argparse.Namespace) -> None:
-    folder = outputs.workdir(arguments)
+    print_report(outputs.workdir(arguments))
+
+
+def print_report(folder: storage.Path) -> None:
     print(f"{write_report(folder).text}\nThe report is {folder / 'report.html'}")
 
 
 def config(arguments: argparse.Namespace) -> None:
-    values, fields = files.load(arguments.config, arguments.overrides).values, schema.fields()
-    print(f"Shipped configs: {', '.join(files.shipped())}\n")
-    for key, value in values.items():
+    """With --data, it shows the defaults that are fitted to it."""
+    shown, fields = configuring.config(arguments), schema.fields()
+    shown = Experiment(shown).config if arguments.data else shown
+    unfitted = {*defaults.FITTED} - shown.given if shown["defaults"] == "fitted" and not shown.settled else set()
+    print(f"# Shipped configs: {', '.join(files.shipped())}")
+    for key, value in shown.values.items():
         metadata = fields[key].metadata if key in fields else {}
         choices = f" One of: {', '.join(schema.choices_of(key))}." if metadata and schema.choices_of(key) else ""
-        print(f"{key} = {as_text(value)}\n    {metadata.get('doc', 'Searched by a sweep.')}{choices}")
+        meaning = (
+            metadata.get("doc", "Searched by a sweep.") + choices + " Unless set, it is fitted." * (key in unfitted)
+        )
+        print(" ".join(f"{key} = {as_text(value)}  # {meaning}".splitlines()))

@@ -10,12 +10,17 @@ from robust_jax.config.values import as_text, checked
 from robust_jax.core import storage
 from robust_jax.core.settings import AUTO
 
+_DECIDED_ANYWAY = ("data.task", "model.dtype", "sampling")
+_ALWAYS_SHOWN = ("steps", "batch_size", "optimizer.learning_rate")
+
 
 @dataclasses.dataclass(frozen=True)
 class Config:
     values: Values
     given: frozenset[str] = frozenset()  # the keys that a file or a flag set
     first_format: int = storage.FORMAT  # the format in which its folder was begun, and whose rules it keeps
+    settled: bool = False  # whether the fitted defaults have been chosen
+    extended_from: tuple[int, ...] = ()  # the values that `steps` had before
 
     @classmethod
     def of(cls, changes: Mapping[str, Any]) -> "Config":
@@ -27,10 +32,17 @@ class Config:
         stored = identity.from_json(record["config"])
         given = record.get("given", identity.departures(stored))  # format 1's defaults are the earliest values
         values = schema.of_methods(identity.EARLIEST | stored, methods)
-        return cls(values, frozenset(given), record.get("first_format", 1))
+        return cls(
+            values, frozenset(given), record.get("first_format", 1), True, tuple(record.get("extended_from", ()))
+        )
 
     def as_record(self) -> dict[str, Any]:
-        return {"config": self.values, "given": sorted(self.given & {*self.values}), "first_format": self.first_format}
+        record = {
+            "config": self.values,
+            "given": sorted(self.given & {*self.values}),
+            "first_format": self.first_format,
+        }
+        return record | ({"extended_from": self.extended_from} if self.extended_from else {})
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
@@ -39,7 +51,7 @@ class Config:
         """Checked, and with every key."""
         values = checked({**self.values, **changes})
         given = (key for key in {*self.given, *changes} if values.get(key, AUTO) != AUTO)
-        return Config(values, frozenset(given), self.first_format)
+        return dataclasses.replace(self, values=values, given=frozenset(given))
 
     def with_values(self, values: Values) -> "Config":
         return dataclasses.replace(self, values=values)
@@ -54,13 +66,12 @@ class Config:
         if any(self[key] != stored[key] for key in ("data.name", "data.train")):
             free.discard("data.task")  # other data is refused for what it is, not for lacking that task's columns
         kept = {key: stored[key] for key in free & self.values.keys()}
-        return Config(self.values | kept, self.given, stored.first_format)
+        return dataclasses.replace(stored, values=self.values | kept, given=self.given)
 
-    def earlier_defaults(self) -> str:
-        """The keys that `continuing` kept at other values than today's defaults, in words."""
-        defaults = schema.defaults()
-        keys = (key for key in self.values.keys() - self.given if defaults.get(key, AUTO) not in (AUTO, self[key]))
-        return ", ".join(f"{key}={as_text(self[key])}" for key in sorted(keys))
+    def chosen(self) -> Values:
+        """What no one set, and differs from today's fixed defaults: it was fitted, or is an earlier release's."""
+        keys = {*schema.changes(self.values), *_ALWAYS_SHOWN * (self["defaults"] == "fitted")} - self.given
+        return {key: value for key, value in self.values.items() if key in keys and key not in _DECIDED_ANYWAY}
 
     def differences(self, stored: "Config") -> str:
         """In words, or "" if there are none. Where a record left a key at `auto`, any decision fits it."""

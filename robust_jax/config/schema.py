@@ -17,7 +17,7 @@ from robust_jax.datasets.settings import DataSettings
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.stages.base import BiasSettings
 from robust_jax.tasks.registry import TASKS
-from robust_jax.training.settings import LoopSettings, ParallelSettings
+from robust_jax.training.settings import LoopSettings, ParallelSettings, WandbSettings
 
 compositional.register()
 
@@ -43,6 +43,10 @@ class SweepSettings:
         "The rules that pick a setting and a checkpoint. The first is the headline.",
         choices=("last", "validation", "worst_group", "leave_one_domain_out", "oracle"),
     )
+    test_environments: tuple[str, ...] = setting(
+        (), "`all`, or some environments: each is left out in turn, to test on."
+    )
+    baseline: str = setting("", "The method that the others are compared with. Unset, it is the first.")
     configs: tuple[str, ...] = setting((), "Sweep over each of these configs, with this one's changes on top.")
 
 
@@ -51,6 +55,12 @@ class Settings:
     loop: LoopSettings = section(LoopSettings, prefixed=False)
     method: str = setting("erm", "The training method, or several joined by +, as in eiil+irm.")
     imports: tuple[str, ...] = setting((), "Your Python files to run first, such as one that registers a method.")
+    defaults: str = setting(
+        "fitted",
+        "For the keys that you do not set: `fitted` chooses some from the data and the model, and `fixed` none.",
+        choices=("fitted", "fixed"),
+    )
+    class_weights: tuple[str, ...] = setting((), "Weights of the classes' losses: `balanced`, or as in spam=5,ham=1.")
     data: DataSettings = section(DataSettings)
     augment: AugmentSettings = section(AugmentSettings)
     bias: BiasSettings = section(BiasSettings)
@@ -58,6 +68,7 @@ class Settings:
     decode: DecodeSettings = section(DecodeSettings)
     optimizer: Optimizer = section(Optimizer)
     parallel: ParallelSettings = section(ParallelSettings)
+    wandb: WandbSettings = section(WandbSettings)
     sweep: SweepSettings = section(SweepSettings)
 
 

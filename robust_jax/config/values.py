@@ -55,6 +55,10 @@ def as_flags(values: Mapping[str, Any]) -> list[str]:
     return [shlex.quote(f"--config.{key}={as_text(value)}") for key, value in values.items()]
 
 
+def as_pairs(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={as_text(value)}" for key, value in values.items())
+
+
 def as_text(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 

@@ -10,6 +10,10 @@ class UserError(ValueError):
     """A mistake in a command, a config or a data file. The message names the cause and the fix."""
 
 
+class NoAnswersError(UserError):
+    """A file has no column with the labels."""
+
+
 class BusyError(UserError):
     """Another command holds a folder."""
 

@@ -12,3 +12,5 @@ SEQUENCE_TOKENS = 4_096
 BATCH_SIZE = 1_000_000
 STEPS = 1_000_000_000
 TRIALS = 100_000
+FILES = 10_000  # in a folder or a glob
+TEST_ENVIRONMENTS = 100  # that a sweep leaves out in turn

@@ -24,6 +24,7 @@ class Dataset:
     hashes: dict[str, str] = dataclasses.field(default_factory=dict)  # of the files that it was read from
     notes: tuple[str, ...] = ()  # what users must know about these rows
     extra_tests: tuple[str, ...] = ()  # the splits that `data.tests` added
+    label_type: str = ""  # see `readers.label_types`
     revisions: pd.DataFrame | None = None  # edited training rows, by `pair_id`, for the methods that ask for them
 
     def revised(self, note: str, **splits: pd.DataFrame) -> "Dataset":

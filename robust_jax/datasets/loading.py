@@ -3,16 +3,17 @@
 import dataclasses
 import pathlib
 import re
+from typing import Any
 
 import pandas as pd
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
-from robust_jax.datasets import grouping, markers, splitting, tfds
+from robust_jax.datasets import grouping, markers, own_files, splitting, tfds
 from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
 from robust_jax.datasets.settings import DataSettings
-from robust_jax.readers import files, labels, layouts
+from robust_jax.readers import file_sets, labels
 from robust_jax.readers.schema import TaskSchema
 
 _HELD_OUT = 0.1  # of a user's training file, for each split that they do not give
@@ -23,15 +24,29 @@ def is_named(what: str) -> bool:
     path = pathlib.Path(what).expanduser()
     if what.startswith("tfds:") or what.partition(":")[0] in CATALOGUE:
         return not path.is_file()
-    return not (path.exists() or path.suffix or "/" in what)
+    return not (path.exists() or path.suffix or "/" in what or file_sets.is_glob(what))
+
+
+def keys_for(data: str, test: str) -> dict[str, Any]:
+    """The config keys for training and test rows, each of which may be files or a named data set."""
+    keys: dict[str, Any] = {}
+    if data:
+        keys |= {"data.name": data, "data.train": ""} if is_named(data) else {"data.train": data}
+    if test:
+        keys |= {"data.tests": test} if is_named(test) else {"data.test": test}
+    return keys
 
 
 def load_given_splits(settings: DataSettings, prepared: bool = True) -> Dataset:
     """The rows as their source has them, before any are held out or marked."""
     if settings.train:
-        return _from_files(settings)
-    if settings.validation or settings.test or not settings.name:
-        raise UserError("No training data. Set data.train to your file, or data.name to an entry of `data list`.")
+        return own_files.load(settings)
+    if settings.name and (settings.validation or settings.test):
+        raise UserError(f"{settings.name} has its own splits. Add further test rows with data.tests.")
+    if not settings.name:
+        raise UserError(
+            "No training data. Give --data, or set data.train to your file or data.name to an entry of `data list`."
+        )
     if settings.name.startswith("tfds:"):
         return tfds.load(settings.name.removeprefix("tfds:"), settings)
     dataset = CATALOGUE[settings.name.partition(":")[0]].load(settings, prepared=prepared)
@@ -46,20 +61,36 @@ def load_as_published(settings: DataSettings) -> Dataset:
     return load_dataset(settings) if settings.markers or _own_markers(settings) else load_given_splits(settings, False)
 
 
-def load_dataset(settings: DataSettings) -> Dataset:
+def environments_of(settings: DataSettings) -> list[str]:
+    """Those of the training rows, before any is left out."""
+    dataset = _for_training(settings)
+    if not dataset.environments:
+        raise UserError(
+            f"Leaving out domains needs some, and {dataset.name} has none. Give a folder with a file for each, name "
+            "their column with data.columns.group, or set data.environments to a rule."
+        )
+    train = dataset.splits["train"]
+    return grouping.number_groups(pd.Series(grouping.Grouping(dataset.environments, train).names(train)))[1]
+
+
+def _for_training(settings: DataSettings) -> Dataset:
     dataset = load_given_splits(settings)
     if "train" not in dataset.splits:
         raise UserError(f"{dataset.name} has no training rows. Score on it with data.tests, or with `eval`.")
-    dataset = _with_groupings(dataset, settings)
+    return _with_groupings(dataset, settings)
+
+
+def load_dataset(settings: DataSettings) -> Dataset:
+    dataset = _for_training(settings)
     if settings.train_environments:
         dataset = splitting.train_on_environments(dataset, settings.train_environments, settings.test_environment)
     elif settings.test_environment:
         dataset = splitting.hold_out_environment(dataset, "test", settings.test_environment)
     if dataset.reported not in dataset.splits:
-        dataset = splitting.hold_out_fraction(dataset, dataset.reported, _HELD_OUT, settings.seed)
+        dataset = splitting.hold_out_fraction(dataset, dataset.reported, _HELD_OUT, settings)
     fraction = settings.validation_fraction or (_HELD_OUT if settings.train else 0)
     if fraction and "validation" not in dataset.splits:
-        dataset = splitting.hold_out_fraction(dataset, "validation", fraction, settings.seed)
+        dataset = splitting.hold_out_fraction(dataset, "validation", fraction, settings)
     if agreements := settings.markers or _own_markers(settings):
         dataset = _with_groupings(markers.plant_markers(dataset, agreements, settings.seed), settings)
     if settings.holdout:
@@ -82,10 +113,7 @@ def load_rows(what: str, settings: DataSettings, schema: TaskSchema, labelled: b
         if labelled and dataset.schema is not schema:
             raise UserError(f"{what} is for {dataset.schema.name}, and the model is for {schema.name}.")
         return dataclasses.replace(dataset, splits={"test": dataset.splits[dataset.reported]}, reported="test")
-    path = pathlib.Path(what).expanduser()
-    hashes = {path.name: files.content_hash(path)}
-    rows = layouts.read_file(path, dataclasses.replace(settings, task=schema.name), training=False, labelled=labelled)
-    return Dataset(path.name, schema, {"test": _numbered(rows.table)}, hashes=hashes, notes=rows.notes)
+    return dataclasses.replace(own_files.load_split(what, settings, schema, labelled=labelled), breakdowns=())
 
 
 def named(test: str) -> tuple[str, str]:
@@ -106,7 +134,7 @@ def _with_test(dataset: Dataset, test: str, settings: DataSettings) -> Dataset:
     if name in (*dataset.splits, *VALIDATION_SPLITS):
         raise UserError(f"data.tests: the name {name!r} is taken. Give another, as in NAME={test}.")
     table, train = added.splits["test"], dataset.splits["train"]
-    check_columns(table, train, added.name)
+    own_files.check_columns(table, train, added.name)
     if dataset.schema.can(Capability.LABEL_SET):
         table = labels.match_labels(table, sorted(train["label"].unique()), added.name)
     return dataclasses.replace(
@@ -125,32 +153,3 @@ def _with_groupings(dataset: Dataset, settings: DataSettings) -> Dataset:
     groups = settings.groups or dataset.groups or column
     environments = settings.environments or dataset.environments or column or groups
     return dataclasses.replace(dataset, groups=groups, environments=environments)
-
-
-def _from_files(settings: DataSettings) -> Dataset:
-    given = {"train": settings.train, "validation": settings.validation, "test": settings.test}
-    paths = {split: pathlib.Path(path).expanduser() for split, path in given.items() if path}
-    hashes = {split: files.content_hash(path) for split, path in paths.items()}
-    schema, train, notes = layouts.read_file(paths["train"], settings)
-    splits = {"train": _numbered(train)}
-    if "split" in train and len(paths) == 1:
-        splits = splitting.by_split_column(splits["train"], settings.train)
-    for split, path in list(paths.items())[1:]:
-        rows = layouts.read_file(path, dataclasses.replace(settings, task=schema.name), training=False)
-        check_columns(rows.table, train, str(path))
-        splits[split], notes = _numbered(rows.table), (*notes, *rows.notes)
-    if schema.can(Capability.LABEL_SET):
-        splits = labels.unify_labels(splits, {split: given[split] or settings.train for split in splits})
-    groups = schema.group_column if schema.group_column in train else ""
-    name = paths["train"].name
-    return Dataset(name, schema, splits, groups, breakdowns=schema.breakdowns, hashes=hashes, notes=notes)
-
-
-def check_columns(table: pd.DataFrame, train: pd.DataFrame, origin: str) -> None:
-    if ("text_pair" in table) != ("text_pair" in train):
-        raise UserError(f"Of {origin} and the training rows, one has pairs of texts and the other single texts.")
-
-
-def _numbered(table: pd.DataFrame) -> pd.DataFrame:
-    """With an `id` that leads back to the file's row, wherever a split takes it."""
-    return table if "id" in table else table.assign(id=range(len(table)))

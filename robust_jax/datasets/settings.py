@@ -10,9 +10,9 @@ from robust_jax.readers.settings import ReadSettings
 class DataSettings(ReadSettings):
     name: str = setting("", "A catalogue entry, with any `:argument`, or `tfds:NAME`. Ignored if `data.train` is set.")
     dir: str = setting("", "The folder with the catalogue entry's files. Unset, they are downloaded and cached.")
-    train: str = setting("", "Your training file.")
-    validation: str = setting("", "Your validation file.")
-    test: str = setting("", "Your test file.")
+    train: str = setting("", "Your training file, or a folder or a glob of files.")
+    validation: str = setting("", "Your validation file, folder or glob.")
+    test: str = setting("", "Your test file, folder or glob.")
     tests: tuple[str, ...] = setting((), "More test sets: files or catalogue entries, each as X or NAME=X.")
     groups: str = setting("", "Groups for scores and group methods, such as `label*genre`.")
     environments: str = setting("", "Environments for invariance methods. Unset, they are the groups.")
@@ -22,6 +22,11 @@ class DataSettings(ReadSettings):
     holdout: str = setting("", "An environment to take out of training, as the split `holdout`, for selection.")
     validation_fraction: float = setting(
         0.0, "The share of training rows to hold out if there is no validation split.", high=0.9
+    )
+    keep_together: str = setting(
+        "text",
+        "Held-out pairs share no first `text` with training, or only no whole `input`.",
+        choices=("text", "input"),
     )
     markers: tuple[float, ...] = setting(
         (), "Plant a marker that agrees with the label this often in each environment.", high=1, item=float

@@ -4,19 +4,22 @@ import dataclasses
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
+import scipy.sparse.csgraph
 
 from robust_jax.core import rng
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
 from robust_jax.datasets.dataset import Dataset, input_text
 from robust_jax.datasets.grouping import Grouping
-from robust_jax.readers import labels
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import file_sets, labels
 
-_SPLIT_NAMES = {"training": "train", "dev": "validation", "val": "validation", "valid": "validation", "testing": "test"}
+_FEWEST_FIRST_TEXTS = 50  # fewer are topics or prompts, which every split should have
 
 
 def by_split_column(table: pd.DataFrame, origin: str) -> dict[str, pd.DataFrame]:
-    names = table["split"].str.casefold().replace(_SPLIT_NAMES)
+    names = table["split"].str.casefold().replace(file_sets.SPLIT_NAMES)
     strays = names[~names.isin(["train", "validation", "test"])]
     if len(strays):
         raise UserError(
@@ -28,16 +31,19 @@ def by_split_column(table: pd.DataFrame, origin: str) -> dict[str, pd.DataFrame]
     return {name: table[names == name] for name in ("train", "validation", "test") if (names == name).any()}
 
 
-def hold_out_fraction(dataset: Dataset, name: str, fraction: float, seed: int) -> Dataset:
+def hold_out_fraction(dataset: Dataset, name: str, fraction: float, settings: DataSettings) -> Dataset:
     """Moves random training rows to the split `name`.
 
-    Rows with one input, passage or `pair_id` stay together, and training keeps each class.
+    Rows with one input, first text, passage or `pair_id` stay together, and training keeps each class.
     """
     train = dataset.splits["train"]
     passages = dataset.schema.passage
     together = train[passages] if passages and train[passages].nunique() > 9 else input_text(train)
     inputs, distinct = pd.factorize(train.get("pair_id", together))
-    rank = rng.permute(inputs, len(distinct), rng.fold(seed, len(name)))
+    is_pair = "text_pair" in train and not passages and settings.keep_together == "text"
+    if is_pair and train["text"].nunique() >= _FEWEST_FIRST_TEXTS:
+        inputs, distinct = pd.factorize(_linked(inputs, pd.factorize(train["text"])[0]))
+    rank = rng.permute(inputs, len(distinct), rng.fold(settings.seed, len(name)))
     held = rank < max(1, round(fraction * len(distinct)))
     if dataset.schema.can(Capability.LABEL_SET):
         lost = ~train["label"].isin(train["label"][~held].unique()).to_numpy()
@@ -46,6 +52,13 @@ def hold_out_fraction(dataset: Dataset, name: str, fraction: float, seed: int) -
         raise UserError(f"{len(distinct):,} distinct inputs are too few to hold out a {name} split. Set data.{name}.")
     note = f"`{name}` is {held.sum():,} rows held out of the training rows at random, so it is in distribution."
     return dataset.revised(note, **{"train": train[~held], name: train[held]})
+
+
+def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Equal for rows that share either number, directly or through other rows."""
+    size = first.max() + second.max() + 2
+    links = scipy.sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
+    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1][first])
 
 
 def hold_out_environment(dataset: Dataset, name: str, environment: str) -> Dataset:
@@ -75,6 +88,10 @@ def hold_out_environment(dataset: Dataset, name: str, environment: str) -> Datas
     else:
         splits[name] = dataset.splits["train"][inside["train"]]
     note = f"`{name}` is the environment {environment!r}, which training and validation leave out."
+    if "validation" in splits and "validation" not in inside:
+        note = (
+            f"`{name}` is the environment {environment!r}. The validation rows name none, so they may hold some of it."
+        )
     return dataclasses.replace(dataset.revised(note), splits={k: v for k, v in splits.items() if len(v)})
 
 

@@ -46,7 +46,7 @@ def load(name: str, settings: DataSettings) -> Dataset:
             notes.append(f"Left out {unlabelled.sum():,} of the {len(table):,} rows of `{split}`: they have no label.")
             table = table[~unlabelled]
         if len(table):
-            schema, table, _ = layouts.interpret(table, origin, dataclasses.replace(settings, columns=adapter.columns))
+            schema, table, *_ = layouts.interpret(table, origin, dataclasses.replace(settings, columns=adapter.columns))
             hashes[split] = hashlib.sha256(pd.util.hash_pandas_object(table).to_numpy().tobytes()).hexdigest()
             splits[_SPLIT_NAMES.get(split, split)] = adapter.preprocess(table)
     if "train" not in splits:

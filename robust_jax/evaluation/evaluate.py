@@ -159,7 +159,7 @@ class _Evaluation:
         rows = (
             scoring.Scorer(self._metrics, self._anomalies, {})
             .rows(out_of_distribution.predictions)
-            .drop(columns=["target", "group"])
+            .drop(columns=["target", "group", *(metric.name for metric in self._metrics)], errors="ignore")
         )
         self.rows["anomalies"] = rows.assign(**{key: values[anomalous] for key, values in scores.items()})
         detectors = {key: ood.separation(values, anomalous) for key, values in scores.items()}

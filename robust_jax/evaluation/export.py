@@ -28,7 +28,7 @@ def export(model: Model, folder: pathlib.Path) -> None:
     config |= {"dtype": "float32", "problem_type": None, "tie_word_embeddings": t5.is_tied(config)}
     if names := model.task.output_names:
         config |= {"id2label": dict(enumerate(names)), "label2id": {name: index for index, name in enumerate(names)}}
-    arrays = weights.exported(flat(jax.device_get(model.members[0])), config, head)
+    arrays = weights.exported(model.task.for_export(flat(jax.device_get(model.members[0]))), config, head)
     with storage.atomic(folder / "model.safetensors") as stream:
         stream.write(numpy.save(arrays, {"format": "pt"}))
     limit = {"model_max_length": model.task.max_length} if isinstance(model.task, EncoderTask) else {}

@@ -15,7 +15,7 @@ from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree, nested
-from robust_jax.datasets import loading
+from robust_jax.datasets import loading, own_files
 from robust_jax.datasets.dataset import Dataset, input_text
 from robust_jax.evaluation import calibration
 from robust_jax.experiment import inputs, record, run
@@ -66,7 +66,7 @@ class Model:
         ):
             raise UserError(f"{what} is for {dataset.schema.name}, and the model is for {schema.name}.")
         elif train is not None:
-            loading.check_columns(table, train, what)
+            own_files.check_columns(table, train, what)
         if labelled and schema.can(Capability.LABEL_SET):
             table = labels.match_labels(table, self.task.spec.learned["labels"], what)
         return dataclasses.replace(dataset, splits={"test": table.reset_index(drop=True)})

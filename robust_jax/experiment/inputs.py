@@ -1,8 +1,11 @@
 """What a run loads besides its data, by content: users' code, a word list and pretrained files."""
 
 import pathlib
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+import jax
 
 from robust_jax.config import user_code
 from robust_jax.config.methods import METHODS
@@ -15,15 +18,22 @@ from robust_jax.tasks.registry import TASKS, is_published
 
 Inputs = dict[str, dict[str, str]]  # digests, by kind and name
 
+_compiled_as: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+
 
 def inputs_of(experiment: Experiment, download: bool) -> Inputs:
     """A file that is gone is left out, since a finished run does without it. So is a hub's model, unless `download`."""
     cache, augmentation = experiment.cache, experiment.augmentation
     word_list = pathlib.Path(augmentation.word_list).expanduser()
     listed = augmentation.reads_word_list and word_list.is_file()
+    code = {name: (definition, cache.code_digest(definition)) for name, definition in _definitions(experiment).items()}
+    for definition, digest in code.values():
+        if _compiled_as.get(definition, digest) != digest:  # a notebook has changed a value that it reads
+            jax.clear_caches()
+        _compiled_as[definition] = digest
     return {
         "imports": user_code.loaded_hashes(experiment.settings.imports),
-        "code": {name: cache.code_digest(definition) for name, definition in _definitions(experiment).items()},
+        "code": {name: digest for name, (_, digest) in code.items()},
         "word_list": cache.unchanged({augmentation.word_list: files.content_hash(word_list)} if listed else {}),
         "model": cache.unchanged(_model_files(experiment, download)),
     }

@@ -1,5 +1,6 @@
 """`config.json`: what made a run, and whether a folder belongs to the run at hand."""
 
+import dataclasses
 import importlib.metadata
 import logging
 import platform
@@ -19,6 +20,7 @@ from robust_jax.models.settings import dtype_on
 from robust_jax.tasks import saving
 
 NAME = "config.json"
+_LENGTH = ("steps", "epochs", "patience")
 _PACKAGES = ("robust_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pandas", "tokenizers")
 
 Record = Mapping[str, Any]
@@ -44,6 +46,22 @@ def continuing(config: Config, record: Record | None) -> Config:
     return config.continuing(config_of(record)) if record else config
 
 
+def lengthened(folder: Path, record: Record, config: Config) -> Record | None:
+    """The record with the config's length, or None if it has that already."""
+    before = config_of(record)
+    if all(before[key] == config[key] for key in _LENGTH):
+        return None
+    if config["steps"] < before["steps"]:
+        raise UserError(f"{folder} has {before['steps']:,} steps. To extend it, set `steps` or `epochs` above that.")
+    longer = dataclasses.replace(
+        before,
+        values=before.values | {key: config[key] for key in _LENGTH},
+        given=before.given - {*_LENGTH} | config.given & {*_LENGTH},
+        extended_from=(*before.extended_from, before["steps"]),
+    )
+    return {**record, **longer.as_record(), "format": storage.FORMAT}
+
+
 def write_or_check(folder: Path, experiment: Experiment) -> None:
     """A record of format 1 is completed, so that from now on what the run loads is checked too."""
     if stored := read(folder):  # another command may have got here first
@@ -63,6 +81,7 @@ def write_or_check(folder: Path, experiment: Experiment) -> None:
             "extra_tests": dataset.extra_tests,
             "groups": dataset.groups,
             "environments": dataset.environments,
+            "label_type": dataset.label_type,
             "rows": {name: len(table) for name, table in dataset.splits.items()},
             "hashes": dataset.hashes,
             "notes": dataset.notes,
@@ -81,7 +100,9 @@ def check(folder: Path, record: Record, experiment: Experiment, download: bool =
     # An edited file may have changed a default too, and then it is the file that a user should hear of.
     changed = list(inputs.changed(record["inputs"], now, experiment)) if "inputs" in record else []
     if difference and not now["imports"].keys() & changed:
-        raise UserError(f"{folder} was made by another config ({difference}). Use another --workdir.")
+        is_longer = experiment.config["steps"] > record["config"]["steps"]
+        advice = "Use another --workdir" + ", or `train --extend` to train it for longer" * is_longer
+        raise UserError(f"{folder} was made by another config ({difference}). {advice}.")
     if "inputs" not in record:
         changed = _changed_since_format_1(folder, record, experiment, now)
     if changed:

@@ -8,21 +8,17 @@ import numpy as np
 
 from robust_jax.config import schema
 from robust_jax.config.given import Config
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
-from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
+from robust_jax.datasets import class_weights
+from robust_jax.datasets.dataset import VALIDATION_SPLITS
+from robust_jax.experiment import defaults
 from robust_jax.experiment.cache import Prepared, RunCache
 from robust_jax.models.settings import dtype_on
-from robust_jax.tasks import saving
+from robust_jax.readers.schema import require
 from robust_jax.tasks.registry import TASKS
 from robust_jax.training.plan import Plan
 from robust_jax.training.trainer import Trainer
-
-
-def decided_by_data(config: Config, dataset: Dataset) -> Config:
-    """The keys that all trials of a sweep have in common, whatever their method and hardware."""
-    task = dataset.schema.name
-    model = saving.format_1_model(task) if config.first_format == 1 else TASKS[task].default_model
-    return config.with_values(config.values | {"data.task": task}).deciding({"model.name": model})
 
 
 class Experiment:
@@ -32,7 +28,9 @@ class Experiment:
         self.method = schema.assembly_of(config.values)
         sampling = "balanced" if self.method.algorithm.needs else "uniform"
         decisions = {"sampling": sampling, "model.dtype": dtype_on(jax.default_backend())}
-        self.config = decided_by_data(config, self.dataset).deciding(decisions)
+        self.config = defaults.resolved(config, self.dataset, self.cache).deciding(decisions)
+        if self.config["patience"] and "select" not in self.config.given:
+            self.config = self.config.with_values(self.config.values | {"select": self._validation_score})
         self.settings = schema.settings_of(self.config.values)
         self.augmentation = dataclasses.replace(
             self.settings.augment, name=self.method.augment or self.settings.augment.name
@@ -51,9 +49,27 @@ class Experiment:
         """Format 1 had one column for groups and environments. A folder that began with it goes on so."""
         return self.config.first_format == 1 and len(self.method.needs) + len(self.method.inferred) > 1
 
+    @property
+    def watched(self) -> str:
+        """The score that picks a checkpoint, and that `patience` waits for."""
+        return self._validation_score if self.settings.loop.select == "last" else self.settings.loop.select
+
+    @property
+    def _validation_score(self) -> str:
+        return f"validation/{TASKS[self.dataset.schema.name].metrics[0].name}"
+
+    def plain_plan(self) -> Plan:
+        """Every example once, with its class's weight."""
+        prepared = self.prepared
+        if not self.settings.class_weights:
+            return Plan.of(prepared.examples)
+        require(lambda task: task.can(Capability.LABEL_SET), "class_weights", self.dataset.name, self.dataset.schema)
+        weights = class_weights.of_rows(self.settings.class_weights, prepared.train["label"])
+        return Plan.of(prepared.examples.with_columns(weight=weights[prepared.examples.rows]))
+
     def plan(self) -> Plan:
         """Before any stage."""
-        plan, method = Plan.of(self.prepared.examples), self.method
+        plan, method = self.plain_plan(), self.method
         if self.shares_one_column:
             column = plan.examples.rows % 2 if method.inferred else self._column(method.needs[-1])
             return plan.replace(groups=column, environments=column)
@@ -98,6 +114,8 @@ class Experiment:
         select, evaluators = self.settings.loop.select, self.prepared.evaluators
         splits = [split for split in VALIDATION_SPLITS if split in evaluators]
         allowed = [f"{split}/{metric}" for split in splits for metric in evaluators[split].scorer.selectable]
+        if self.settings.loop.patience and not allowed:
+            raise UserError("patience needs a validation split. Set data.validation or data.validation_fraction.")
         if select == "last" or select in allowed:
             return
         if not allowed:

@@ -1,29 +1,28 @@
-"""Starts or resumes a run, and writes its model, predictions and results."""
+"""Starts, resumes or extends a run, in a folder that it holds meanwhile."""
 
 import contextlib
 import functools
 import logging
 import pathlib
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
+from robust_jax.config import schema
 from robust_jax.config.given import Config
+from robust_jax.config.values import as_pairs
 from robust_jax.core import hosts, locks, storage
 from robust_jax.core.errors import DivergedError, UserError
 from robust_jax.core.storage import Path
-from robust_jax.core.types import PyTree
-from robust_jax.datasets.dataset import VALIDATION_SPLITS
-from robust_jax.experiment import inputs, record
-from robust_jax.experiment.cache import Prepared, RunCache
+from robust_jax.experiment import inputs, record, training
+from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.stage_runner import StageRunner
-from robust_jax.tasks import saving, scoring
-from robust_jax.training import loop
+from robust_jax.training import wandb_run
 
-RESULTS, MODEL, STAGES = "results.json", "model", "stages"
+RESULTS, MODEL, STAGES = "results.json", training.MODEL, "stages"
 FAILURE, FAILURE_LOG = "failure.json", "failure.log"
 _BEFORE_THE_RECORD = (FAILURE, FAILURE_LOG, "logs")  # the last is a launcher's
 ANYWHERE = {"parallel.devices": 0}  # for checks, which may be made on another machine than the runs
@@ -37,6 +36,7 @@ _log = logging.getLogger(__name__)
 
 def check(experiment: Experiment) -> None:
     """Refuses what cannot work, and writes nothing."""
+    wandb_run.check(experiment.settings.wandb)
     trainer = experiment.trial_trainer()
     StageRunner(experiment, pathlib.Path()).check()
     trainer.check()
@@ -68,12 +68,17 @@ def run(
     def finished() -> dict[str, Any] | None:
         return storage.read_record(folder / RESULTS) if (folder / RESULTS).exists() else None
 
-    if hosts.on_lead(lambda: _is_started(folder, experiment)):
-        if not stages:  # a sweep says so once for all its runs
-            note_earlier_defaults(folder, config)
-        if results := hosts.on_lead(finished):
-            return dict(results)
-    check(experiment)
+    is_started = hosts.on_lead(lambda: _is_started(folder, experiment))
+    if not (results := is_started and hosts.on_lead(finished)):
+        check(experiment)
+    if not stages and hosts.is_lead():  # a sweep says so once for all its runs
+        note_chosen(
+            experiment.dataset.name,
+            experiment.config.with_values(schema.of_one_run(experiment.config.values)),
+            is_started,
+        )
+    if results:
+        return dict(results)
     loaded = [experiment.dataset.hashes, inputs.inputs_of(experiment, download=True)]
     if hosts.on_lead(lambda: loaded) != loaded:
         raise UserError(
@@ -81,9 +86,9 @@ def run(
         )
     with _claimed(folder, experiment, wait):
         if not hosts.on_lead(finished):  # another worker may have been at it
-            hosts.on_lead(lambda: _write_learned(folder, experiment.prepared))
+            hosts.on_lead(lambda: training.write_learned(folder, experiment.prepared))
             try:
-                results = _train_and_score(experiment, folder, stages or folder / STAGES, title)
+                results = training.train_and_score(experiment, folder, stages or folder / STAGES, title)
             except DivergedError as error:
                 hosts.on_lead(functools.partial(write_failure, folder, error))
                 raise
@@ -91,9 +96,33 @@ def run(
     return dict(hosts.on_lead(finished))
 
 
-def note_earlier_defaults(folder: Path, config: Config) -> None:
-    if kept := config.earlier_defaults():
-        _log.info("%s keeps the defaults that it was made with: %s.", folder, kept)
+def note_chosen(what: str, config: Config, is_started: bool) -> None:
+    if chosen := as_pairs(config.chosen()):
+        _log.info("Defaults %s for %s: %s.", "that this folder keeps" if is_started else "chosen", what, chosen)
+
+
+def extend(config: Config, folder: Path) -> None:
+    """Gives the run in `folder` the config's greater length, for `run` to go on with. Its results are set aside."""
+    if not (stored := hosts.on_lead(lambda: record.read(folder))):
+        raise UserError(f"{folder} holds no run to extend. Give the --workdir of one.")
+    if (folder.parent / "sweep.json").exists():
+        raise UserError(
+            f"{folder} is one of a sweep's runs, which stay comparable. Copy it elsewhere, and extend that."
+        )
+    experiment = Experiment(record.continuing(config, stored))
+
+    def rewrite(longer: record.Record) -> None:
+        record.check(folder, longer, experiment)
+        with locks.claim(folder, record.NAME):
+            if (folder / RESULTS).exists():
+                kept = folder / f"results_of_{stored['config']['steps']}_steps.json"
+                storage.write_text(kept, (folder / RESULTS).read_text(encoding="utf-8"))
+                (folder / RESULTS).unlink()
+            storage.write_record(folder / record.NAME, longer)
+
+    if longer := record.lengthened(folder, stored, experiment.config):
+        check(experiment)
+        hosts.on_lead(lambda: rewrite(longer))
 
 
 def _is_started(folder: Path, experiment: Experiment) -> bool:
@@ -139,63 +168,3 @@ def refined_rows(config: Config, folder: Path) -> tuple[pd.DataFrame, dict[str, 
     if plan.inferred:
         rows = rows.assign(inferred_group=by_row["group"].to_numpy())
     return rows.loc[rows.index.repeat(by_row["count"])], stages.findings
-
-
-def _write_learned(folder: Path, prepared: Prepared) -> None:
-    for name, content in prepared.task.artifacts.items():
-        storage.write_record(folder / f"{name}.json", {name: content})
-    if prepared.augmented:
-        storage.write_record(folder / "augmentation.json", prepared.augmented.details)
-    cut = {
-        "train": prepared.examples.truncated,
-        **{name: e.inputs.truncated for name, e in prepared.evaluators.items()},
-    }
-    if counts := ", ".join(f"{count:,} in {name}" for name, count in cut.items() if count):
-        _log.warning("Rows longer than the model's limit are cut to it: %s. See model.max_length.", counts)
-
-
-def _train_and_score(experiment: Experiment, folder: Path, stages_folder: Path, title: str) -> dict[str, Any]:
-    prepared, settings, stages = experiment.prepared, experiment.settings, StageRunner(experiment, stages_folder)
-    evaluators, plan = prepared.evaluators, stages.before(experiment.plan())
-    described = scoring.described(prepared.task.metrics)
-    watched = [name for name in evaluators if settings.loop.track_test or name in VALIDATION_SPLITS]
-    latest: dict[str, pd.DataFrame] = {}
-
-    def evaluate(step: int, params: PyTree) -> dict[str, float]:
-        latest.update({name: evaluators[name].read(params).predictions for name in watched})
-        summaries = {name: evaluators[name].scorer.summary(latest[name]) for name in watched}
-        return {f"{name}/{metric}": score for name in watched for metric, score in summaries[name].items()}
-
-    sign = scoring.sign_of(settings.loop.select, described)
-    selected = loop.train(experiment.trainer(plan), evaluate, folder, title or settings.method, sign)
-    params = stages.after(selected.params, plan)
-    retrained = params is not selected.params
-    known = latest if selected.step == settings.loop.steps and not retrained else {}
-    splits = _write_predictions(folder, prepared, params, known)
-    samples = {name: table for name, table in prepared.dataset.splits.items() if name in ("train", "validation")}
-    hosts.on_lead(lambda: saving.save(folder / MODEL, prepared.task, params, samples))
-    results = {"method": settings.method, "seed": settings.loop.seed, "step": selected.step}
-    results |= {"select": settings.loop.select, **described, "splits": splits}
-    extras = {
-        "uses": experiment.method.uses,
-        "stages": stages.findings,
-        "retrained": retrained,
-        "truncated_in_training": prepared.examples.truncated,
-        "augmentation": prepared.augmented and prepared.augmented.counts,
-    }
-    return results | {name: value for name, value in extras.items() if value}
-
-
-def _write_predictions(
-    folder: Path, prepared: Prepared, params: PyTree, known: Mapping[str, pd.DataFrame]
-) -> dict[str, dict[str, Any]]:
-    """Returns each split's scores."""
-    splits, inside = {}, prepared.dataset.in_distribution
-    for name, evaluator in prepared.evaluators.items():
-        predictions = known[name] if name in known else evaluator.read(params).predictions
-        path = folder / "predictions" / f"{name}.jsonl"
-        hosts.on_lead(functools.partial(storage.write_table, path, evaluator.scorer.rows(predictions)))
-        splits[name] = evaluator.scorer.scores(predictions, evaluator.inputs.truncated)
-    for name in splits.keys() - {inside, *VALIDATION_SPLITS} if inside in splits else ():
-        splits[name]["gap"] = scoring.gap(prepared.task.metrics[0], inside, splits[inside], splits[name])
-    return splits

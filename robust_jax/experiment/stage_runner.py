@@ -34,7 +34,8 @@ class StageRunner:
         self._experiment, self._prepared, self._names = experiment, experiment.prepared, StageNames(experiment, folder)
         self._settings = settings = experiment.settings
         self.task, self.table, self.bias = self._prepared.task, self._prepared.train, settings.bias
-        self.steps, self.batch_size = settings.loop.steps, settings.loop.batch_size
+        self.steps = (*experiment.config.extended_from, settings.loop.steps)[0]  # an extended run keeps its stages
+        self.batch_size = settings.loop.batch_size
         self.learning_rate = settings.optimizer.learning_rate
         self._stages = experiment.method.stages
         if settings.model.tuning == "lp_ft":
@@ -103,12 +104,14 @@ class StageRunner:
         self, plan: Plan, steps: int, learning_rate: float, every: int, look: Callable[[Path, int, PyTree], None]
     ) -> tuple[Path, PyTree]:
         settings = self._settings
-        schedule = dataclasses.replace(settings.loop, steps=steps, select="last", eval_every=every, sampling="uniform")
+        schedule = dataclasses.replace(
+            settings.loop, steps=steps, patience=0, select="last", eval_every=every, sampling="uniform"
+        )
         warmup = min(settings.optimizer.warmup_steps, steps * settings.optimizer.warmup_steps // self.steps)
         optimizer = settings.optimizer.replace(learning_rate=learning_rate, warmup_steps=warmup)
         start = [array for _, array in sorted((plan.start or {}).items())]
         folder = self._names.of_training(steps, learning_rate, warmup, every, plan.tuning, plan.counts, *start)
-        plain = Plan.of(self._prepared.examples).replace(counts=plan.counts, start=plan.start, tuning=plan.tuning)
+        plain = self._experiment.plain_plan().replace(counts=plan.counts, start=plan.start, tuning=plan.tuning)
         trainer = Trainer(
             self.task, plain, Erm(), Criterion(), optimizer, settings.model.dropout, schedule, settings.parallel
         )

@@ -100,7 +100,7 @@ def _fill(
     source = stream.starts[sequences.ravel()][owner] + position
 
     def scatter(values: np.ndarray, padding: int = 0) -> Array:
-        result = np.full((*blocks, rows, width), padding, np.int32)
+        result = np.full((*blocks, rows, width), padding, np.float32 if values.dtype.kind == "f" else np.int32)
         result.reshape(-1)[destination] = values
         return _for_device(result)
 

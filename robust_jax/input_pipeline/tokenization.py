@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,34 +12,49 @@ from tokenizers import normalizers, pre_tokenizers, processors, trainers
 from robust_jax.core.errors import UserError
 from robust_jax.input_pipeline import token_cache
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
+from robust_jax.input_pipeline.terms import Terms
 
 _ROWS_PER_PIECE = 5_000
 _SPECIAL = ["[UNK]", "[CLS]", "[SEP]"]
 _FEWEST_TOKENS = 8
+_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 
 from_json = tokenizers.Tokenizer.from_str
 
 
-def train_word_tokenizer(table: pd.DataFrame, size: int, min_count: int, special_tokens: bool) -> str:
+class WordRules(NamedTuple):
+    size: int
+    min_count: int
+    special_tokens: bool
+    types: bool  # whether a pair's second text has the type 1 even without special tokens
+    by_character: bool  # whether all scripts without spaces are split so, as Han always is
+
+
+def train_word_tokenizer(table: pd.DataFrame, rules: WordRules) -> str:
     """Lower-cased words and punctuation marks. Returns it as JSON."""
 
     def compute() -> token_cache.Arrays:
-        return {"json": np.frombuffer(_train(table, size, min_count, special_tokens).to_str().encode(), np.uint8)}
+        return {"json": np.frombuffer(_train(table, rules).to_str().encode(), np.uint8)}
 
-    return token_cache.cached(table, f"words {size} {min_count} {special_tokens}", compute)["json"].tobytes().decode()
+    return token_cache.cached(table, str(rules), compute)["json"].tobytes().decode()
 
 
-def _train(table: pd.DataFrame, size: int, min_count: int, special_tokens: bool) -> tokenizers.Tokenizer:
+def _train(table: pd.DataFrame, rules: WordRules) -> tokenizers.Tokenizer:
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)])
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    if rules.by_character:
+        unspaced = pre_tokenizers.Split(tokenizers.Regex(_UNSPACED), "isolated")
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([tokenizer.pre_tokenizer, unspaced])
     trainer = trainers.WordLevelTrainer(
-        vocab_size=size, min_frequency=min_count, special_tokens=_SPECIAL, show_progress=False
+        vocab_size=rules.size, min_frequency=rules.min_count, special_tokens=_SPECIAL, show_progress=False
     )
     fields = [name for name in ("text", "text_pair") if name in table]
     tokenizer.train_from_iterator((piece[name].tolist() for piece in _pieces(table) for name in fields), trainer)
-    if special_tokens:
+    if rules.special_tokens:
         tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+    elif rules.types:
+        tokenizer.post_processor = processors.TemplateProcessing("$A:0", "$A:0 $B:1")
     return tokenizer
 
 
@@ -49,6 +65,7 @@ class Text:
     tokenizer: tokenizers.Tokenizer
     max_length: int
     prompt: range = range(0)
+    terms: Terms | None = None
 
     @property
     def room(self) -> int:
@@ -62,7 +79,8 @@ class Text:
         self.tokenizer.enable_truncation(self.room)
         arrays = token_cache.cached(table, f"{self.prompt} {self.tokenizer.to_str()}", lambda: self._encode(table))
         lengths, cut = arrays.pop("lengths"), arrays.pop("cut")
-        return Ragged.from_flat(arrays, lengths), cut
+        tokens = Ragged.from_flat(arrays, lengths)
+        return self.terms.annotate(tokens) if self.terms else tokens, cut
 
     def _encode(self, table: pd.DataFrame) -> token_cache.Arrays:
         parts, cut, prompt = [], [], list(self.prompt)

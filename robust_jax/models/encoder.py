@@ -26,6 +26,7 @@ class Encoder(nn.Module):
     layout: ClassVar[Layout] = "packed"
     special_tokens: ClassVar[bool] = False  # whether inputs are written [CLS] text [SEP] pair [SEP]
     reads_tokens: ClassVar[bool] = False  # whether it supports `per_token`
+    reads_terms: ClassVar[bool] = False  # whether its vocabulary is `Terms`, which come as the tokens' extras
     max_length: ClassVar[int] = 512
     definition: ClassVar[Callable[[], nn.Module] | None] = None  # a user's module that it wraps
 

@@ -19,14 +19,15 @@ def last(x: Hidden, tokens: Tokens) -> Features:
     return flat(x)[tokens.starts + jnp.maximum(tokens.lengths - 1, 0)]
 
 
-def mean(x: Hidden, tokens: Tokens) -> Features:
+def total(x: Hidden, tokens: Tokens) -> Features:
     count = len(tokens.starts)
     segments = flat(jnp.where(tokens.segments < 0, count, tokens.segments))  # padding has its own: no check is needed
     x = flat(x).astype(jnp.result_type(x, jnp.float32))
-    return (
-        jax.ops.segment_sum(x, segments, count + 1, mode="promise_in_bounds")[:-1]
-        / jnp.maximum(tokens.lengths, 1)[:, None]
-    )
+    return jax.ops.segment_sum(x, segments, count + 1, mode="promise_in_bounds")[:-1]
+
+
+def mean(x: Hidden, tokens: Tokens) -> Features:
+    return total(x, tokens) / jnp.maximum(tokens.lengths, 1)[:, None]
 
 
 def maximum(x: Hidden, tokens: Tokens) -> Features:

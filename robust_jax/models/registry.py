@@ -13,12 +13,14 @@ from robust_jax.core.types import Features, Tokens
 from robust_jax.models.bag import Bag
 from robust_jax.models.baselines import ConvNet, Lstm
 from robust_jax.models.encoder import Encoder
+from robust_jax.models.ngrams import Ngrams
 from robust_jax.models.recurrent import GruBody, LstmBody, SyntacticAttentionBody
 from robust_jax.models.seq2seq import Body
 from robust_jax.models.transformer import TransformerBody, TransformerEncoder
 
 ENCODERS: Registry[type[Encoder]] = Registry(
-    "model for labels", {"bag": Bag, "convnet": ConvNet, "lstm": Lstm, "transformer": TransformerEncoder}
+    "model for labels",
+    {"ngrams": Ngrams, "bag": Bag, "convnet": ConvNet, "lstm": Lstm, "transformer": TransformerEncoder},
 )
 BODIES: Registry[type[Body]] = Registry(
     "model for sequences",

@@ -10,7 +10,8 @@ from robust_jax.core.settings import setting
 class ModelSettings:
     name: str = setting(
         "auto",
-        "An architecture, a Hugging Face id or a folder. `auto` is `transformer` for spans and sequences, else `bag`.",
+        "An architecture, a Hugging Face id or a folder. `auto` is `transformer` for spans and sequences, and else "
+        "`ngrams`, or `bag` under defaults=fixed.",
     )
     tuning: str = setting(
         "full",
@@ -40,12 +41,14 @@ class ModelSettings:
     pointers: bool = setting(False, "Produce the target tokens `@0`, `@1`, ... by pointing at source positions.")
     word_dropout: float = setting(0.0, "How often a content word is shown as unknown in training.", high=0.99)
     min_count: int = setting(1, "Words seen less often in training are unknown to the model.", low=1)
-    vocabulary_size: int = setting(30_000, "The most words that a classifier learns.", low=8, high=10**7)
+    vocabulary_size: int = setting(30_000, "The most words, or n-grams, that a classifier learns.", low=8, high=10**7)
     max_length: int = setting(
         0,
         "Tokens of an input; longer ones are cut and counted. 0 is the model's limit, or a window of 384 for spans.",
         high=limits.SEQUENCE_TOKENS,
     )
+    compare_texts: bool = setting(True, "From scratch: tell a pair's two texts apart, and do not read them as one.")
+    standardize_targets: bool = setting(False, "Regression: train on scores with mean 0 and deviation 1.")
     dtype: str = setting(
         "auto",
         "The type of matrix products. `auto` is bfloat16 on accelerators.",

@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import NoAnswersError, UserError
 from robust_jax.readers.schema import SCHEMAS, TaskSchema
 from robust_jax.readers.settings import Columns
 
@@ -82,7 +82,7 @@ def _find(role: str, aliases: tuple[str, ...], table: pd.DataFrame, origin: str,
         raise UserError(f"{origin}: {' and '.join(matches)} could each be the {role}. Set data.columns.{role}.")
     if not matches and (required or chosen):
         missing = f"no column {chosen!r}" if chosen else f"no {role} column"
-        raise UserError(
+        raise (NoAnswersError if role == "label" else UserError)(
             f"{origin} has {missing}. Its columns are: {', '.join(table.columns):.300}. "
             f"Set data.columns.{role} to one of them, or add a header row."
         )

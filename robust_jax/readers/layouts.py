@@ -9,8 +9,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from robust_jax.core import limits
+from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
-from robust_jax.readers import columns, documents, files, line_layouts, tables
+from robust_jax.readers import columns, documents, files, label_types, line_layouts, tables
 from robust_jax.readers.schema import SCHEMAS, TEXT_COLUMNS, TaskSchema
 from robust_jax.readers.settings import ReadSettings
 
@@ -21,6 +22,7 @@ class Rows(NamedTuple):
     schema: TaskSchema
     table: pd.DataFrame
     notes: tuple[str, ...] = ()
+    label_type: str = ""  # see `label_types`
 
 
 def read_file(path: pathlib.Path, settings: ReadSettings, training: bool = True, labelled: bool = True) -> Rows:
@@ -31,6 +33,7 @@ def interpret(
     cells: pd.DataFrame, origin: str, settings: ReadSettings, training: bool = True, labelled: bool = True
 ) -> Rows:
     """From a table of strings to the columns of its task."""
+    types = cells.attrs.pop(label_types.TYPES, {})
     for _, column in cells.items():
         if len(long := column.index[column.str.len() > limits.ROW_CHARACTERS]):
             raise UserError(f"{origin}, line {long[0]}: over the limit of {limits.ROW_CHARACTERS:,} characters.")
@@ -41,8 +44,10 @@ def interpret(
         schema = next((other for other in SCHEMAS.values() if other.recognises_labels(table[schema.answer])), schema)
     if "id" not in table and "pairid" in table:
         table = table.assign(id=table["pairid"])
+    has_labels = labelled and schema.can(Capability.LABEL_SET)
+    label_type = label_types.of_answers(table[schema.answer], cells, types) if has_labels else ""
     table, notes = schema.complete(table, origin, settings, labelled)
-    return Rows(schema, table, (*notes, *(_empty_inputs(table, origin) if schema.inputs else ())))
+    return Rows(schema, table, (*notes, *(_empty_inputs(table, origin) if schema.inputs else ())), label_type)
 
 
 def _empty_inputs(table: pd.DataFrame, origin: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Reads a table of strings from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, indexed by line or row number."""
 
+import collections
 import io
 import itertools
 import json
@@ -17,7 +18,7 @@ import pyarrow.parquet as pq
 
 from robust_jax.core import extras, limits
 from robust_jax.core.errors import UserError
-from robust_jax.readers import delimited, documents, files
+from robust_jax.readers import delimited, documents, files, label_types
 from robust_jax.readers.settings import ReadSettings
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -50,17 +51,23 @@ def as_text(value: Any) -> str:
 
 
 def from_records(origin: str, records: Iterable[tuple[int, Any]]) -> pd.DataFrame:
-    rows = {}
+    rows, types = {}, set[tuple[str, type]]()
     for line, record in records:
         if not isinstance(record, dict):
             raise UserError(f"{origin}, line {line}: expected an object with named fields, not {record!r:.40}.")
         rows[line] = {str(name): as_text(value) for name, value in record.items()}
+        types.update(zip(record, map(type, record.values()), strict=True))
     if not rows:
         raise UserError(f"{origin} has no rows.")
     try:
-        return pd.DataFrame(list(rows.values()), index=list(rows), dtype="str").fillna("")
+        table = pd.DataFrame(list(rows.values()), index=list(rows), dtype="str").fillna("")
     except UnicodeError as error:
         raise UserError(f"{origin} holds half of a surrogate pair, which is not text ({error}).") from error
+    by_column = collections.defaultdict(set)
+    for name, kind in types:
+        by_column[str(name)].add(kind)
+    table.attrs[label_types.TYPES] = {name: label_types.name_of(by_column[name]) for name in table}
+    return table
 
 
 def _starts_an_array(path: pathlib.Path, encoding: str) -> bool:
@@ -130,7 +137,13 @@ def _read_parquet(path: pathlib.Path) -> pd.DataFrame:
         for column in table.columns
     ]
     frame: pd.DataFrame = pa.table(columns, names=table.column_names).to_pandas().fillna("")
-    return frame.set_axis(range(1, len(frame) + 1))
+    frame = frame.set_axis(range(1, len(frame) + 1))
+    firsts = {
+        field.name: column.drop_null()[:1].to_pylist()
+        for field, column in zip(table.schema, table.columns, strict=True)
+    }
+    frame.attrs[label_types.TYPES] = {name: label_types.name_of(map(type, first)) for name, first in firsts.items()}
+    return frame
 
 
 def _read_workbook(path: pathlib.Path, score: delimited.HeaderScore) -> pd.DataFrame:

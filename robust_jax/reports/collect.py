@@ -32,6 +32,10 @@ class Winner:
         """What it was told beyond the labels."""
         return ", ".join(self.runs[0].results.get("uses", ()))
 
+    @property
+    def seeds(self) -> list[int]:
+        return [run.trial.seed for run in self.runs]
+
     def values(self, key: str) -> list[float]:
         return [scores[key] for scores in self.scores if key in scores]
 
@@ -48,6 +52,9 @@ class Comparison:
     rule: Rule
     is_headline: bool  # only then do the runs' results and predictions come from this rule's checkpoint
     winners: list[Winner]
+    baseline: str
+    test_environment: str
+    environments_in_turn: int  # how many its sweep leaves out, under `sweep.test_environments`
 
     @property
     def metric(self) -> str:
@@ -60,19 +67,19 @@ class Comparison:
         keys = (
             f"{self.data['in_distribution']}/{self.metric}",
             f"{reported}/{self.metric}",
+            f"{reported}/macro_f1",
+            f"{reported}/train_weighted_{self.metric}",
             f"{reported}/worst_group_{self.metric}",
             f"{reported}/percentile_10_{self.metric}",
             *(f"{name}/{self.metric}" for name in self.data["extra_tests"]),
             *(f"{name}/consistency" for name in self.data["rows"] if name not in VALIDATION_SPLITS),
         )
-        return [key for key in dict.fromkeys(keys) if all(winner.values(key) for winner in self.winners)]
+        shown = [key for key in dict.fromkeys(keys) if all(winner.values(key) for winner in self.winners)]
+        has_one_group = len(self.winners[0].runs[0].results["splits"][reported]["groups"]) == 1
+        return [key for key in shown if not (has_one_group and "/worst_group_" in key)]
 
     def sign(self, key: str) -> int:
         return self.winners[0].runs[0].sign(key)
-
-    def best(self, key: str) -> list[Winner]:
-        top = max((winner.summary(key)[0] for winner in self.winners), key=lambda mean: self.sign(key) * mean)
-        return [winner for winner in self.winners if winner.summary(key)[0] == top]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,10 +96,14 @@ def collect(folder: Path) -> Findings:
     comparisons = []
     for benchmark in benchmarks:
         by_method = outcomes.finished_by_method(benchmark, folder)
+        baseline = benchmark.config.values.get("sweep.baseline") or benchmark.trials[0].method
+        in_turn = sum(one.name == benchmark.name for one in benchmarks if one.leaves_out_in_turn)
+        left_out = benchmark.test_environment, in_turn * benchmark.leaves_out_in_turn
         for rule in benchmark.rules:
             if winners := [winner for runs in by_method.values() if (winner := _choose(benchmark, rule, runs))]:
                 data = storage.read_record(winners[0].runs[0].folder / record.NAME)["data"]
-                comparisons.append(Comparison(benchmark.name, data, rule, rule == benchmark.rules[0], winners))
+                is_headline = rule == benchmark.rules[0]
+                comparisons.append(Comparison(benchmark.name, data, rule, is_headline, winners, baseline, *left_out))
     failures = {name: manifest.failure(folder / name) for name, state in states.items() if state == "failed"}
     return Findings(comparisons, len(states), list(states.values()).count("done"), failures)
 
@@ -105,7 +116,7 @@ def _benchmarks(folder: Path) -> list[Benchmark]:
         raise UserError(f"{folder} holds no sweep and no run. Give the --workdir of one.")
     config = record.config_of(stored)
     rule, trial = Rule(config["select"], "", config["select"]), Trial(".", config["method"], 0, {}, config["seed"], "")
-    return [Benchmark(stored["data"]["name"], config, {}, {}, stored["data"]["hashes"], [rule], [trial])]
+    return [Benchmark(stored["data"]["name"], config, {}, {}, stored["data"]["hashes"], [rule], [trial], {})]
 
 
 def _choose(benchmark: Benchmark, rule: Rule, runs: list[Run]) -> Winner | None:
@@ -114,9 +125,10 @@ def _choose(benchmark: Benchmark, rule: Rule, runs: list[Run]) -> Winner | None:
         return None
     ran_with = record.config_of(storage.read_record(best[0].folder / record.NAME)).values
     movable = {key: value for key, value in benchmark.config.values.items() if not identity.has_effect(key)}
-    changes = schema.changes(ran_with | movable | best[0].trial.setting | {"select": rule.checkpoint})
+    stated = {"select": rule.checkpoint, "defaults": "fixed"}  # so that nothing is fitted anew
+    changes = schema.changes(ran_with | movable | best[0].trial.setting | stated)
     command = [
-        "robust-jax train --config=custom",
+        "robust-jax train",
         shlex.quote(f"--workdir=runs/{best[0].trial.method}"),
         *values.as_flags(changes),
     ]

@@ -2,11 +2,12 @@
 
 import collections
 import re
-import statistics
 from typing import Any, NamedTuple
 
 from robust_jax.core import storage
 from robust_jax.reports.collect import Comparison, Winner
+from robust_jax.reports.layout import Cell
+from robust_jax.tasks.metrics import mean_and_error
 
 _MOST_GROUPS = 60
 _MOST_FAILURES, _FAILURES_PER_GROUP = 24, 2
@@ -15,7 +16,7 @@ _MOST_FAILURES, _FAILURES_PER_GROUP = 24, 2
 class GroupRow(NamedTuple):
     name: str
     rows: int
-    scores: list[list[float]]  # [method, seed]
+    cells: list[Cell | None]  # by method
 
 
 class GroupTable(NamedTuple):
@@ -38,13 +39,15 @@ def group_tables(comparison: Comparison) -> list[GroupTable]:
             GroupRow(
                 name,
                 group["count"],
-                [[one[rule][name][comparison.metric] for one in runs if name in one[rule]] for runs in by_winner],
+                [
+                    _cell([one[rule][name][comparison.metric] for one in runs if name in one[rule]])
+                    for runs in by_winner
+                ],
             )
             for name, group in groups.items()
         ]
-        worst = sorted(rows, key=lambda row: comparison.sign(comparison.metric) * statistics.fmean(row.scores[0]))[
-            :_MOST_GROUPS
-        ]
+        sign = comparison.sign(comparison.metric)
+        worst = sorted(rows, key=lambda row: sign * row.cells[0].mean if row.cells[0] else 0)[:_MOST_GROUPS]
         title = re.sub(r"^(\w+)\(\w+, (\w+)\)$", r"\2 \1", rule)
         if len(rows) > 1:
             tables.append(GroupTable(f"{split} by {title}", sorted(worst, key=_natural_order), len(rows) - len(worst)))
@@ -76,6 +79,10 @@ def failures(comparison: Comparison, winner: Winner) -> list[dict[str, Any]]:
         if len(shown) == _MOST_FAILURES:
             break
     return shown
+
+
+def _cell(scores: list[float]) -> Cell | None:
+    return Cell(*mean_and_error(scores), {}) if scores else None
 
 
 def _natural_order(row: GroupRow) -> str:

@@ -1,33 +1,54 @@
 """The figures of a sweep's report."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from robust_jax.reports import pages
 from robust_jax.reports.collect import Comparison, Winner
-from robust_jax.reports.tables import heading
+from robust_jax.reports.layout import Column, Table, heading
 
-_MARKERS = "osD^vP*Xh<>"
 _MOST_CURVES = 10  # as many as there are colours
+_INCHES_PER_METHOD = 0.3
+_COLOURS = ("0.5", "C0", "C1")
 
 
-def shift(comparison: Comparison) -> str | None:
-    """Each seed's score in distribution against its score out of it."""
-    inside = f"{comparison.data['in_distribution']}/{comparison.metric}"
-    outside = [key for key in comparison.columns if key != inside][:3]
-    if inside not in comparison.columns or not outside:
+def shift(table: Table) -> str | None:
+    """A row for each method: its seeds' scores in and out of distribution, and its difference from the baseline."""
+    if not table.judged:
         return None
-    with pages.drawing(len(outside), 3.6 + len(comparison.winners) // 16 * 1.5 / len(outside), 3.3) as picture:
-        for axes, key in zip(picture.axes, outside, strict=True):
-            for index, winner in enumerate(comparison.winners):
-                style = {"c": f"C{index}", "marker": _MARKERS[index % len(_MARKERS)], "alpha": 0.7}
-                axes.scatter(winner.values(inside), winner.values(key), label=winner.method, **style)
-            (low, high), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-            is_fraction = all(max(one.values(inside) + one.values(key)) <= 1 for one in comparison.winners)
-            axes.axline((0, 0), slope=1, linestyle=":", color="0.5", label="no gap")
-            axes.set(xlabel=f"{heading(inside)} (in distribution)", ylabel=heading(key))
-            axes.set_ylim(min(-0.04, bottom), 1.04 if is_fraction else top)
-            axes.set_xlim(low - 0.03, min(1.02, high + 0.03) if is_fraction else high)
+    first, block, methods = table.first, table.judged[0].block, table.methods
+    inside = f"{first.data['in_distribution']}/{first.metric}"
+    keys = dict.fromkeys(key for key in (inside, *(column.key for column in table.judged)) if block.cells.get(key))
+    compared = [column for column in table.judged if any(cell.verdict for cell in column.cells.values())]
+    with pages.drawing(1 + len(compared), 3.1, 1.2 + _INCHES_PER_METHOD * len(methods)) as picture:
+        for index, key in enumerate(keys):
+            cells, offset = block.cells[key], 0.22 * (index - (len(keys) - 1) / 2)
+            points = [(x, methods.index(method) + offset) for method in cells for x in cells[method].by_seed.values()]
+            style = {"color": _COLOURS[index], "marker": "osD"[index], "s": 16, "alpha": 0.75}
+            picture.axes[0].scatter(*np.reshape(points, (-1, 2)).T, label=heading(key), linewidths=0, **style)
+        picture.axes[0].set_xlabel("each seed" + ", averaged over the domains" * table.by_domain)
+        for axes, column in zip(picture.axes[1:], compared, strict=True):
+            _intervals(axes, column, methods, _COLOURS[list(keys).index(column.key)])
+            axes.set_xlabel(f"{heading(column.key)},\nless that of {first.baseline}")
+        for axes in picture.axes:
+            axes.set_yticks(range(len(methods)), methods if axes is picture.axes[0] else [""] * len(methods))
+            axes.set_ylim(len(methods) - 0.5, -0.5)
+            axes.set_axisbelow(True)
+            axes.grid(axis="y", color="0.92")
+            axes.locator_params(axis="x", nbins=5)
     return picture.source
+
+
+def _intervals(axes: Any, column: Column, methods: list[str], colour: str) -> None:
+    """A point is filled where the difference holds."""
+    axes.axvline(0, color="0.5", linewidth=0.8)
+    for method, cell in column.cells.items():
+        if verdict := cell.verdict:
+            row = methods.index(method)
+            axes.plot([verdict.delta_low, verdict.delta_high], [row, row], color=colour, linewidth=1.2)
+            axes.plot(verdict.delta, row, "o", color=colour, markerfacecolor=colour if verdict.holds else "white")
 
 
 def curves(comparison: Comparison) -> list[str]:
@@ -40,16 +61,17 @@ def curves(comparison: Comparison) -> list[str]:
 def _curves(comparison: Comparison, winners: list[Winner]) -> str:
     """Means over seeds, in a band from the lowest to the highest."""
     logs = [winner.runs[0].log for winner in winners]
-    keys = ["loss", *(key for key in comparison.columns if all(sum(key in row for row in log) > 1 for log in logs))][:4]
+    main = (key for key in comparison.columns if not key.partition("/")[2].startswith(("macro_", "train_weighted_")))
+    keys = ["loss", *(key for key in main if all(sum(key in row for row in log) > 1 for log in logs))][:4]
     with pages.drawing(len(keys), 2.8 if len(keys) > 1 else 4, 2.9) as picture:
         for axes, key in zip(picture.axes, keys, strict=True):
             for index, winner in enumerate(winners):
                 # A penalty can be thousands of times the risk, which is the part that methods have in common.
                 name = "risk" if key == "loss" and "risk" in winner.runs[0].log[0] else key
-                steps = [row["step"] for row in winner.runs[0].log if name in row]
-                values = np.array([[row[name] for row in run.log if name in row] for run in winner.runs])
-                axes.plot(steps, values.mean(axis=0), color=f"C{index}", linewidth=1.2, label=winner.method)
-                axes.fill_between(steps, values.min(axis=0), values.max(axis=0), color=f"C{index}", alpha=0.15, lw=0)
+                seeds = [{row["step"]: row[name] for row in run.log if name in row} for run in winner.runs]
+                values = pd.DataFrame(seeds).sort_index(axis=1)  # under `patience` they end at different steps
+                axes.plot(values.mean(), color=f"C{index}", linewidth=1.2, label=winner.method)
+                axes.fill_between(values.columns, values.min(), values.max(), color=f"C{index}", alpha=0.15, lw=0)
             axes.set_title("training loss, without penalties" if key == "loss" else heading(key), fontsize=9)
             axes.set_xlabel("step")
     return picture.source

@@ -1,4 +1,4 @@
-"""The comparison as text, as CSV and as LaTeX."""
+"""The comparison as text and as CSV."""
 
 import re
 from collections.abc import Sequence
@@ -8,30 +8,29 @@ import pandas as pd
 import tabulate
 
 from robust_jax.core.storage import Path
-from robust_jax.reports import splits
-from robust_jax.reports.collect import Comparison, Findings, Winner, collect
-from robust_jax.sweeps.selection import DESCRIPTIONS
-from robust_jax.tasks import metrics
+from robust_jax.reports import layout, sentences, splits
+from robust_jax.reports.collect import Findings, collect
+from robust_jax.reports.differences import Verdict
+from robust_jax.reports.layout import Column, Table
 
 _FORMULA = re.compile(r"\s*[=+\-@](?![\d.]+$)")
-_COLUMNS = ["dataset", "method", "split", "metric", "mean", "stderr", "seeds", "selection"]
+_COLUMNS = ["dataset", "method", "split", "metric", "mean", "stderr", "seeds", "selection", "test_environment"]
+_COLUMNS_ACROSS = 7
 
 
-def summary(findings: Findings) -> pd.DataFrame:
+def summary(tables: Sequence[Table]) -> pd.DataFrame:
     rows = [
         (
-            comparison.name,
-            winner.method,
-            *key.split("/"),
-            *winner.summary(key),
-            len(winner.values(key)),
-            comparison.rule.name,
+            *(table.first.name, method, *key.split("/"), cell.mean, cell.error, len(cell.by_seed)),
+            *(table.first.rule.name, block.test_environment, *(cell.verdict or [None] * len(Verdict._fields))),
         )
-        for comparison in findings.comparisons
-        for winner in comparison.winners
-        for key in winner.scores[0]
+        for table in tables
+        for block in table.blocks
+        for method in table.methods
+        for key, cells in block.cells.items()
+        if (cell := cells.get(method))
     ]
-    return pd.DataFrame(rows, columns=_COLUMNS)
+    return pd.DataFrame(rows, columns=[*_COLUMNS, *Verdict._fields]).astype(dict.fromkeys(Verdict._fields, float))
 
 
 def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
@@ -43,69 +42,38 @@ def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
     return table.map(harmless).rename(columns=harmless).to_csv(sep=separator, index=False)
 
 
-def as_text(findings: Findings) -> str:
-    parts = [f"{caption(comparison)}\n{_grid(comparison, 'simple')}\n" for comparison in findings.comparisons]
-    return "\n".join([*parts, *status(findings)])
+def as_text(findings: Findings, tables: Sequence[Table]) -> str:
+    def part(table: Table) -> str:
+        grids = "\n\n".join(_grid(table, columns) for columns in in_pieces(table.columns, _COLUMNS_ACROSS))
+        notes = filter(None, [sentences.majority(table), *sentences.differences(table), *sentences.warnings(table)])
+        return "\n".join([table.caption, grids, "", *notes, ""]).replace("\n\n\n", "\n\n").rstrip() + "\n"
+
+    return "\n".join([*map(part, tables), *sentences.status(findings)])
 
 
-def as_latex(findings: Findings) -> str:
-    def table(comparison: Comparison) -> str:
-        title = "".join(tabulate.LATEX_ESCAPE_RULES.get(character, character) for character in caption(comparison))
-        body = _grid(comparison, "latex_booktabs").replace("±", r"$\pm$")
-        return f"\\begin{{table}}\n\\centering\n\\caption{{{title}}}\n{body}\n\\end{{table}}\n"
-
-    return "\n".join(["% Needs \\usepackage{booktabs}.", *map(table, findings.comparisons)])
+def in_pieces(columns: list[Column], most: int) -> list[list[Column]]:
+    """Of about equal size, for a table that is too wide."""
+    count = -(-len(columns) // most)
+    return [columns[len(columns) * piece // count : len(columns) * (piece + 1) // count] for piece in range(count)]
 
 
 def one_run(folder: Path) -> str:
-    comparison = collect(folder).comparisons[0]
+    findings = collect(folder)
+    comparison, (table,) = findings.comparisons[0], layout.tables_of(findings)
     results = comparison.winners[0].runs[0].results
     title = f"{comparison.name}, {results['method']}, seed {results['seed']}, step {results['step']}"
-    notes = [*comparison.data["notes"], *filter(None, [augmentation_note(comparison.winners[0])])]
-    return "\n".join([title, splits.as_text(results), *notes, *stage_notes(results.get("stages", {}))])
+    notes = [sentences.majority(table), *comparison.data["notes"], sentences.augmentation_note(comparison.winners[0])]
+    notes += [*sentences.length_notes(results), *sentences.stage_notes(results.get("stages", {}))]
+    notes += [f"Warning: {warning['message']}" for warning in results.get("warnings", ())]
+    return "\n".join([title, splits.as_text(results), *filter(None, notes)])
 
 
-def stage_notes(stages: dict[str, dict[str, Any]]) -> list[str]:
-    return [f"{name}: {key.replace('_', ' ')}: {value}" for name in stages for key, value in stages[name].items()]
+def _grid(table: Table, columns: list[Column]) -> str:
+    def row(method: str) -> list[Any]:
+        shown = (
+            sentences.spread(c.cells[method]) + sentences.mark(c, method) if method in c.cells else "" for c in columns
+        )
+        return [method, *shown, min(len(c.cells[method].by_seed) for c in table.columns if method in c.cells)]
 
-
-def caption(comparison: Comparison) -> str:
-    rule = comparison.rule.name
-    return f"{comparison.name}. Selection: {DESCRIPTIONS.get(rule, f'the best checkpoint by {rule}')}."
-
-
-def status(findings: Findings) -> list[str]:
-    lines = [f"{folder} failed. {message}" for folder, message in findings.failures.items()]
-    return [
-        f"{findings.finished} of {findings.planned} runs have finished. Scores are means over seeds ± standard error.",
-        *lines,
-    ]
-
-
-def augmentation_note(winner: Winner) -> str:
-    counts = winner.runs[0].results.get("augmentation")
-    if not counts:
-        return ""
-    recreated = ", ".join(f"{count:,} of `{split}`" for split, count in counts["recreated_inputs"].items())
-    seed = winner.runs[0].trial.seed
-    return f"{counts['name']} added {counts['added']:,} rows (seed {seed}), which recreate these inputs: {recreated}."
-
-
-def spread(values: Sequence[float]) -> str:
-    if not values:
-        return ""
-    mean, error = metrics.mean_and_error(list(values))
-    return f"{mean:.3f}" if error is None else f"{mean:.3f} ± {error:.3f}"
-
-
-def heading(key: str) -> str:
-    split, _, metric = key.partition("/")
-    return f"{split} {metric.replace('_', ' ')}"
-
-
-def _grid(comparison: Comparison, style: str) -> str:
-    columns = comparison.columns
-    rows: list[list[Any]] = [
-        [w.method, *(spread(w.values(key)) for key in columns), len(w.runs)] for w in comparison.winners
-    ]
-    return tabulate.tabulate(rows, ["method", *map(heading, columns), "seeds"], style, disable_numparse=True)
+    headers = ["method", *(column.title for column in columns), "seeds"]
+    return tabulate.tabulate(map(row, table.methods), headers, disable_numparse=True, maxheadercolwidths=20)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from robust_jax.core import storage
 from robust_jax.core.storage import Path
-from robust_jax.reports import details, pages, plots, tables
+from robust_jax.reports import details, latex, layout, pages, plots, sentences, tables
 from robust_jax.reports.collect import collect
 
 
@@ -17,9 +17,11 @@ class Report(NamedTuple):
 
 def write_report(folder: Path) -> Report:
     findings = collect(folder)
-    summary = tables.summary(findings)
+    laid_out = layout.tables_of(findings)
+    summary = tables.summary(laid_out)
     storage.write_text(folder / "summary.csv", tables.as_csv(summary.round(6)))
-    storage.write_text(folder / "summary.tex", tables.as_latex(findings))
-    page = pages.render("report.html", findings=findings, tables=tables, details=details, plots=plots)
+    storage.write_text(folder / "summary.tex", latex.as_latex(laid_out))
+    modules = {"layout": layout, "sentences": sentences, "details": details, "plots": plots}
+    page = pages.render("report.html", findings=findings, tables=laid_out, in_pieces=tables.in_pieces, **modules)
     storage.write_text(folder / "report.html", page)
-    return Report(tables.as_text(findings), summary)
+    return Report(tables.as_text(findings, laid_out), summary)

@@ -16,7 +16,7 @@ def check_extends(folder: Path, earlier: list[Benchmark], benchmarks: list[Bench
     planned = manifest.trials_of(benchmarks)
     for old in earlier:
         if lost := [trial for trial in old.trials if trial.folder not in planned and not trial.after_selection]:
-            new = next((benchmark for benchmark in benchmarks if benchmark.name == old.name), benchmarks[0])
+            new = max(benchmarks, key=lambda one: (one.name == old.name, one.test_environment == old.test_environment))
             before, now = (one.config.with_values(one.config.values | one.for_selection) for one in (old, new))
             difference = now.differences(before) or f"this one lacks {lost[0].folder}"
             raise UserError(f"{folder} was made by another config ({difference}). Use another --workdir.")

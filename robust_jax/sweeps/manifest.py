@@ -1,5 +1,6 @@
 """`sweep.json`, which lists a sweep's trials, and where each of them stands."""
 
+import json
 import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Range
 from robust_jax.core.storage import Path
 from robust_jax.experiment import run
+from robust_jax.experiment.defaults import DECIDING
 from robust_jax.sweeps.search import Ranges
 from robust_jax.sweeps.selection import Rule
 
@@ -39,6 +41,15 @@ class Benchmark(NamedTuple):
     data_hashes: dict[str, str]
     rules: list[Rule]
     trials: list[Trial]
+    refitted: dict[str, Values]  # the fitted defaults, for each `deciding` part of a setting that has one
+
+    @property
+    def test_environment(self) -> str:
+        return str(self.config["data.test_environment"])
+
+    @property
+    def leaves_out_in_turn(self) -> bool:
+        return bool(self.config.values.get("sweep.test_environments"))
 
     def own_values(self, trial: Trial) -> Values:
         own: Values = {**self.for_selection, "method": trial.method, **trial.setting, "seed": trial.seed}
@@ -46,7 +57,13 @@ class Benchmark(NamedTuple):
 
     def config_of(self, trial: Trial) -> Config:
         shared = schema.of_one_run(self.config.values | {"method": trial.method})
-        return self.config.with_values(shared).changed(self.own_values(trial))
+        refitted = self.refitted.get(deciding(trial.setting), {})
+        return self.config.with_values(shared | refitted).changed(self.own_values(trial))
+
+
+def deciding(setting: Values) -> str:
+    """As JSON, the part of a setting that fitted defaults depend on."""
+    return json.dumps({key: value for key, value in setting.items() if key.startswith(DECIDING)}, sort_keys=True)
 
 
 def write(folder: Path, benchmarks: list[Benchmark]) -> None:
@@ -77,7 +94,8 @@ def _benchmark(record: Mapping[str, Any]) -> Benchmark:
     ranges = {part: {key: Range(*ends) for key, ends in own.items()} for part, own in record["search_ranges"].items()}
     config = Config.from_record(record, {trial.method for trial in trials})
     rules = [Rule(**rule) for rule in record["rules"]]
-    return Benchmark(record["name"], config, record["for_selection"], ranges, record["data_hashes"], rules, trials)
+    shared = record["name"], config, record["for_selection"], ranges, record["data_hashes"]
+    return Benchmark(*shared, rules, trials, record.get("refitted", {}))
 
 
 def _from_format_1(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,21 @@
 """Expands a config into trials."""
 
+import dataclasses
+import json
 from typing import Any
 
 from robust_jax.config import files, identity, schema
 from robust_jax.config.given import Config
-from robust_jax.core.errors import UserError
+from robust_jax.config.schema import Values
+from robust_jax.core import limits
+from robust_jax.core.errors import UserError, unknown
 from robust_jax.core.storage import Path
+from robust_jax.datasets import loading
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.grouping import Grouping, number_groups
+from robust_jax.experiment import defaults
 from robust_jax.experiment.cache import RunCache
-from robust_jax.experiment.resolved import decided_by_data
+from robust_jax.readers.labels import spelling_key
 from robust_jax.sweeps import folders, manifest, outcomes, search, selection
 from robust_jax.sweeps.manifest import Benchmark, Trial
 from robust_jax.tasks.registry import TASKS
@@ -25,7 +31,25 @@ def plan(config: Config, cache: RunCache, earlier: list[Benchmark]) -> list[Benc
             raise UserError(f"{key} is empty.")
     if "seed" in schema.changes(config.values):
         raise UserError("A sweep sets `seed` for each run. Use sweep.seeds.")
-    return [_benchmark(name, own, cache, _predecessor(name, own, earlier)) for name, own in configs_of(config).items()]
+    each = ((name, one) for name, own in configs_of(config).items() for one in _by_test_environment(own))
+    return [_benchmark(name, own, cache, _predecessor(name, own, earlier)) for name, own in each]
+
+
+def _by_test_environment(config: Config) -> list[Config]:
+    if not (wanted := config["sweep.test_environments"]):
+        return [config]
+    if config["data.train_environments"]:
+        raise UserError("sweep.test_environments trains on all the other environments. Unset data.train_environments.")
+    known = {spelling_key(name): name for name in loading.environments_of(schema.data_settings_of(config.values))}
+    keys = list(known) if [*map(spelling_key, wanted)] == ["all"] else list(dict.fromkeys(map(spelling_key, wanted)))
+    if absent := [key for key in keys if key not in known]:
+        raise unknown("environment", absent[0], known.values())
+    if len(keys) > limits.TEST_ENVIRONMENTS:
+        raise UserError(
+            f"{len(keys):,} environments to leave out are over the limit of {limits.TEST_ENVIRONMENTS}. "
+            "List some in sweep.test_environments."
+        )
+    return [config.changed({"data.test_environment": known[key]}) for key in keys]
 
 
 def configs_of(config: Config) -> dict[str, Config]:
@@ -52,6 +76,8 @@ def with_winner_seeds(benchmark: Benchmark, earlier: list[Benchmark], folder: Pa
 
 def _predecessor(name: str, config: Config, earlier: list[Benchmark]) -> Benchmark | None:
     """The one of that name, or else one on the same files with the same values. A lone config continues any."""
+    if config["sweep.test_environments"]:  # one that is new to the sweep fits its own defaults
+        earlier = [old for old in earlier if old.test_environment == config["data.test_environment"]]
 
     def is_same(old: Benchmark) -> bool:
         same_files = all(config[key] == old.config[key] for key in identity.PATHS)
@@ -64,12 +90,15 @@ def _predecessor(name: str, config: Config, earlier: list[Benchmark]) -> Benchma
 def _benchmark(name: str, config: Config, cache: RunCache, old: Benchmark | None) -> Benchmark:
     config = config.continuing(old.config) if old else config
     dataset = cache.dataset(schema.data_settings_of(config.values))
-    config = decided_by_data(config, dataset)
+    config = defaults.resolved(config, dataset, cache)
+    if config["patience"] and not old and "sweep.selection" not in config.given:
+        config = config.with_values(config.values | {"sweep.selection": ("validation",)})
     settings = schema.settings_of(config.values)
     methods = list(dict.fromkeys(settings.sweep.methods or [settings.method]))
-    ranges = {
-        part: (old.search_ranges if old else {}).get(part, own) for part, own in search.declared_ranges(methods).items()
-    }
+    if settings.sweep.baseline not in ("", *methods):
+        raise UserError(f"sweep.baseline is {settings.sweep.baseline}, and sweep.methods lacks it. Add it there.")
+    declared = search.declared_ranges(methods, config["steps"] if config["defaults"] == "fitted" else 0)
+    ranges = {part: (old.search_ranges if old else {}).get(part, own) for part, own in declared.items()}
     candidates = search.candidates(config.values, methods, ranges)
     metric = TASKS[dataset.schema.name].metrics[0].name
     several = any(len(own) > 1 for own in candidates.values())
@@ -83,6 +112,7 @@ def _benchmark(name: str, config: Config, cache: RunCache, old: Benchmark | None
         dataset.hashes,
         rules,
         [],
+        _refitted(config, candidates, cache, old.refitted if old else {}),
     )
     holdouts = ["", *(_environments(dataset) if "leave_one_domain_out" in settings.sweep.selection else [])]
     trials = (
@@ -95,7 +125,20 @@ def _benchmark(name: str, config: Config, cache: RunCache, old: Benchmark | None
     return benchmark._replace(trials=folders.named(benchmark, trials, [old] if old else []))
 
 
-def _for_selection(loop: LoopSettings, rules: list[selection.Rule]) -> schema.Values:
+def _refitted(
+    config: Config, candidates: dict[str, list[Values]], cache: RunCache, earlier: dict[str, Values]
+) -> dict[str, Values]:
+    """A setting with another model, length or data gets the defaults that suit those."""
+    refitted = dict(earlier)
+    for part in {manifest.deciding(setting) for own in candidates.values() for setting in own} - {*earlier, "{}"}:
+        if (own := config.changed(json.loads(part)))["defaults"] == "fitted":
+            own = dataclasses.replace(own, settled=False)
+            own = defaults.resolved(own, cache.dataset(schema.data_settings_of(own.values)), cache)
+            refitted[part] = {key: own[key] for key in defaults.FITTED}
+    return dict(sorted(refitted.items()))
+
+
+def _for_selection(loop: LoopSettings, rules: list[selection.Rule]) -> Values:
     if loop.select not in ("last", rules[0].checkpoint):
         raise UserError(f"select={loop.select} is not the checkpoint of sweep.selection's first rule. Set select=last.")
     picks_checkpoints = any(rule.checkpoint != "last" for rule in rules)

@@ -62,12 +62,13 @@ def checked_plan(config: Config, folder: Path | None, cache: RunCache) -> list[B
     if folder and earlier:
         continuity.check_started(folder, benchmarks, cache)
         continuity.check_extends(folder, earlier, benchmarks)
-        for benchmark in benchmarks:
-            run.note_earlier_defaults(folder, benchmark.config)
     for benchmark in benchmarks:
         for trial in {(trial.holdout, trial.method): trial for trial in benchmark.trials}.values():
             if folder is None or not (folder / trial.folder / run.RESULTS).exists():
                 run.check(Experiment(benchmark.config_of(trial).changed(ANYWHERE), cache))
+    for benchmark in benchmarks:
+        title = " without ".join(filter(None, (benchmark.name, benchmark.test_environment)))
+        run.note_chosen(title, benchmark.config, is_started=bool(earlier))
     return benchmarks
 
 
@@ -92,9 +93,12 @@ def _run_trials(folder: Path, names: Sequence[str], cache: RunCache, wait: bool)
         if any((folder / name / file).exists() for file in (run.RESULTS, run.FAILURE)):
             continue
         (benchmark, trial), title = trials[name], f"[{numbers[name]}/{len(trials)}] {name}"
+        title += f" without {benchmark.test_environment}" * benchmark.leaves_out_in_turn
         try:
-            run.run(benchmark.config_of(trial), folder / name, cache, title, folder / run.STAGES, waiting)
+            results = run.run(benchmark.config_of(trial), folder / name, cache, title, folder / run.STAGES, waiting)
             _log.info("%s is done.", title)
+            for warning in results.get("warnings", ()):
+                _log.warning("%s: warning: %s", title, warning["message"])
         except BusyError:
             continue
         except OSError:  # a full disk would fail all the others too

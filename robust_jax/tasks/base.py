@@ -81,6 +81,10 @@ class Task(abc.ABC):
         """What to add to `spec.learned`."""
         return {}
 
+    def for_export(self, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Weights by path, with whatever `read` does to the outputs folded in."""
+        return weights
+
     @abc.abstractmethod
     def encode(self, table: pd.DataFrame) -> Encoded:
         """Training examples."""

@@ -18,7 +18,7 @@ from robust_jax.readers.schema import GROUP_ROLE, TEXT_ROLES, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
 from robust_jax.tasks.encoder_task import EncoderTask
-from robust_jax.tasks.metrics import ACCURACY
+from robust_jax.tasks.metrics import ACCURACY, MACRO_F1
 
 LABEL_NAMES = ("gold_label", "labels", "class", "sentiment", "target", "y", "is_duplicate", "intent", "quality")
 
@@ -60,7 +60,7 @@ def likeliest(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 class Classification(EncoderTask):
     schema = ClassificationSchema()
-    metrics = (ACCURACY,)
+    metrics = (ACCURACY, MACRO_F1)
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

@@ -13,6 +13,7 @@ from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline import tokenization
+from robust_jax.input_pipeline.terms import Terms
 from robust_jax.models.encoder import Encoder
 from robust_jax.models.pretrained import bert, tuning, weights
 from robust_jax.models.pretrained.heads import PublishedHead
@@ -45,7 +46,7 @@ class Forward:
 
 
 class EncoderTask(Task):
-    default_model = "bag"
+    default_model = "ngrams"
     published_head = PublishedHead.SEQUENCE
     per_token: ClassVar[bool] = False
     default_length: ClassVar[int] = 0  # where the task has one
@@ -53,6 +54,7 @@ class EncoderTask(Task):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         model, tokenizer = spec.model, tokenization.from_json(spec.learned["tokenizer"])
+        terms = Terms.from_json(spec.learned["terms"]) if "terms" in spec.learned else None
         self.encoder: Encoder
         if "config" in spec.learned:
             self.encoder = bert.encoder(spec.learned["config"], model, self.per_token)
@@ -60,12 +62,14 @@ class EncoderTask(Task):
             if model.max_length > limit:
                 raise UserError(f"model.max_length is {model.max_length}, and {model.name} takes at most {limit}.")
         else:
-            self.encoder = self._architecture(spec)(model, tokenizer.get_vocab_size(), self.per_token)
+            self.encoder = self._architecture(spec)(
+                model, len(terms) if terms else tokenizer.get_vocab_size(), self.per_token
+            )
             limit = self.encoder.max_length
         self.max_length = model.max_length or min(self.default_length or limit, limit)
         first = self.encoder.vocabulary_size
         prompt = range(first, first + tuning.size_of(model, "prompt"))
-        self.text = tokenization.Text(tokenizer, self.max_length, prompt)
+        self.text = tokenization.Text(tokenizer, self.max_length, prompt, terms)
         self.layout = self.encoder.layout
 
     @classmethod
@@ -82,8 +86,15 @@ class EncoderTask(Task):
     def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
         if "tokenizer" in spec.learned:
             return {}
-        size, special = spec.model.vocabulary_size, cls._architecture(spec).special_tokens
-        return {"tokenizer": tokenization.train_word_tokenizer(train, size, spec.model.min_count, special)}
+        model, encoder = spec.model, cls._architecture(spec)
+        types = model.compare_texts or encoder.reads_terms
+        rules = model.vocabulary_size, model.min_count, encoder.special_tokens, types, encoder.reads_terms
+        words = tokenization.train_word_tokenizer(train, tokenization.WordRules(*rules))
+        if not encoder.reads_terms:
+            return {"tokenizer": words}
+        text = tokenization.Text(tokenization.from_json(words), model.max_length or encoder.max_length)
+        terms = Terms.fit(text.encode(train)[0], text.tokenizer.get_vocab_size(), model.vocabulary_size)
+        return {"tokenizer": words, "terms": terms.as_json()}
 
     def inference(self, table: pd.DataFrame) -> Inference:
         return Inference(Forward(self.network), self.encode(table), self.layout)

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 _QUERY = re.compile(r"(.*?) \{ (.*) \}")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -25,11 +26,13 @@ class Metric:
       name: Its key in `results.json`.
       function: Computes it from any rows, repeated ones too. Without one, it is the mean of the column `name`.
       higher_is_better: Its direction, which selection, the worst group and gaps follow.
+      weighted: A quicker `function` for many samples at once, from how often each holds each row: [sample, row].
     """
 
     name: str
     function: Callable[[Predictions], float] | None = None
     higher_is_better: bool = True
+    weighted: Callable[[Predictions, np.ndarray], np.ndarray] | None = None
 
     @property
     def sign(self) -> int:
@@ -38,6 +41,16 @@ class Metric:
 
     def __call__(self, predictions: Predictions) -> float:
         return float(self.function(predictions) if self.function else predictions[self.name].mean())
+
+    def on_samples(self, predictions: Predictions, counts: np.ndarray) -> np.ndarray:
+        """The score of each sample, from how often it holds each row: [sample, row]. An empty one's is NaN."""
+        sizes = counts.sum(axis=1)
+        if self.weighted:
+            return np.where(sizes > 0, self.weighted(predictions, counts), np.nan)
+        if not self.function:
+            return np.asarray(counts @ predictions[self.name].astype(float) / np.where(sizes > 0, sizes, np.nan))
+        samples = (np.repeat(np.arange(len(row)), row.astype(int)) for row in counts)
+        return np.array([self(rows_of(predictions, rows)) if len(rows) else np.nan for rows in samples])
 
     def resampled(self, predictions: Predictions, count: int, generator: np.random.Generator) -> np.ndarray:
         """The score on each of `count` bootstrap samples of the rows."""
@@ -49,7 +62,25 @@ class Metric:
         return np.asarray(generator.multinomial(size, counts / size, count) @ values / size)
 
 
+def macro_f1(predictions: Predictions, counts: np.ndarray) -> np.ndarray:
+    """The mean F1 of the classes that a sample has as a target or as a prediction."""
+    classes, names = pd.factorize(np.concatenate([predictions["prediction"], predictions["target"]]))
+    predicted, true = np.split(classes, 2)
+
+    def totals(of_rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if len(counts) == 1:
+            return np.bincount(of_rows, counts[0] * weights, len(names))[None]
+        return np.asarray(
+            counts @ scipy.sparse.csr_array((weights, (np.arange(len(true)), of_rows)), (len(true), len(names)))
+        )
+
+    ones = np.ones(len(true))
+    right, both = totals(true, ones * (predicted == true)), totals(true, ones) + totals(predicted, ones)
+    return np.asarray((2 * right / np.maximum(both, 1)).sum(axis=1) / np.maximum((both > 0).sum(axis=1), 1))
+
+
 ACCURACY = Metric("accuracy")
+MACRO_F1 = Metric("macro_f1", lambda rows: macro_f1(rows, np.ones((1, len(rows["target"]))))[0], weighted=macro_f1)
 EXACT_MATCH = Metric("exact_match")
 
 
@@ -86,6 +117,14 @@ def _answer_words(text: str) -> list[str]:
 def pearson(x: np.ndarray, y: np.ndarray) -> float:
     """0 where either side is constant, as in a group of one."""
     return float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else 0.0
+
+
+def weighted_pearson(predictions: Predictions, counts: np.ndarray) -> np.ndarray:
+    x, y = (values - values.mean() for values in (predictions[name].astype(float) for name in ("prediction", "target")))
+    means = counts @ np.stack([x, y, x * x, y * y, x * y], axis=1) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    mean_x, mean_y, xx, yy, xy = means.T
+    variances = (xx - mean_x**2) * (yy - mean_y**2)
+    return np.asarray((xy - mean_x * mean_y) / np.sqrt(np.where(variances > 1e-12 * xx * yy, variances, np.inf)))
 
 
 def spearman(x: np.ndarray, y: np.ndarray) -> float:

@@ -17,7 +17,7 @@ from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
 from robust_jax.tasks.classification import LABEL_NAMES, TextSchema
 from robust_jax.tasks.encoder_task import EncoderTask
-from robust_jax.tasks.metrics import Metric, pearson, spearman
+from robust_jax.tasks.metrics import Metric, pearson, spearman, weighted_pearson
 
 _SCORE_NAMES = ("score", "similarity", "similarity_score", "relatedness_score")
 _FEWEST_SCORES = 12  # distinct numbers, some with fractions, that make labels a score; half stars are ten
@@ -64,14 +64,17 @@ class RegressionSchema(TextSchema):
 class Regression(EncoderTask):
     schema = RegressionSchema()
     metrics = (
-        Metric("pearson", lambda rows: pearson(rows["prediction"], rows["target"])),
+        Metric("pearson", lambda rows: pearson(rows["prediction"], rows["target"]), weighted=weighted_pearson),
         Metric("spearman", lambda rows: spearman(rows["prediction"], rows["target"])),
     )
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.network = Classifier(self.encoder, 1)
-        self.start_weights["head/bias"] = np.array([spec.learned.get("mean", 0)], np.float32)
+        mean = spec.learned.get("mean", 0)
+        self._shift: float = mean if "deviation" in spec.learned else 0
+        self._scale: float = spec.learned.get("deviation", 1)
+        self.start_weights["head/bias"] = np.array([mean - self._shift], np.float32)
 
     @classmethod
     def has_published_head(cls, config: Mapping[str, Any]) -> bool:
@@ -83,12 +86,23 @@ class Regression(EncoderTask):
 
     @classmethod
     def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
-        return {**super().learn(train, spec), "mean": float(train["label"].mean())}
+        """A published head that is kept predicts scores as they are."""
+        learned = {**super().learn(train, spec), "mean": float(train["label"].mean())}
+        has_head = "config" in spec.learned and cls.has_published_head(spec.learned["config"])
+        if spec.model.standardize_targets and not has_head:
+            learned["deviation"] = float(train["label"].std(ddof=0)) or 1.0
+        return learned
+
+    def for_export(self, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        kernel, bias = (weights[f"head/{name}"] * np.float32(self._scale) for name in ("kernel", "bias"))
+        return {**weights, "head/kernel": kernel, "head/bias": bias + np.float32(self._shift)}
 
     def encode(self, table: pd.DataFrame) -> Encoded:
         tokens, cut = self.text.encode(table)
-        scores = pd.to_numeric(table["label"], errors="coerce").fillna(0).to_numpy(np.float32)  # blank if unlabelled
+        scores = pd.to_numeric(table["label"], errors="coerce").fillna(0)  # blank if unlabelled
+        scores = ((scores - self._shift) / self._scale).to_numpy(np.float32)
         return Encoded(tokens, np.arange(len(table)), labels=scores, truncated=int(cut.sum()))
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
-        return pd.DataFrame({"prediction": results["logits"][:, 0, 0].astype(float), "target": table["label"].array})
+        scores = results["logits"][:, 0, 0].astype(float) * self._scale + self._shift
+        return pd.DataFrame({"prediction": scores, "target": table["label"].array})

@@ -15,16 +15,24 @@ Members = Mapping[str, np.ndarray]  # each group's rows; groups may overlap
 
 _RESAMPLES = 1000
 _MANY_GROUPS = 20  # from here on the worst group is mostly noise, and the 10th percentile is given too
-_DERIVED = ("", "worst_group_", "percentile_10_", "all_variants_")
+_DERIVED = ("", "worst_group_", "percentile_10_", "all_variants_", "train_weighted_")
 
 
 class Scorer:
     """Scores predictions on one table. The first of `metrics` is the headline.
 
-    `groupings` are by rule; the one called `group` gives the worst group.
+    `groupings` are by rule; the one called `group` gives the worst group. With its groups' `train_shares`, their
+    scores are also averaged in those proportions, as Sagawa et al. (2020) report them.
     """
 
-    def __init__(self, metrics: Sequence[Metric], table: pd.DataFrame, groupings: Mapping[str, Grouping]) -> None:
+    def __init__(
+        self,
+        metrics: Sequence[Metric],
+        table: pd.DataFrame,
+        groupings: Mapping[str, Grouping],
+        train_shares: Mapping[str, float] | None = None,
+    ) -> None:
+        self._train_shares = train_shares or {}
         self._metrics, self._headline, self._table, self._rules = metrics, metrics[0], table, groupings
         self._own = _own_groupings(table)
         self._group_names = groupings["group"].names(table) if "group" in groupings and not self._own else None
@@ -54,8 +62,12 @@ class Scorer:
         }
 
     def rows(self, predictions: pd.DataFrame) -> pd.DataFrame:
-        """The lines of `predictions/<split>.jsonl`."""
-        rows = predictions.drop(columns=[metric.name for metric in self._metrics], errors="ignore").round(6)
+        """The lines of `predictions/<split>.jsonl`. A score that only says whether the two match is left out."""
+        matches = predictions["prediction"] == predictions["target"]
+        plain = [
+            name for name in ("accuracy", "exact_match") if name in predictions and predictions[name].eq(matches).all()
+        ]
+        rows = predictions.drop(columns=plain).round(6)
         rows.insert(0, "id", self._table.get("id", self._table.index))
         rows["group"] = self._group_names
         for name, members in self._own.get("group", {}).items():
@@ -94,6 +106,8 @@ class Scorer:
             scores[f"worst_group_{name}"] = sign * min(merits)
             if len(merits) >= _MANY_GROUPS or "reviewer" in table:
                 scores[f"percentile_10_{name}"] = sign * float(np.percentile(merits, 10))
+        if len(self._train_shares) > 1 and not self._headline.function and self._train_shares.keys() <= groups.keys():
+            scores[f"train_weighted_{name}"] = sum(share * groups[g][name] for g, share in self._train_shares.items())
         return scores
 
     def _bootstrap(self, columns: Predictions) -> dict[str, Any]:

@@ -44,14 +44,16 @@ class Evaluator:
         devices: Devices,
         groupings: Mapping[str, Grouping] | None = None,
         features: bool = False,
+        train_shares: Mapping[str, float] | None = None,
     ) -> None:
+        self._train_shares = train_shares
         self._task, self._table, self._groupings = task, table, groupings or {}
         inference = task.inference_with_features(table) if features else task.inference(table)
         self.inputs, self._predictor = inference.inputs, Predictor(inference, devices)
 
     @functools.cached_property
     def scorer(self) -> scoring.Scorer:
-        return scoring.Scorer(self._task.metrics, self._table, self._groupings)
+        return scoring.Scorer(self._task.metrics, self._table, self._groupings, self._train_shares)
 
     def read(self, params: PyTree, *other_members: PyTree) -> Reading:
         """An ensemble averages probabilities, or a regressor's scores."""
@@ -70,6 +72,7 @@ class Evaluator:
 
 def make_evaluators(task: Task, dataset: Dataset, devices: Devices) -> dict[str, Evaluator]:
     groupings = scoring.groupings_of(dataset, dataset.splits["train"])
-    return {
-        name: Evaluator(task, table, devices, groupings) for name, table in dataset.splits.items() if name != "train"
-    }
+    names = groupings["group"].names(dataset.splits["train"]) if "group" in groupings else None
+    shares = {} if names is None else {str(name): share for name, share in names.value_counts(normalize=True).items()}
+    tables = {name: table for name, table in dataset.splits.items() if name != "train"}
+    return {name: Evaluator(task, table, devices, groupings, train_shares=shares) for name, table in tables.items()}

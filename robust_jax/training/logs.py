@@ -1,18 +1,21 @@
-"""The run's log: `metrics.jsonl`, TensorBoard scalars and the progress bar."""
+"""The run's log: `metrics.jsonl`, TensorBoard scalars and progress."""
 
 import collections
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tqdm
 
 from robust_jax.core import hosts, storage
 from robust_jax.core.errors import DivergedError
+from robust_jax.core.progress import Progress
 from robust_jax.core.storage import Path
 from robust_jax.training.events import EventFile
 from robust_jax.training.settings import LoopSettings
 from robust_jax.training.train_step import Logs
+
+Listener = Callable[[dict[str, Any]], None]  # gets each row of the log
 
 _CHUNKS_IN_FLIGHT = 2  # the host reads a chunk's logs only when later chunks are queued behind it
 _SECONDS_BETWEEN_WRITES = 5.0
@@ -21,13 +24,20 @@ _SECONDS_BETWEEN_WRITES = 5.0
 class RunLog:
     """`metrics.jsonl` holds no timings, and is rebuilt from the checkpoint's rows, so a restart leaves no trace."""
 
-    def __init__(self, folder: Path, loop: LoopSettings, title: str, step: int, rows: list[dict[str, Any]]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        loop: LoopSettings,
+        title: str,
+        step: int,
+        rows: list[dict[str, Any]],
+        listener: Listener | None = None,
+    ) -> None:
         self.rows = rows
         self._path, self._loop = folder / "metrics.jsonl", loop
         self._pending: collections.deque[tuple[int, int, Logs]] = collections.deque()
         self._events = EventFile(folder / "tensorboard", step)
-        hidden = None if hosts.is_lead() else True
-        self._bar = tqdm.tqdm(desc=title, total=loop.steps, initial=step, unit="step", leave=False, disable=hidden)
+        self._progress, self._listener = Progress(title, loop.steps, "step", step), listener
         self._written = time.monotonic()
         self._in_events = len(rows)
 
@@ -53,8 +63,7 @@ class RunLog:
                     f"The loss is {losses[good]} at step {first + good + 1}. Lower optimizer.learning_rate or the "
                     "method's weight, or set optimizer.clip_norm."
                 )
-            self._bar.set_postfix_str(f"loss {losses[-1]:.3g}", refresh=False)
-            self._bar.update(count)
+            self._progress.add(count, f"loss {losses[-1]:.3g}")
 
     def add_scores(self, scores: dict[str, float]) -> None:
         """Adds to the row of the step just made."""
@@ -72,10 +81,12 @@ class RunLog:
             storage.write_lines(self._path, self.rows)
         for row in self.rows[self._in_events :]:
             self._events.add(row)
+            if self._listener:
+                self._listener(row)
         self._events.flush()
         self._in_events, self._written = len(self.rows), time.monotonic()
 
     def close(self) -> None:
-        self._bar.close()
+        self._progress.close()
         self.write()
         self._events.close()

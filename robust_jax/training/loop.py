@@ -12,7 +12,7 @@ from robust_jax.core.errors import DivergedError
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree
 from robust_jax.training.checkpoints import Checkpoints
-from robust_jax.training.logs import RunLog
+from robust_jax.training.logs import Listener, RunLog
 from robust_jax.training.settings import LoopSettings
 from robust_jax.training.throughput import Throughput
 from robust_jax.training.trainer import Trainer
@@ -23,12 +23,26 @@ _STATE = "learner"  # the train state's key in checkpoints of every format
 class Selected(NamedTuple):
     step: int
     params: PyTree
+    last_step: int  # before `steps`, if patience ran out
+    log: list[dict[str, Any]]
+
+
+class Goal(NamedTuple):
+    """The score that `select` and `patience` go by."""
+
+    score: str  # `split/metric`
+    sign: int = 1  # it is maximised, times this
 
 
 def train(
-    trainer: Trainer, evaluate: Callable[[int, PyTree], dict[str, float]], folder: Path, title: str, sign: int = 1
+    trainer: Trainer,
+    evaluate: Callable[[int, PyTree], dict[str, float]],
+    folder: Path,
+    title: str,
+    goal: Goal | None = None,
+    listener: Listener | None = None,
 ) -> Selected:
-    """`evaluate` returns scores named `split/metric`. The one that `select` names, times `sign`, is maximised."""
+    """`evaluate` returns scores named `split/metric`."""
     loop = trainer.loop
     train_state = trainer.initial_state()
     best = None if loop.select == "last" else _copy(train_state.params)
@@ -39,8 +53,9 @@ def train(
             step, arrays, progress = restored
             train_state, best = arrays[_STATE], arrays["best"]
         speed = Throughput(trainer, trainer.flops_per_step(train_state.params), folder)
-        with contextlib.closing(RunLog(folder, loop, title, step, progress["rows"])) as log, contextlib.closing(speed):
-            for stop in _stops(loop, step):
+        log = RunLog(folder, loop, title, step, progress["rows"], listener)
+        with contextlib.closing(log), contextlib.closing(speed):
+            for stop in () if _is_out_of_patience(loop, progress) else _stops(loop, step):
                 speed.resume()
                 for chunk in trainer.advance(train_state, step, stop):
                     train_state = chunk.train_state
@@ -56,17 +71,25 @@ def train(
                 if _due(step, loop.eval_every, loop):
                     scores = evaluate(step, trainer.network_params(train_state.params))
                     log.add_scores(scores)
-                    if best is not None and (
-                        progress["best_score"] is None or sign * scores[loop.select] > sign * progress["best_score"]
-                    ):
-                        best = _copy(train_state.params)
-                        progress |= {"best_step": step, "best_score": scores[loop.select]}
+                    progress["waited"] = progress.get("waited", 0) + 1
+                    if goal and goal.score in scores and _is_gain(goal, scores, progress["best_score"]):
+                        best = None if best is None else _copy(train_state.params)
+                        progress |= {"best_step": step, "best_score": scores[goal.score], "waited": 0}
+                    leaving = leaving or _is_out_of_patience(loop, progress)
                 if leaving or _due(step, loop.checkpoint_every, loop):
                     checkpoints.save(step, {_STATE: train_state, "best": best}, {**progress, "rows": list(log.rows)})
                 if leaving:
                     break
     params = trainer.network_params(train_state.params if best is None else best)
-    return Selected(progress["best_step"], trainer.devices.whole(params))
+    return Selected(step if best is None else progress["best_step"], trainer.devices.whole(params), step, log.rows)
+
+
+def _is_gain(goal: Goal, scores: dict[str, float], best_score: float | None) -> bool:
+    return best_score is None or goal.sign * scores[goal.score] > goal.sign * best_score
+
+
+def _is_out_of_patience(loop: LoopSettings, progress: dict[str, Any]) -> bool:
+    return bool(0 < loop.patience <= progress.get("waited", 0))
 
 
 def _stops(loop: LoopSettings, step: int) -> Iterator[int]:

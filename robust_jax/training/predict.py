@@ -7,6 +7,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from robust_jax.core.progress import Progress
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline import shapes
 from robust_jax.input_pipeline.packing import Packer, Shape
@@ -39,12 +40,15 @@ class Predictor:
     def __call__(self, params: PyTree, names: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
         """With `names`, only those results are kept."""
         results: list[PyTree] = []
+        progress = Progress("predicting", len(self._examples), "batch")
         for index, examples in enumerate(self._examples):
             batch = self._packer.pack(examples[self._devices.own], np.arange(examples.shape[-1]), self._shape)
             outputs = _run(self._inference.function, params, self._devices.shard(batch))
             results.append(self._devices.whole({name: outputs[name] for name in names or outputs}))
             if index >= _BLOCKS_IN_FLIGHT:
                 results[index - _BLOCKS_IN_FLIGHT] = jax.device_get(results[index - _BLOCKS_IN_FLIGHT])
+                progress.add(1)
+        progress.close()
         order = self._examples.ravel()
         places = np.argsort(order)[(order < 0).sum() :]
         joined = jax.tree.map(lambda *parts: np.concatenate(parts), *jax.device_get(results))

@@ -10,6 +10,8 @@ from robust_jax.core.settings import setting
 class LoopSettings:
     seed: int = setting(0, "The seed of initial weights, batches and dropout.", high=2**32 - 1)
     steps: int = setting(1000, "Updates to make.", low=1, high=limits.STEPS)
+    epochs: float = setting(0.0, "Passes over the training rows. If set, it decides `steps`.", high=1e6)
+    patience: int = setting(0, "Stop after this many evaluations without a gain on validation rows; 0 is never.")
     batch_size: int = setting(64, "Examples per step, over all devices.", low=1, high=limits.BATCH_SIZE)
     sampling: str = setting(
         "auto",
@@ -24,6 +26,12 @@ class LoopSettings:
         "last", "The checkpoint to report: `last`, or the best by a score such as `validation/worst_group_accuracy`."
     )
     track_test: bool = setting(False, "Score test splits at each evaluation too. Sweeps do, for their curves.")
+
+
+@dataclasses.dataclass(frozen=True)
+class WandbSettings:
+    project: str = setting("", "Also log to this project in Weights & Biases. It needs the extra `wandb`.")
+    entity: str = setting("", "The project's team; unset, your default one.")
 
 
 @dataclasses.dataclass(frozen=True)

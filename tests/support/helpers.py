@@ -29,6 +29,7 @@ from robust_jax.training.checkpoints import Checkpoints
 ROOT = pathlib.Path(__file__).parents[2]
 SUPPORT = pathlib.Path(__file__).parent
 TINY = {"model.width": 8, "model.heads": 2, "model.layers": 1, "batch_size": 22, "steps": 3, "parallel.devices": 1}
+TINY |= {"defaults": "fixed"}
 SGD = {"optimizer.name": "sgd", "optimizer.learning_rate": 0.3, "model.dropout": 0.2}
 
 
@@ -154,6 +155,10 @@ def cli(*arguments, status=0):
 def needed(package):
     """A package of the extra `parity`. Without it the tests skip, except in CI."""
     return importlib.import_module(package) if os.environ.get("CI") else pytest.importorskip(package)
+
+
+def record(path):
+    return json.loads(path.read_text())
 
 
 def lines(path):

@@ -2,6 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import f1_score
 
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.tasks import metrics, scoring
@@ -73,3 +76,29 @@ def test_a_metric_that_is_no_mean_is_recomputed_on_resampled_rows():
     scores = metric.resampled({"x": x, "y": x + noise}, 1000, np.random.default_rng(1))
     fisher = scipy.stats.pearsonr(x, x + noise).confidence_interval()
     assert np.percentile(scores, [2.5, 97.5]) == pytest.approx(fisher, abs=0.01)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("abc"), st.integers(0, 3)), min_size=1, max_size=30))
+def test_macro_f1_is_scikit_learn_s_on_any_sample(rows):
+    predicted, true, counts = map(np.array, zip(*rows, ("a", "a", 1), strict=True))
+    columns = {"prediction": predicted, "target": true}
+    assert metrics.MACRO_F1(columns) == pytest.approx(f1_score(true, predicted, average="macro"))
+    expected = f1_score(true.repeat(counts), predicted.repeat(counts), average="macro")
+    assert metrics.MACRO_F1.on_samples(columns, np.stack([counts, counts])) == pytest.approx([expected] * 2)
+
+
+def test_a_weighted_correlation_is_that_of_repeated_rows():
+    generator = np.random.default_rng(0)
+    (x, y), counts = generator.normal(5, 1, (2, 30)), generator.integers(3, size=(1, 30))
+    expected = scipy.stats.pearsonr(x.repeat(counts[0]), y.repeat(counts[0])).statistic
+    assert metrics.weighted_pearson({"prediction": x, "target": y}, counts) == pytest.approx([expected])
+
+
+def test_groups_are_averaged_in_their_training_proportions():
+    table, right = pd.DataFrame({"domain": list("aabb")}), pd.DataFrame({"accuracy": [1, 1, 1, 0]})
+
+    def summary(shares):
+        return scoring.Scorer([metrics.ACCURACY], table, {"group": Grouping("domain", table)}, shares).summary(right)
+
+    assert summary({"a": 0.9, "b": 0.1})["train_weighted_accuracy"] == pytest.approx(0.95)
+    assert "train_weighted_accuracy" not in summary({"a": 0.9, "unseen": 0.1})

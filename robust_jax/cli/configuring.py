@@ -1,0 +1,46 @@
+"""From the flags of the commands that train, to a config and a folder."""
+
+import argparse
+import hashlib
+import json
+import logging
+import pathlib
+import re
+from typing import Any
+
+from robust_jax.config import files, identity
+from robust_jax.config.given import Config
+from robust_jax.core import storage
+from robust_jax.datasets import loading
+
+_MAY_GROW = ("sweep.methods", "sweep.seeds", "sweep.winner_seeds", "sweep.trials", "sweep.baseline")
+
+
+def changes(arguments: argparse.Namespace) -> dict[str, Any]:
+    """--config.KEY has the last word."""
+    short = {"data.validation": arguments.validation, "data.test": arguments.test, "model.name": arguments.model}
+    short = {key: value for key, value in short.items() if value}
+    return {**loading.keys_for(arguments.data, short.pop("data.test", "")), **short, **arguments.overrides}
+
+
+def config(arguments: argparse.Namespace) -> Config:
+    return files.load(arguments.config, changes(arguments))
+
+
+def workdir(arguments: argparse.Namespace, job: str) -> storage.Path:
+    """Unset, it is named by the flags, so that the same command resumes."""
+    if arguments.workdir:
+        return storage.locate(arguments.workdir)
+    deciding = {
+        key: value
+        for key, value in changes(arguments).items()
+        if key in (*identity.PATHS, "imports") or (identity.has_effect(key) and key not in _MAY_GROW)
+    }
+    digest = hashlib.sha256(json.dumps([job, arguments.config, deciding], sort_keys=True).encode()).hexdigest()
+    words = (
+        re.sub(r"\W+", "_", part.partition(".")[0]).strip("_")
+        for part in pathlib.Path(arguments.data or arguments.config).parts
+    )
+    folder = pathlib.Path("runs") / f"{[job, *filter(None, words)][-1]:.60}-{digest[:8]}"
+    logging.getLogger(__name__).info("The folder is %s. --workdir names another.", folder)
+    return folder

@@ -1,0 +1,135 @@
+"""A data set from a user's files, folders or globs."""
+
+import collections
+import dataclasses
+import pathlib
+from collections.abc import Iterable
+
+import pandas as pd
+
+from robust_jax.core.capabilities import Capability
+from robust_jax.core.errors import NoAnswersError, UserError
+from robust_jax.datasets import splitting
+from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import file_sets, files, labels, layouts
+from robust_jax.readers.file_sets import FileSet, Member
+from robust_jax.readers.layouts import Rows
+from robust_jax.readers.schema import TaskSchema
+
+
+def load(settings: DataSettings) -> Dataset:
+    given = {"validation": settings.validation, "test": settings.test}
+    given = {split: what for split, what in given.items() if what}
+    if file_set := file_sets.find(settings.train):
+        dataset = _from_file_set(file_set, settings, taken=given)
+    else:
+        path = pathlib.Path(settings.train).expanduser()
+        digest, rows = files.content_hash(path), layouts.read_file(path, settings)
+        dataset = _dataset(path.name, rows, {"train": _numbered(rows.table)}, {"train": digest}, rows.notes)
+    schema, splits, hashes, notes = dataset.schema, dict(dataset.splits), dict(dataset.hashes), dataset.notes
+    train = splits["train"]
+    if "split" in train and not given and len(splits) == 1:
+        splits = splitting.by_split_column(train, settings.train)
+    for split, what in given.items():
+        other = load_split(what, settings, schema, split)
+        check_columns(other.splits["test"], train, what)
+        splits[split], notes = other.splits["test"], (*notes, *other.notes)
+        (hashes[split],) = other.hashes.values()
+    if schema.can(Capability.LABEL_SET):
+        splits = labels.unify_labels(splits, {split: given.get(split, settings.train) for split in splits})
+    groups = schema.group_column if schema.group_column in train else ""
+    return dataclasses.replace(dataset, splits=splits, groups=groups, hashes=hashes, notes=notes)
+
+
+def load_split(
+    what: str, settings: DataSettings, schema: TaskSchema, split: str = "test", labelled: bool = True
+) -> Dataset:
+    """As a data set whose one split is `test`. Of a folder whose files name splits, it reads those of `split`."""
+    settings = dataclasses.replace(settings, task=schema.name)
+    if not (file_set := file_sets.find(what)):
+        path = pathlib.Path(what).expanduser()
+        digest = files.content_hash(path)
+        rows = layouts.read_file(path, settings, training=False, labelled=labelled)
+        return _dataset(path.name, rows, {"test": _numbered(rows.table)}, {path.name: digest}, rows.notes)
+    named, notes = [member for member in file_set.members if member.split == split], file_set.notes
+    if named and len(named) < len(file_set.members):
+        notes = (*notes, f"Of {what}, only the files with `{split}` in their names were read as that split.")
+        file_set = file_set._replace(members=named)
+    digest = file_set.content_hash()
+    read = {one: layouts.read_file(one.path, settings, training=False, labelled=labelled) for one in file_set.members}
+    first, notes = next(iter(read.values())), (*notes, *(note for rows in read.values() for note in rows.notes))
+    table = _joined(read, with_domains=any(member.domain for member in read))
+    return _dataset(file_set.name, first, {"test": table}, {file_set.name: digest}, notes)
+
+
+def check_columns(table: pd.DataFrame, train: pd.DataFrame, origin: str) -> None:
+    if ("text_pair" in table) != ("text_pair" in train):
+        raise UserError(f"Of {origin} and the training rows, one has pairs of texts and the other single texts.")
+
+
+def _dataset(
+    name: str, rows: Rows, splits: dict[str, pd.DataFrame], hashes: dict[str, str], notes: Iterable[str]
+) -> Dataset:
+    schema = rows.schema
+    return Dataset(
+        name, schema, splits, breakdowns=schema.breakdowns, hashes=hashes, notes=(*notes,), label_type=rows.label_type
+    )
+
+
+def _from_file_set(file_set: FileSet, settings: DataSettings, taken: Iterable[str]) -> Dataset:
+    """Files that name no split are for training. `taken` are the splits that other keys give."""
+    members = sorted(file_set.members, key=lambda member: member.split not in ("", "train"))
+    if members[0].split not in ("", "train"):
+        raise UserError(f"Every file of {settings.train} is named as validation or test rows. Name the training rows.")
+    notes = [*file_set.notes]
+    notes += [f"{one.name} was not read, since data.{one.split} is set." for one in members if one.split in taken]
+    members = [member for member in members if member.split not in taken]
+    digest, first = file_set._replace(members=members).content_hash(), layouts.read_file(members[0].path, settings)
+    by_split: dict[str, dict[Member, Rows]] = collections.defaultdict(dict, train={members[0]: first})
+    for member in members[1:]:
+        split = member.split or "train"
+        try:
+            rows = layouts.read_file(
+                member.path, dataclasses.replace(settings, task=first.schema.name), split == "train"
+            )
+        except NoAnswersError:
+            if split != "test":
+                raise
+            notes.append(f"{member.name} has no labels, so it is not scored. `predict` labels it.")
+            continue
+        check_columns(rows.table, first.table, str(member.path))
+        by_split[split][member] = rows
+    if first.schema.can(Capability.LABEL_SET):  # file by file, so that a message can name the line
+        known = labels.commonest_spellings(*(rows.table["label"] for rows in by_split["train"].values()))
+        for member, rows in (item for split in by_split.keys() - {"train"} for item in by_split[split].items()):
+            labels.match_labels(rows.table, sorted(known.values()), str(member.path))
+    domains = sorted({member.domain for member in by_split["train"]})
+    if len(domains) > 1 and "group" in first.table:
+        notes.append("The files have their own column of groups. Their names are in the column `file`.")
+    elif len(domains) > 1:
+        notes.append(f"Each file's name is a domain: {', '.join(domains):.300}.")
+    notes += [note for read in by_split.values() for rows in read.values() for note in rows.notes]
+    splits = {split: _joined(read, len(domains) > 1) for split, read in by_split.items()}
+    return _dataset(file_set.name, first, splits, {"train": digest}, notes)
+
+
+def _joined(read: dict[Member, Rows], with_domains: bool) -> pd.DataFrame:
+    """Ids lead back to the file, and a `pair_id` counts within its domain."""
+    tables = []
+    for member, rows in read.items():
+        table = rows.table
+        if "id" not in table:
+            table = table.assign(id=[f"{member.name}:{row}" for row in range(len(table))])
+        if with_domains and member.domain:
+            table = table.assign(file=member.domain, group=table.get("group", member.domain))
+            table = table.assign(domain=table.get("domain", table["group"]))
+            if "pair_id" in table:
+                table["pair_id"] = table["pair_id"].mask(table["pair_id"] != "", f"{member.domain}:" + table["pair_id"])
+        tables.append(table)
+    return pd.concat(tables).fillna("")
+
+
+def _numbered(table: pd.DataFrame) -> pd.DataFrame:
+    """With an `id` that leads back to the file's row, wherever a split takes it."""
+    return table if "id" in table else table.assign(id=range(len(table)))

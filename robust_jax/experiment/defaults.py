@@ -1,0 +1,116 @@
+"""Chooses the keys that no one set, from the data's size and the kind of model. A folder then keeps them."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from robust_jax.config import schema
+from robust_jax.config.given import Config
+from robust_jax.config.schema import Values
+from robust_jax.core import limits
+from robust_jax.core.capabilities import Capability
+from robust_jax.datasets.dataset import Dataset
+from robust_jax.experiment.cache import RunCache
+from robust_jax.models.pretrained import weights
+from robust_jax.tasks.registry import TASKS, is_published
+
+ANNEALING = ("irm.anneal_steps", "vrex.anneal_steps", "fishr.anneal_steps")
+FITTED = (
+    *("steps", "batch_size", "optimizer.learning_rate", "optimizer.schedule", "optimizer.warmup_steps"),
+    *("optimizer.weight_decay", "optimizer.clip_norm", "model.width", "model.dropout"),
+    *("model.vocabulary_size", "model.min_count", "model.standardize_targets", "parallel.shapes", *ANNEALING),
+)
+DECIDING = ("defaults", "model.name", "model.tuning", "batch_size", "steps", "epochs", "data.")  # what they depend on
+
+_EVALUATIONS = 10  # at least, in a run with `patience`
+
+
+@dataclasses.dataclass(frozen=True)
+class _Advice:
+    values: Values
+    epochs: float
+    steps: tuple[int, int]  # the fewest and the most, whatever the epochs come to
+    warmup: float = 0.1  # as a share of the steps
+
+
+def resolved(config: Config, dataset: Dataset, cache: RunCache) -> Config:
+    """With all that the trials of a sweep have in common, whatever their method and hardware."""
+    model = TASKS[dataset.schema.name].default_model
+    model = "bag" if model == "ngrams" and config["defaults"] == "fixed" else model
+    config = config.with_values(config.values | {"data.task": dataset.schema.name}).deciding({"model.name": model})
+    values = config.values if config.settled else config.values | fitted(config, dataset, cache)
+    rows = len(dataset.splits["train"])
+    if values["epochs"]:
+        values = values | {"steps": _steps_of(values["epochs"], rows, values["batch_size"])}
+    if values["patience"] and not values["eval_every"]:
+        period = min(_steps_of(1, rows, values["batch_size"]), values["steps"] // _EVALUATIONS)
+        values = values | {"eval_every": max(1, period)}
+    return dataclasses.replace(config, values=values, settled=True)
+
+
+def fitted(config: Config, dataset: Dataset, cache: RunCache) -> Values:
+    """Each of `FITTED` that was not given."""
+    fixed = schema.defaults()
+    values = {key: fixed[key] for key in FITTED}
+    given = {key: config[key] for key in config.given & {*FITTED}}
+    if config["defaults"] == "fitted":
+        advice, rows = _advice(config, dataset, cache), len(dataset.splits["train"])
+        values |= {"optimizer.schedule": "linear", **advice.values, **given}
+        values["model.standardize_targets"] = not dataset.schema.can(Capability.CATEGORICAL)
+        steps = _steps_of(config["epochs"] or advice.epochs, rows, values["batch_size"])
+        steps = steps if config["epochs"] else given.get("steps", int(np.clip(steps, *advice.steps)))
+        values |= {"steps": steps, "optimizer.warmup_steps": round(advice.warmup * steps)}
+        values |= dict.fromkeys(ANNEALING, steps // 5)
+    return {key: value for key, value in values.items() if key not in given}
+
+
+def learning_rate(config: Config, dataset: Dataset, cache: RunCache) -> float:
+    """The one that suits this model under Adam."""
+    return float(_advice(config, dataset, cache).values["optimizer.learning_rate"])
+
+
+def _advice(config: Config, dataset: Dataset, cache: RunCache) -> _Advice:
+    if is_published(config["model.name"]):
+        return _pretrained(cache.published(config["model.name"]).config, config["model.tuning"])
+    return _ngrams(dataset) if config["model.name"] == "ngrams" else _from_scratch(config["model.name"], dataset)
+
+
+def _ngrams(dataset: Dataset) -> _Advice:
+    train = dataset.splits["train"]
+    classes = train["label"].nunique() if dataset.schema.can(Capability.LABEL_SET) else 1
+    values = {
+        "batch_size": _power_of_two(len(train) / 200, 64, 256),
+        "optimizer.learning_rate": 2e-3,
+        "model.width": _power_of_two(classes, 16, 128),
+        "model.dropout": 0.3,
+        "model.vocabulary_size": _power_of_two(2 * len(train), 2**16, 2**18),
+    }
+    return _Advice(values, epochs=3 if classes <= 16 else 5, steps=(200, 20_000), warmup=0)
+
+
+def _from_scratch(model: str, dataset: Dataset) -> _Advice:
+    values: Values = {"optimizer.learning_rate": 3e-3, "optimizer.clip_norm": 1.0, "optimizer.weight_decay": 0.01}
+    if dataset.schema.can(Capability.GENERATION):
+        return _Advice(values, epochs=10, steps=(1000, 20_000))
+    values |= {"model.dropout": 0.3, "model.min_count": 1 + (len(dataset.splits["train"]) >= 1000)}
+    return _Advice(values, epochs=5, steps=(300, 20_000))
+
+
+def _pretrained(published: dict[str, object], tuning: str) -> _Advice:
+    """Wider models take lower rates: 5e-4 at a width of 128, 1e-4 at 384 and 3.5e-5 at 768."""
+    width = next(int(str(published[name])) for name in ("hidden_size", "dim", "d_model") if name in published)
+    full = 3e-4 if weights.is_encoder_decoder(published) else min(1e-4 * (384 / width) ** 1.5, 1e-3)
+    added = min(15 * full, 3e-3)
+    rate = {"lora": added, "adapters": added, "linear_probe": 1e-2, "prompt": 1e-2}.get(tuning, full)
+    values: Values = {"batch_size": 32, "optimizer.learning_rate": float(f"{rate:.2g}"), "parallel.shapes": 2}
+    values |= {"optimizer.weight_decay": 0.01, "optimizer.clip_norm": 1.0}
+    return _Advice(values, epochs=3 if rate == full else 5, steps=(150, 50_000))
+
+
+def _steps_of(epochs: float, rows: int, batch_size: int) -> int:
+    return min(math.ceil(epochs * rows / batch_size), limits.STEPS)
+
+
+def _power_of_two(near: float, least: int, most: int) -> int:
+    return int(np.clip(2 ** round(math.log2(max(near, 1))), least, most))

@@ -1,0 +1,106 @@
+"""Trains one run, and writes its model and predictions."""
+
+import functools
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from robust_jax.config import schema
+from robust_jax.core import hosts, storage
+from robust_jax.core.capabilities import Capability
+from robust_jax.core.storage import Path
+from robust_jax.core.types import PyTree
+from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
+from robust_jax.experiment import health
+from robust_jax.experiment.cache import Prepared
+from robust_jax.experiment.resolved import Experiment
+from robust_jax.experiment.stage_runner import StageRunner
+from robust_jax.tasks import saving, scoring
+from robust_jax.training import loop, wandb_run
+
+MODEL = "model"
+_NOT_IN_FORMAT_1 = ("macro_f1", "train_weighted_")  # so that a resumed log keeps its columns
+
+_log = logging.getLogger(__name__)
+
+
+def write_learned(folder: Path, prepared: Prepared) -> None:
+    for name, content in prepared.task.artifacts.items():
+        storage.write_record(folder / f"{name}.json", {name: content})
+    if prepared.augmented:
+        storage.write_record(folder / "augmentation.json", prepared.augmented.details)
+    cut = {
+        "train": prepared.examples.truncated,
+        **{name: e.inputs.truncated for name, e in prepared.evaluators.items()},
+    }
+    if counts := ", ".join(f"{count:,} in {name}" for name, count in cut.items() if count):
+        _log.warning("Rows longer than the model's limit are cut to it: %s. See model.max_length.", counts)
+
+
+def train_and_score(experiment: Experiment, folder: Path, stages_folder: Path, title: str) -> dict[str, Any]:
+    """Returns what `results.json` is to hold."""
+    prepared, settings, stages = experiment.prepared, experiment.settings, StageRunner(experiment, stages_folder)
+    evaluators, plan = prepared.evaluators, stages.before(experiment.plan())
+    described = scoring.described(prepared.task.metrics)
+    watched = [name for name in evaluators if settings.loop.track_test or name in VALIDATION_SPLITS]
+    unlogged = _NOT_IN_FORMAT_1 if experiment.config.first_format == 1 else ()
+    latest: dict[str, pd.DataFrame] = {}
+
+    def evaluate(step: int, params: PyTree) -> dict[str, float]:
+        latest.update({name: evaluators[name].read(params).predictions for name in watched})
+        each = ((name, *item) for name in watched for item in evaluators[name].scorer.summary(latest[name]).items())
+        return {f"{name}/{metric}": score for name, metric, score in each if not metric.startswith(unlogged)}
+
+    goal = loop.Goal(experiment.watched, scoring.sign_of(experiment.watched, described))
+    with wandb_run.opened(settings.wandb, folder, schema.of_one_run(experiment.config.values)) as logger:
+        selected = loop.train(experiment.trainer(plan), evaluate, folder, title or settings.method, goal, logger.add)
+        params = stages.after(selected.params, plan)
+        retrained = params is not selected.params
+        known = latest if selected.step == selected.last_step and not retrained else {}
+        predictions = {
+            name: known[name] if name in known else e.read(params).predictions for name, e in evaluators.items()
+        }
+        splits = _write_predictions(folder, prepared, predictions)
+        logger.summarise(splits)
+    samples = {name: table for name, table in prepared.dataset.splits.items() if name in ("train", "validation")}
+    hosts.on_lead(lambda: saving.save(folder / MODEL, prepared.task, params, samples))
+    results = {"method": settings.method, "seed": settings.loop.seed, "step": selected.step}
+    results |= {"select": settings.loop.select, **described, "splits": splits}
+    extras = {
+        "warnings": health.warnings_of(experiment, predictions, selected.log),
+        "majority_accuracy": _majority_accuracy(prepared.dataset),
+        "stopped_at": selected.last_step < settings.loop.steps and selected.last_step,
+        "extended_from": list(experiment.config.extended_from),
+        "uses": experiment.method.uses,
+        "stages": stages.findings,
+        "retrained": retrained,
+        "truncated_in_training": prepared.examples.truncated,
+        "augmentation": prepared.augmented and prepared.augmented.counts,
+    }
+    return results | {name: value for name, value in extras.items() if value}
+
+
+def _majority_accuracy(dataset: Dataset) -> dict[str, float]:
+    """By split: the score of always giving the commonest training label."""
+    if not dataset.schema.can(Capability.LABEL_SET):
+        return {}
+    commonest = dataset.splits["train"]["label"].mode()[0]
+    return {
+        name: float((rows["label"] == commonest).mean()) for name, rows in dataset.splits.items() if name != "train"
+    }
+
+
+def _write_predictions(
+    folder: Path, prepared: Prepared, predictions: Mapping[str, pd.DataFrame]
+) -> dict[str, dict[str, Any]]:
+    """Returns each split's scores."""
+    splits, inside = {}, prepared.dataset.in_distribution
+    for name, evaluator in prepared.evaluators.items():
+        path = folder / "predictions" / f"{name}.jsonl"
+        hosts.on_lead(functools.partial(storage.write_table, path, evaluator.scorer.rows(predictions[name])))
+        splits[name] = evaluator.scorer.scores(predictions[name], evaluator.inputs.truncated)
+    for name in splits.keys() - {inside, *VALIDATION_SPLITS} if inside in splits else ():
+        splits[name]["gap"] = scoring.gap(prepared.task.metrics[0], inside, splits[inside], splits[name])
+    return splits

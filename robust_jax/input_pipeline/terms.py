@@ -1,0 +1,90 @@
+"""TF-IDF over words and bigrams, as a term and a weight of each kind at every token.
+
+In a pair, a term also tells which text it is in, and whether the other text has it too.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from robust_jax.input_pipeline.encoded import Ragged
+
+KINDS = ("word", "bigram")
+_TOKENS_PER_PIECE = 2**21
+_FITTED_TOKENS = 2**23  # a larger corpus is sampled
+_NO_TERM = -1
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    words: int  # the tokenizer's size
+    keys: Int[np.ndarray, " term"]  # sorted; see `_keys`
+    rows_with: Int[np.ndarray, " term"]
+    rows: int
+
+    @classmethod
+    def fit(cls, tokens: Ragged, words: int, size: int) -> "Terms":
+        """The `size` terms that most rows have. A bigram needs two rows."""
+        tokens = tokens.take(np.arange(0, len(tokens.lengths), 1 + tokens.lengths.sum() // _FITTED_TOKENS))
+        each, rows = [], _rows(tokens)
+        for fewest, (keys, _) in enumerate(_keys(tokens, words), 1):
+            distinct, terms = np.unique(keys, return_inverse=True)
+            rows_with = np.bincount(np.unique(rows * len(distinct) + terms) % max(len(distinct), 1))
+            each.append(np.stack([distinct, rows_with])[:, (rows_with >= fewest) & (distinct != _NO_TERM)])
+        keys, rows_with = np.concatenate(each, axis=1)
+        kept = np.sort(np.argsort(-rows_with, kind="stable")[:size])
+        return cls(words, keys[kept], rows_with[kept], len(tokens.lengths))
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Terms":
+        keys, rows_with = (np.array(stored[name].split(), np.int64) for name in ("keys", "rows_with"))
+        return cls(stored["words"], keys, rows_with, stored["rows"])
+
+    def as_json(self) -> dict[str, Any]:
+        """Its arrays as strings, which an indented record keeps on one line."""
+        return {name: " ".join(map(str, x)) if np.ndim(x) else x for name, x in vars(self).items()}
+
+    def __len__(self) -> int:
+        """With a last one that stands for all that are unknown, and has no weight."""
+        return len(self.keys) + 1
+
+    def annotate(self, tokens: Ragged) -> Ragged:
+        ends = np.searchsorted(tokens.starts, np.arange(_TOKENS_PER_PIECE, tokens.lengths.sum(), _TOKENS_PER_PIECE))
+        pieces = np.split(np.arange(len(tokens.lengths)), ends)
+        return Ragged.concatenate([self._annotate(tokens.take(rows)) for rows in pieces])
+
+    def _annotate(self, tokens: Ragged) -> Ragged:
+        """A term's weight, (1 + log count) idf, is spread over its tokens. Each text's weights have length 1."""
+        idf = np.append(1 + np.log((1 + self.rows) / (1 + self.rows_with)), 0)
+        texts, values, squares = 2 * _rows(tokens) + tokens.values.get("types", 0), dict(tokens.values), 0
+        for kind, (keys, shared) in zip(KINDS, _keys(tokens, self.words), strict=True):
+            terms = np.searchsorted(self.keys, keys)
+            terms[np.append(self.keys, _NO_TERM)[terms] != keys] = len(self.keys)
+            _, places, counts = np.unique(texts * len(self) + terms, return_inverse=True, return_counts=True)
+            weights = idf[terms] * (1 + np.log(counts[places])) / counts[places]
+            squares += np.bincount(texts, weights**2 * counts[places], 2 * len(tokens.lengths))  # type: ignore[assignment]
+            values |= {f"{kind}_terms": terms.astype(np.int32), f"{kind}_weights": weights}
+            values |= {f"{kind}_shared": shared.astype(np.int32)} if "types" in values else {}
+        norms = np.sqrt(np.maximum(squares, 1e-12))[texts]
+        values |= {f"{kind}_weights": (values[f"{kind}_weights"] / norms).astype(np.float32) for kind in KINDS}
+        return dataclasses.replace(tokens, values=values)
+
+
+def _rows(tokens: Ragged) -> Int[np.ndarray, " token"]:
+    return np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
+
+
+def _keys(tokens: Ragged, words: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each kind: at each token a number for its term, and whether the pair's other text has that."""
+    ids, rows = tokens.values["ids"].astype(np.int64), _rows(tokens)
+    types = tokens.values.get("types", 0 * ids)
+    follows = np.diff(2 * rows + types, prepend=-1) == 0
+    for grams, exists in ((ids, True), ((np.roll(ids, 1) + 1) * words + ids, follows)):
+        shared = np.zeros(len(ids), bool)
+        if "types" in tokens.values:
+            in_row = np.where(exists, rows * len(ids) + np.unique(grams, return_inverse=True)[1], _NO_TERM)
+            shared = np.isin(2 * in_row + 1 - types, 2 * in_row + types) & exists
+        yield np.where(exists, 4 * grams + 2 * types + shared, _NO_TERM), shared

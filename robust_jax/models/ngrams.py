@@ -1,0 +1,58 @@
+"""Embeddings of words and bigrams, summed with TF-IDF weights. It is the default for labels, scores and choices."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from robust_jax.core.rng import DropoutRng
+from robust_jax.core.types import Features, Tokens
+from robust_jax.input_pipeline.terms import KINDS
+from robust_jax.models import pooling
+from robust_jax.models.encoder import Encoder, by_text, perturbed
+
+_BIGRAM_SCALE = 0.7  # they are rarer than words, and Adam moves every term as far
+_FIRST_TEXT_SCALE = 0.3  # a premise or a passage is long and shared by rows, so its words are easily memorised
+
+
+class Ngrams(Encoder):
+    """The sum goes to the head directly, as in a linear model, and through a hidden layer beside that.
+
+    For a pair, measures of the two texts' overlap are added to it.
+    """
+
+    layout = "flat"
+    max_length = 1_000_000
+    reads_terms = True
+
+    @nn.compact
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features:
+        settings, extras = self.settings, tokens.extras
+        # Near zero, so that a term that training barely saw adds no noise.
+        table = self.param("embedding", nn.initializers.normal(1e-3), (self.vocabulary_size, settings.width))
+        weights = jnp.stack([extras[f"{kind}_weights"] for kind in KINDS], axis=-1)
+        if "types" in extras:
+            weights *= jnp.where(extras["types"] == 0, _FIRST_TEXT_SCALE, 1)[..., None]
+        weights = dropout_rng.per_token(tokens).drop(weights, 1)
+        words, bigrams = (
+            jnp.asarray(table).at[extras[f"{kind}_terms"]].get(mode="promise_in_bounds") * weights[..., place, None]
+            for place, kind in enumerate(KINDS)
+        )
+        summed = pooling.total(perturbed(words + _BIGRAM_SCALE * bigrams, tokens), tokens)
+        if "types" in extras:
+            summed += nn.Dense(settings.width, kernel_init=nn.initializers.zeros, name="overlap")(_overlap(tokens))
+        hidden = nn.relu(nn.Dense(settings.feed_forward, dtype=settings.dtype, name="hidden")(summed))
+        return jnp.concatenate([summed, hidden], axis=-1)
+
+
+def _overlap(tokens: Tokens) -> Features:
+    """For each text and each kind of term: how many the other text has and lacks, and its share by count and by weight.
+
+    They are shifted and scaled to about the mean 0 and the deviation 1 on sentence pairs.
+    """
+    shared = jnp.stack([tokens.extras[f"{kind}_shared"] for kind in KINDS], axis=-1)
+    squares = jnp.stack([tokens.extras[f"{kind}_weights"] for kind in KINDS], axis=-1) ** 2
+    having, lacking, having_weight, all_weight = (
+        pooling.total(values, by_text(tokens)) for values in (shared, 1 - shared, shared * squares, squares)
+    )
+    shares = having / jnp.maximum(having + lacking, 1), having_weight / jnp.maximum(all_weight, 1e-6)
+    measures = [jnp.log1p(having) - 1, jnp.log1p(lacking) - 1.5, *(3 * (share - 0.3) for share in shares)]
+    return jnp.concatenate(measures, axis=-1).reshape(len(tokens.starts), -1)

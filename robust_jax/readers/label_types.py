@@ -1,0 +1,32 @@
+"""The type that labels had in the user's data, since every reader makes strings of them."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+TYPES = "types"  # in the `attrs` of a table from a format that has types: each column's
+
+_PYTHON_TYPES: dict[str, set[type]] = {"bool": {bool}, "int": {int}, "float": {int, float}}
+_SPELLINGS = {"bool": r"(?i)true|false", "int": r"0|-?[1-9]\d{0,17}", "float": r"-?(?:0|[1-9]\d*)(?:\.\d+)?"}
+
+
+def name_of(types: Iterable[type]) -> str:
+    kinds = {*types} - {type(None)}
+    return next((name for name, fitting in _PYTHON_TYPES.items() if kinds <= fitting), "str")
+
+
+def of_answers(answers: pd.Series, cells: pd.DataFrame, types: dict[str, str]) -> str:
+    """That of the column of `cells` that they came from, or "" where the format has no types."""
+    first = answers.head(1000)
+    return next((kind for name, kind in types.items() if cells[name].head(1000).str.strip().equals(first)), "")
+
+
+def converted(labels: Sequence[str], kind: str) -> np.ndarray:
+    """Without a `kind`, as from a CSV file, they are numbers or truth values if all are spelt so."""
+    fitting = [name for name, pattern in _SPELLINGS.items() if all(re.fullmatch(pattern, label) for label in labels)]
+    kind = (kind if kind in fitting else "str") if kind else next(iter(fitting), "str")
+    if kind == "bool":
+        return np.array([label.lower() == "true" for label in labels])
+    return np.array(labels, object).astype({"int": np.int64, "float": np.float64, "str": object}[kind])

@@ -1,0 +1,144 @@
+"""What the tables of a report hold, whether they become text, CSV, LaTeX or a page."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from robust_jax.reports import differences
+from robust_jax.reports.collect import Comparison, Findings
+from robust_jax.reports.differences import Verdict, Verdicts
+from robust_jax.sweeps.selection import DESCRIPTIONS
+from robust_jax.tasks import metrics
+
+AVERAGE = "average"
+_WORDS = {"macro_f1": "macro-F1", "f1": "F1", "worst_group_": "worst-group ", "train_weighted_": "train-weighted "}
+
+
+class Cell(NamedTuple):
+    mean: float
+    error: float | None  # the standard error over seeds
+    by_seed: dict[int, float]
+    verdict: Verdict | None = None  # against the baseline
+    flagged: bool = False  # whether any of its runs has a warning
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Every score of the methods on one test domain, or their average over the domains."""
+
+    comparison: Comparison  # for an average, the first domain's
+    test_environment: str
+    cells: dict[str, dict[str, Cell]]  # by `split/metric`, and by method
+
+
+class Column(NamedTuple):
+    title: str
+    key: str
+    block: Block
+
+    @property
+    def cells(self) -> dict[str, Cell]:
+        return self.block.cells.get(self.key, {})
+
+    def is_best(self, method: str) -> bool:
+        """As rounded, so that two cells that read the same look the same."""
+        merits = {name: self.block.comparison.sign(self.key) * round(c.mean, 3) for name, c in self.cells.items()}
+        return len(merits) > 1 and merits.get(method) == max(merits.values())
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    caption: str
+    columns: list[Column]
+    judged: list[Column]  # those whose differences are put into words
+    blocks: list[Block]
+
+    @property
+    def first(self) -> Comparison:
+        return self.blocks[0].comparison
+
+    @property
+    def by_domain(self) -> bool:
+        return bool(self.first.environments_in_turn)
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return list({id(block.comparison): block.comparison for block in self.blocks}.values())
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(winner.method for one in self.comparisons for winner in one.winners))
+
+
+def tables_of(findings: Findings) -> list[Table]:
+    together: dict[object, list[Comparison]] = {}
+    for one in findings.comparisons:
+        together.setdefault((one.name, one.rule.name) if one.environments_in_turn else id(one), []).append(one)
+    return [_by_domain(own) if own[0].environments_in_turn else _by_score(own[0]) for own in together.values()]
+
+
+def score_columns(block: Block) -> list[Column]:
+    return [Column(heading(key), key, block) for key in block.comparison.columns]
+
+
+def heading(key: str) -> str:
+    split, _, metric = key.partition("/")
+    return f"{split} {metric_name(metric)}"
+
+
+def metric_name(metric: str) -> str:
+    for name, words in _WORDS.items():
+        metric = metric.replace(name, words)
+    return metric.replace("_", " ")
+
+
+def _by_score(comparison: Comparison) -> Table:
+    block = _block(comparison, differences.verdicts(differences.paired(comparison), comparison))
+    columns = score_columns(block)
+    main = [f"{comparison.data['reported']}/{prefix}{comparison.metric}" for prefix in ("", "worst_group_")]
+    caption = f"{comparison.name}. {_selection(comparison)}"
+    return Table(caption, columns, [column for column in columns if column.key in main], [block])
+
+
+def _by_domain(comparisons: list[Comparison]) -> Table:
+    """The average waits until every domain has its runs."""
+    first, paired = comparisons[0], list(map(differences.paired, comparisons))
+    blocks = [_block(one, differences.verdicts(own, one)) for one, own in zip(comparisons, paired, strict=True)]
+    if is_whole := len(comparisons) == first.environments_in_turn:
+        blocks.append(_average(blocks, differences.verdicts(differences.averaged(paired), first)))
+    columns = [Column(block.test_environment, f"test/{first.metric}", block) for block in blocks]
+    caption = f"{first.name}: {metric_name(first.metric)} on each left-out domain. {_selection(first)}"
+    return Table(caption, columns, columns[-1:] * is_whole, blocks)
+
+
+def _selection(comparison: Comparison) -> str:
+    rule = comparison.rule.name
+    return f"Selection: {DESCRIPTIONS.get(rule, f'the best checkpoint by {rule}')}."
+
+
+def _block(comparison: Comparison, verdicts: Verdicts) -> Block:
+    cells: dict[str, dict[str, Cell]] = {}
+    for winner in comparison.winners:
+        flagged = any(run.results.get("warnings") for run in winner.runs)
+        for key in winner.scores[0]:
+            by_seed = {seed: one[key] for seed, one in zip(winner.seeds, winner.scores, strict=True) if key in one}
+            verdict = verdicts.get(key, {}).get(winner.method)
+            cells.setdefault(key, {})[winner.method] = Cell(*winner.summary(key), by_seed, verdict, flagged)
+    return Block(comparison, comparison.test_environment, cells)
+
+
+def _average(blocks: list[Block], verdicts: Verdicts) -> Block:
+    """The mean of the domains' means. Its error is over the seeds that all domains have."""
+
+    def cells_of(key: str) -> Iterator[tuple[str, Cell]]:
+        for method in blocks[0].cells[key]:
+            each = [block.cells[key][method] for block in blocks if method in block.cells.get(key, {})]
+            if len(each) == len(blocks):
+                seeds = [seed for seed in each[0].by_seed if all(seed in cell.by_seed for cell in each)]
+                by_seed = {seed: statistics.fmean(cell.by_seed[seed] for cell in each) for seed in seeds}
+                error = metrics.mean_and_error(list(by_seed.values()))[1] if by_seed else None
+                mean, flagged = statistics.fmean(cell.mean for cell in each), any(cell.flagged for cell in each)
+                yield method, Cell(mean, error, by_seed, verdicts.get(key, {}).get(method), flagged)
+
+    return Block(blocks[0].comparison, AVERAGE, {key: dict(cells_of(key)) for key in blocks[0].cells})

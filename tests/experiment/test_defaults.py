@@ -1,0 +1,118 @@
+"""With only files named, a run is worth having."""
+
+import gzip
+import json
+
+import helpers
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
+import robust_jax
+from robust_jax.config.given import Config
+from robust_jax.experiment.resolved import Experiment
+from robust_jax.reports.collect import collect
+
+
+def resolved(folder, count=300, **changes):
+    return Experiment(
+        Config.of({"data.train": helpers.saved(helpers.reviews(count), folder / "rows.csv"), **changes})
+    ).config
+
+
+def test_what_is_set_stays_and_what_depends_on_it_follows(tmp_path):
+    config = resolved(tmp_path, **{"steps": 1000, "model.name": "lstm", "model.dropout": 0.1})
+    assert (config["steps"], config["model.dropout"]) == (1000, 0.1)
+    assert (config["optimizer.warmup_steps"], config["irm.anneal_steps"]) == (100, 200)
+
+
+def test_more_rows_get_more_steps_and_fixed_defaults_do_not(tmp_path):
+    small, large = (resolved(tmp_path, count) for count in (300, 20_000))
+    assert small["steps"] * small["batch_size"] < large["steps"] * large["batch_size"]
+    fixed = resolved(tmp_path, 20_000, defaults="fixed")
+    assert (fixed["steps"], fixed["model.name"], fixed["optimizer.schedule"]) == (1000, "bag", "constant")
+
+
+def test_each_kind_of_tuning_gets_its_own_rate(tmp_path):
+    folder = helpers.needed_tiny_models().save("bert", "base", tmp_path / "model")
+    each = (
+        resolved(tmp_path, **{"model.name": folder, "model.tuning": one}) for one in ("full", "lora", "linear_probe")
+    )
+    full, lora, head = (config["optimizer.learning_rate"] for config in each)
+    assert full < lora < head
+
+
+def test_a_sweep_over_models_fits_each_and_keeps_that(tmp_path, monkeypatch):
+    changes = {"data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv"), "steps": 2, "parallel.devices": 1}
+    changes |= {"sweep.space.model.name": ("ngrams", "bag")}
+    robust_jax.sweep(robust_jax.default_config({**changes, "sweep.seeds": (0,)}), tmp_path / "sweep")
+    monkeypatch.setattr("robust_jax.experiment.defaults.fitted", lambda *_: {"optimizer.learning_rate": 9.0})
+    robust_jax.sweep(robust_jax.default_config({**changes, "sweep.seeds": (0, 1)}), tmp_path / "sweep")
+    configs = [json.loads(path.read_text())["config"] for path in tmp_path.glob("sweep/erm-*/config.json")]
+    rates = {(config["model.name"], config["optimizer.learning_rate"]) for config in configs}
+    assert len(configs) == 4
+    assert rates == {
+        (name, resolved(tmp_path, 90, **{"model.name": name})["optimizer.learning_rate"]) for name, _ in rates
+    }
+    assert len({rate for _, rate in rates}) == 2
+
+
+def test_the_report_s_command_gives_the_same_run(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    helpers.reviews().to_csv("rows.csv", index=False)
+    with caplog.at_level("INFO", "robust_jax"):
+        helpers.cli(
+            "train", "--data=rows.csv", "--config.model.dropout=0.1", "--config.parallel.devices=1", "--workdir=a"
+        )
+    assert "optimizer.learning_rate=" in caplog.text
+    assert "model.dropout" not in caplog.text
+    helpers.cli(*collect(tmp_path / "a").comparisons[0].winners[0].command.split()[1:])
+    assert helpers.outcome(tmp_path / "runs/erm") == helpers.outcome(tmp_path / "a")
+
+
+def test_scores_of_any_size_are_learned(tmp_path):
+    table = helpers.reviews(300)
+    table = table.drop(columns="label").assign(score=50_000.5 + 8000 * table["text"].str.contains("fine"))
+    robust_jax.train(robust_jax.default_config({"parallel.devices": 1}), tmp_path / "run", data=table)
+    predicted = robust_jax.load_model(tmp_path / "run").predict(table)
+    assert np.abs(predicted - table["score"]).mean() < 1200  # a constant has 4,000
+
+
+def test_held_out_pairs_share_no_first_text_with_training(tmp_path):
+    table = pd.DataFrame({"text": [f"premise {row // 3}" for row in range(600)], "text_pair": map(str, range(600))})
+    rows = helpers.saved(table.assign(label=list("abc") * 200, pair_id=table.index // 2), tmp_path / "rows.csv")
+    splits = helpers.dataset(train=rows).splits
+    for column in ("text", "pair_id"):
+        assert sum(rows[column].nunique() for rows in splits.values()) == pd.concat(splits.values())[column].nunique()
+    earlier = helpers.dataset(train=rows, keep_together="input").splits
+    assert {*earlier["train"]["text"]} & {*earlier["test"]["text"]}
+
+
+def in_scope(folder):
+    splits = json.loads(gzip.decompress((folder / "clinc150/data_full.json.gz").read_bytes()))
+    return [pd.DataFrame(splits[name], columns=["text", "label"]).query("label < 'd'") for name in ("train", "test")]
+
+
+def one_domain(folder):
+    splits = helpers.dataset("fdu_mtl", dir=str(folder)).splits
+    return [splits[name].query("group == 'kitchen_housewares'")[["text", "label"]] for name in ("train", "test")]
+
+
+def pairs(folder):
+    table = pd.read_json(folder / "snli/train_snlisub0.jsonl.gz", lines=True).sort_values("sentence1")
+    table = table.rename(columns={"sentence1": "text", "sentence2": "text_pair", "gold_label": "label"})
+    return [part[["text", "text_pair", "label"]] for part in (table[:4000], table[4000:6000])]
+
+
+@pytest.mark.parametrize("rows", [in_scope, one_domain, pairs])
+def test_the_default_model_is_within_a_point_of_tf_idf(rows, real_data, tmp_path):
+    train, test = rows(real_data)
+    fitted = {field: TfidfVectorizer().fit(train[field]) for field in train.columns.drop("label")}
+    x, new = (scipy.sparse.hstack([one.transform(t[field]) for field, one in fitted.items()]) for t in (train, test))
+    floor = LogisticRegression(C=10).fit(x, train["label"]).score(new, test["label"])
+    results = robust_jax.train(robust_jax.default_config({"parallel.devices": 1}), tmp_path, data=train, test=test)
+    assert results["splits"]["test"]["accuracy"] >= floor - 0.01
+    assert "warnings" not in results

@@ -1,0 +1,71 @@
+"""A run that learned nothing says so, and why."""
+
+import helpers
+import numpy as np
+import pandas as pd
+import pytest
+
+import robust_jax
+
+STEPS = {"steps": 80, "optimizer.learning_rate": 0.005}
+
+
+def skewed():
+    """Nothing tells the labels apart, and nine in ten are `ham`."""
+    return pd.DataFrame({"text": "same", "label": np.where(np.arange(400) % 10, "ham", "spam"), "pair_id": range(400)})
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "kind", "cause"),
+    [
+        (helpers.reviews, {"optimizer.learning_rate": 30}, "exploding_loss", "learning_rate=30 is too high"),
+        (skewed, {}, "one_class", "class_weights=balanced"),
+        (lambda: helpers.reviews(300), {"method": "mmd", "mmd.weight": 1e6}, "one_class|chance", "mmd.weight=1e+06"),
+        (
+            lambda: helpers.reviews(400).assign(label=helpers.reviews(400, 1)["label"]),
+            {},
+            "chance",
+            "check the columns",
+        ),
+    ],
+)
+def test_a_failure_is_flagged_everywhere(rows, changes, kind, cause, tmp_path):
+    flags = helpers.flags({**helpers.TINY, **STEPS, **changes})
+    shown = helpers.cli(
+        "train", f"--data={helpers.saved(rows(), tmp_path / 'a.csv')}", f"--workdir={tmp_path}/run", *flags
+    )
+    helpers.cli("report", f"--workdir={tmp_path}/run")
+    warning = helpers.record(tmp_path / "run/results.json")["warnings"][0]
+    assert warning["kind"] in kind.split("|")
+    for text in (warning["message"], shown.stdout, (tmp_path / "run/report.html").read_text()):
+        assert cause in text
+
+
+def test_a_run_that_learns_is_not_flagged(tmp_path):
+    assert "warnings" not in helpers.train(
+        {**STEPS, "data.train": helpers.task_file("classification", tmp_path)}, tmp_path / "a"
+    )
+
+
+@pytest.mark.parametrize(("weights", "spam"), [("balanced", 0.5), ("SPAM=3", 0.25), ("", 0.1)])
+def test_class_weights_move_the_optimum(weights, spam, tmp_path):
+    rows = helpers.saved(skewed(), tmp_path / "rows.csv")
+    changes = {
+        "class_weights": weights,
+        "steps": 150,
+        "batch_size": 400,
+        "optimizer.learning_rate": 0.03,
+        "model.dropout": 0,
+    }
+    helpers.train(changes | dict.fromkeys(("data.train", "data.validation", "data.test"), rows), tmp_path / "run")
+    assert robust_jax.load_model(tmp_path / "run").predict_proba(["same"])[0, 1] == pytest.approx(spam, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"), [("spma=2", "Did you mean 'spam'"), ("spam=-1", "above 0"), ("2,1", "LABEL=")]
+)
+def test_mistaken_class_weights(weights, message, tmp_path):
+    with pytest.raises(robust_jax.UserError, match=message):
+        helpers.train(
+            {"class_weights": weights, "data.train": helpers.saved(skewed(), tmp_path / "a.csv")}, tmp_path / "run"
+        )
