@@ -1,9 +1,11 @@
+import ctypes
 import functools
 import gc
 import http.server
 import importlib.metadata
 import os
 import pathlib
+import platform
 import tempfile
 import threading
 
@@ -26,10 +28,16 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["NO_PROXY"] = "127.0.0.1"
 os.environ["NO_GCE_CHECK"] = "true"
 
-_MOST_PROGRAMS = 250
+_MOST_PROGRAMS = 150
+_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that wait for other processes go first, so that no core idles at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_launch.py", "test_hosts.py"))
 
 
 @pytest.fixture(scope="session")
@@ -41,11 +49,15 @@ def real_data():
     return folder
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def hub():
     """Tests that download published models are run on request, and in CI."""
     if not (os.environ.get("ROBUST_JAX_TEST_HUB") or os.environ.get("CI")):
         pytest.skip("set ROBUST_JAX_TEST_HUB=1 to download models from Hugging Face")
+    yield
+    from robust_jax.models.pretrained import hub
+
+    hub._read.cache_clear()  # it holds their weights
 
 
 @pytest.fixture
@@ -85,6 +97,8 @@ def bounded_memory():
     if len(jax.extend.backend.get_backend().live_executables()) > _MOST_PROGRAMS:
         jax.clear_caches()
         gc.collect()
+    if _HAS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,9 +1,11 @@
 """The manual's commands and examples, at small sizes. Each page runs in a folder of its own."""
 
+import gzip
 import json
 import pathlib
 import re
 import shlex
+import shutil
 
 import helpers
 import pandas as pd
@@ -70,7 +72,11 @@ def test_the_page_on_pretrained_models(follow, hub):
 
 
 def test_the_audit_s_tutorial_raises_the_worst_group(follow, real_data):
-    follow("audit", lambda words: {"data": [f"--config.data.dir={real_data}"], "sweep": SMALL[2:]}.get(words[1], []))
+    pathlib.Path("sample").mkdir()
+    shutil.copy(real_data / "sst2/dev.tsv", "sample")
+    lines = gzip.decompress((real_data / "sst2/train.tsv.gz").read_bytes()).splitlines(keepends=True)
+    pathlib.Path("sample/train.tsv").write_bytes(b"".join(lines[::5]))
+    follow("audit", lambda words: {"data": ["--config.data.dir=sample"], "sweep": SMALL[2:]}.get(words[1], []))
     assert "marker" in json.loads(pathlib.Path("runs/audit/audit.json").read_text())["findings"][0]["token"]
     summary = pd.read_csv("runs/debiased/summary.csv").query("split == 'test' and metric == 'worst_group_accuracy'")
     worst = summary.set_index("method")["mean"]

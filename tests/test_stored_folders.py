@@ -110,6 +110,7 @@ def test_a_stopped_run_goes_on_to_the_result_of_an_unbroken_one(at_defaults):
     assert helpers.lines(pathlib.Path("stopped/metrics.jsonl")) == [pytest.approx(row, abs=1e-3) for row in wanted]
 
 
+@pytest.mark.parametrize("at_defaults", ["other defaults"], indirect=True)
 def test_a_stopped_sweep_goes_on_to_the_result_of_an_unbroken_one(at_defaults):
     (done,), (stopped,) = (pathlib.Path("sweep").glob(f"jtt-seed{seed}-*") for seed in (0, 1))
     before, reached = helpers.contents(done), max(int(path.name) for path in (stopped / "checkpoints").iterdir())

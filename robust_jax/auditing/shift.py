@@ -15,7 +15,8 @@ from robust_jax.bias_models import linear
 
 _MOST_FITTED, _MOST_JUDGED = 30_000, 5000
 _SMOOTHING = 0.25  # of accuracy, in logits, so that a few rows do not decide a rank
-_STABLE_SHARE = 0.25  # of its cost, for a cue whose link with the label is the same in all domains
+_LACKING = 0.25  # the most instability from a domain that only lacks a cue, as honest topic words do
+_STABLE_SHARE = 1 / 3  # of its cost, for a cue whose link with the label is the same in all domains
 _MOST_DOMAINS = 100
 _FEWEST_ROWS, _EXPECTED_ROWS = 5, 15  # a domain lacks a cue that it has in under 5 rows where 15 were to be expected
 _SIGNIFICANCE = 0.01
@@ -91,7 +92,7 @@ class Links(NamedTuple):
         return np.asarray(_STABLE_SHARE + (1 - _STABLE_SHARE) * self.instability)
 
     def describe(self, cue: int) -> str:
-        if self.instability[cue] < 0.5 and not self.differs[cue]:
+        if self.instability[cue] < _LACKING and not self.differs[cue]:
             return ""
         strongest, high, weakest, low = self.ends.iloc[cue]
         other = f"it hardly occurs in {weakest}" if np.isnan(low) else f"{low:.0%} in {weakest}"
@@ -129,5 +130,7 @@ def links(subject: Subject, classes: np.ndarray, present: scipy.sparse.csr_array
     spread = np.maximum(lows.max(axis=0) - highs.min(axis=0), 0)
     shares = np.where(is_measured, hits / np.maximum(having, 1), np.nan)
     ends = [names[strongest], shares[strongest, cues], names[weakest], shares[weakest, cues]]
-    instability = np.minimum(spread / np.maximum(lows.max(axis=0), 0.5), 1)
+    measured = np.maximum(lows.max(axis=0) - np.where(is_lacking, np.inf, highs).min(axis=0), 0)
+    of_all, of_measured = (np.minimum(gap / np.maximum(lows.max(axis=0), 0.5), 1) for gap in (spread, measured))
+    instability = np.maximum(_LACKING * of_all, of_measured)
     return Links(spread, instability, p_values < _SIGNIFICANCE / len(labels), pd.DataFrame(dict(enumerate(ends))))

@@ -10,19 +10,26 @@ from robust_jax.config.given import Config
 from robust_jax.config.schema import Values
 from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
+from robust_jax.core.settings import Range
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.experiment.cache import RunCache
 from robust_jax.models.pretrained import weights
 from robust_jax.tasks.registry import TASKS, is_published
 
-ANNEALING = ("irm.anneal_steps", "vrex.anneal_steps", "fishr.anneal_steps")
+_ANNEALING = ("irm.anneal_steps", "vrex.anneal_steps", "fishr.anneal_steps")
+_FIRST_SHARES = ("jtt.first_share", "eiil.first_share", "clusters.first_share")
+_RADII = ("freelb.step_size", "freelb.radius")
 FITTED = (
     *("steps", "batch_size", "optimizer.learning_rate", "optimizer.schedule", "optimizer.warmup_steps"),
     *("optimizer.weight_decay", "optimizer.clip_norm", "model.width", "model.dropout"),
-    *("model.vocabulary_size", "model.min_count", "model.standardize_targets", "parallel.shapes", *ANNEALING),
+    *("model.vocabulary_size", "model.min_count", "model.standardize_targets", "parallel.shapes"),
+    *_ANNEALING,
+    *_FIRST_SHARES,
+    *_RADII,
 )
 DECIDING = ("defaults", "model.name", "model.tuning", "batch_size", "steps", "epochs", "data.")  # what they depend on
 
+_FIRST_MODEL_STEPS = 150
 _EVALUATIONS = 10  # at least, in a run with `patience`
 
 
@@ -61,8 +68,18 @@ def fitted(config: Config, dataset: Dataset, cache: RunCache) -> Values:
         steps = _steps_of(config["epochs"] or advice.epochs, rows, values["batch_size"])
         steps = steps if config["epochs"] else given.get("steps", int(np.clip(steps, *advice.steps)))
         values |= {"steps": steps, "optimizer.warmup_steps": round(advice.warmup * steps)}
-        values |= dict.fromkeys(ANNEALING, steps // 5)
+        values |= dict.fromkeys(_ANNEALING, steps // 2) | dict.fromkeys(_FIRST_SHARES, _first_share(steps))
     return {key: value for key, value in values.items() if key not in given}
+
+
+def search_ranges(config: Config) -> dict[str, Range]:
+    """In place of those that methods declare, for the settings that depend on the length or the model."""
+    if config["defaults"] != "fitted":
+        return {}
+    steps, share = config["steps"], _first_share(config["steps"])
+    annealing = dict.fromkeys(_ANNEALING, Range(0.3 * steps, 0.8 * steps))
+    radii = {key: Range(config[key] / 10, 3 * config[key]) for key in _RADII if config.values.get(key)}
+    return annealing | radii | dict.fromkeys(_FIRST_SHARES, Range(0.7 * share, 2 * share))
 
 
 def learning_rate(config: Config, dataset: Dataset, cache: RunCache) -> float:
@@ -84,9 +101,13 @@ def _ngrams(dataset: Dataset) -> _Advice:
         "optimizer.learning_rate": 2e-3,
         "model.width": _power_of_two(classes, 16, 128),
         "model.dropout": 0.3,
+        "freelb.step_size": 0.003,  # its embeddings stay small
+        "freelb.radius": 0.01,
         "model.vocabulary_size": _power_of_two(2 * len(train), 2**16, 2**18),
     }
-    return _Advice(values, epochs=3 if classes <= 16 else 5, steps=(200, 20_000), warmup=0)
+    return _Advice(
+        values, epochs=3 if classes <= 16 else 5, steps=(round(250 * math.log2(max(classes, 2))), 20_000), warmup=0
+    )
 
 
 def _from_scratch(model: str, dataset: Dataset) -> _Advice:
@@ -106,6 +127,11 @@ def _pretrained(published: dict[str, object], tuning: str) -> _Advice:
     values: Values = {"batch_size": 32, "optimizer.learning_rate": float(f"{rate:.2g}"), "parallel.shapes": 2}
     values |= {"optimizer.weight_decay": 0.01, "optimizer.clip_norm": 1.0}
     return _Advice(values, epochs=3 if rate == full else 5, steps=(150, 50_000))
+
+
+def _first_share(steps: int) -> float:
+    """A first model that has barely begun errs on one whole class, and so teaches the second to give only that."""
+    return round(float(np.clip(_FIRST_MODEL_STEPS / steps, 0.1, 0.5)), 2)
 
 
 def _steps_of(epochs: float, rows: int, batch_size: int) -> int:

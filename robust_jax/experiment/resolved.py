@@ -25,10 +25,11 @@ class Experiment:
     def __init__(self, config: Config, cache: RunCache | None = None) -> None:
         self.cache = cache or RunCache()
         self.dataset = self.cache.dataset(schema.data_settings_of(config.values))
+        config = defaults.resolved(config, self.dataset, self.cache)
         self.method = schema.assembly_of(config.values)
         sampling = "balanced" if self.method.algorithm.needs else "uniform"
         decisions = {"sampling": sampling, "model.dtype": dtype_on(jax.default_backend())}
-        self.config = defaults.resolved(config, self.dataset, self.cache).deciding(decisions)
+        self.config = config.deciding(decisions)
         if self.config["patience"] and "select" not in self.config.given:
             self.config = self.config.with_values(self.config.values | {"select": self._validation_score})
         self.settings = schema.settings_of(self.config.values)

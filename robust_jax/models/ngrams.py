@@ -36,6 +36,8 @@ class Ngrams(Encoder):
             jnp.asarray(table).at[extras[f"{kind}_terms"]].get(mode="promise_in_bounds") * weights[..., place, None]
             for place, kind in enumerate(KINDS)
         )
+        if "delta" in extras:  # it shifts a word's embedding, and so has the word's weight
+            tokens = tokens.replace(extras={**extras, "delta": extras["delta"] * weights[..., :1]})
         summed = pooling.total(perturbed(words + _BIGRAM_SCALE * bigrams, tokens), tokens)
         if "types" in extras:
             summed += nn.Dense(settings.width, kernel_init=nn.initializers.zeros, name="overlap")(_overlap(tokens))

@@ -84,7 +84,7 @@ def score_columns(block: Block) -> list[Column]:
 
 def heading(key: str) -> str:
     split, _, metric = key.partition("/")
-    return f"{split} {metric_name(metric)}"
+    return f"{'in-distribution' if split == 'test_id' else split} {metric_name(metric)}"
 
 
 def metric_name(metric: str) -> str:

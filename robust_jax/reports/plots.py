@@ -37,7 +37,7 @@ def shift(table: Table) -> str | None:
             axes.set_ylim(len(methods) - 0.5, -0.5)
             axes.set_axisbelow(True)
             axes.grid(axis="y", color="0.92")
-            axes.locator_params(axis="x", nbins=5)
+            axes.locator_params(axis="x", nbins=4)
     return picture.source
 
 

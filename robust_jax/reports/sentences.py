@@ -56,7 +56,7 @@ def differences(table: Table) -> list[str]:
     if sentences:
         seeds = min(len(cell.by_seed) for column in table.judged for cell in column.cells.values())
         over = "seeds and test rows" if seeds > 1 else "test rows alone, since one seed shows nothing of their spread"
-        sentences.append(f"In brackets: 95% intervals of the paired difference, over {over}. {MARKS}")
+        sentences.append(f"In brackets: uncorrected 95% intervals of the paired difference, over {over}. {MARKS}")
     return sentences
 
 

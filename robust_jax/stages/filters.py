@@ -50,7 +50,7 @@ class DataMap(Stage):
     requires = Capability.CATEGORICAL
 
     region: str = setting("ambiguous", "By the variation or mean of confidence.", choices=("ambiguous", "hard", "easy"))
-    keep: float = setting(0.33, "The share to keep.", low=1e-6, high=1, search=Range(0.2, 0.8, log=False))
+    keep: float = setting(0.75, "The share to keep.", low=1e-6, high=1, search=Range(0.6, 0.9, log=False))
     looks: int = setting(5, "How often the first run predicts the training set.", low=2, high=1000)
 
     def before(self, plan: Plan, context: StageContext) -> Plan:

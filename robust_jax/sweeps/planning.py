@@ -97,7 +97,7 @@ def _benchmark(name: str, config: Config, cache: RunCache, old: Benchmark | None
     methods = list(dict.fromkeys(settings.sweep.methods or [settings.method]))
     if settings.sweep.baseline not in ("", *methods):
         raise UserError(f"sweep.baseline is {settings.sweep.baseline}, and sweep.methods lacks it. Add it there.")
-    declared = search.declared_ranges(methods, config["steps"] if config["defaults"] == "fitted" else 0)
+    declared = search.declared_ranges(methods, defaults.search_ranges(config))
     ranges = {part: (old.search_ranges if old else {}).get(part, own) for part, own in declared.items()}
     candidates = search.candidates(config.values, methods, ranges)
     metric = TASKS[dataset.schema.name].metrics[0].name

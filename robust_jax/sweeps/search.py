@@ -13,7 +13,6 @@ from robust_jax.config.values import split_space_key
 from robust_jax.core import limits, rng
 from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Range
-from robust_jax.experiment.defaults import ANNEALING
 
 Space = dict[str, Range | tuple[Any, ...]]
 Ranges = dict[str, dict[str, Range]]  # by the name of a method's part, and by key
@@ -23,14 +22,12 @@ _LEARNING_RATE = "optimizer.learning_rate"
 _SPREAD = 10**0.5
 
 
-def declared_ranges(methods: list[str], steps: int) -> Ranges:
-    """Those that the methods' settings have today. With `steps`, annealing ends in the first half of them."""
+def declared_ranges(methods: list[str], fitted: dict[str, Range]) -> Ranges:
+    """Those that the methods' settings have today. Any that are `fitted` come first."""
     ranges: Ranges = {part: {} for method in methods for part in part_names(method)}
     for key, field in schema.fields().items():
         if key.partition(".")[0] in ranges and field.metadata.get("search"):
-            ranges[key.partition(".")[0]][key] = field.metadata["search"]
-            if steps and key in ANNEALING:
-                ranges[key.partition(".")[0]][key] = Range(steps / 50, steps / 2)
+            ranges[key.partition(".")[0]][key] = fitted.get(key, field.metadata["search"])
     return ranges
 
 

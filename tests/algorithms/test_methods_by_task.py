@@ -1,13 +1,16 @@
 """Every method on every task learns what plain ERM can, or is refused in a sentence."""
 
+import os
+
 import helpers
 import numpy as np
 import pandas as pd
 import pytest
 
-from robust_jax import UserError
+from robust_jax import Algorithm, UserError
 from robust_jax.config.given import Config
 from robust_jax.config.methods import METHODS
+from robust_jax.experiment import run
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.training.devices import Devices
@@ -18,6 +21,7 @@ NOT_FOR_UNITS = {"fishr", "mixup", "rationales", "word_swap"}
 WITH_BIAS = {"product_of_experts", "learned_mixin", "reweight", "confidence_regularization"}
 RECOMBINING = {"geca", "lexicon_swap"}
 NEED_CLASSES = {"spectral_decoupling", "jtt", "lff", "focal", "forgettables", "data_map"}
+ON_EVERY_TASK = {"erm", "group_dro", "irm"}
 REFUSED = {
     "classification": RECOMBINING,
     "regression": RECOMBINING | LABELS_ONLY | WITH_BIAS | NEED_CLASSES,
@@ -56,8 +60,19 @@ def task(request, tmp_path_factory):
     for seed, split in enumerate(("validation", "test"), 1):
         changes[f"data.{split}"] = helpers.saved(cued_rows(kind, 40, seed), folder / f"{split}.csv")
     changes |= {"bias.models": "position" if kind in ("span", "choice") else "tokens(a)", "dann.width": 8}
-    changes |= {"mmd.weight": 0.01, "idgm.weight": 0.01, "data_map.keep": 0.8}
+    changes |= {"idgm.weight": 0.01}
     return kind, changes | ({"model.name": "gru"} if kind == "seq2seq" else {}), RunCache()
+
+
+def is_its_turn(kind, method):
+    """Each method and task is a program to compile, so an update rule trains on labels and on one other task.
+
+    On the rest it must be accepted. ROBUST_JAX_TEST_ALL=1 trains them all.
+    """
+    if kind == "classification" or not issubclass(METHODS[method].part, Algorithm) or method in ON_EVERY_TASK:
+        return True
+    others = [other for other in list(REFUSED)[1:] if method not in REFUSED[other]]
+    return bool(os.environ.get("ROBUST_JAX_TEST_ALL")) or kind == others[list(METHODS).index(method) % len(others)]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -69,6 +84,9 @@ def test_it_trains_or_is_refused(task, method):
             experiment.plan()
         return
     prepared = experiment.prepared
+    if not is_its_turn(kind, method):
+        run.check(experiment)
+        return
     examples = prepared.task.encode(experiment.dataset.splits["test"])
     before, after = (
         inspect(prepared.task, params, examples, Devices(experiment.settings.parallel), "loss", "correct")

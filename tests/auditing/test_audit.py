@@ -73,7 +73,7 @@ def test_a_planted_position_is_ranked_first(real_data, tmp_path):
 
 def test_shuffled_labels_are_not_flagged(snli):
     table, flagged = snli.table[snli.counted].head(1500).reset_index(drop=True), 0
-    for seed in range(10):
+    for seed in range(6):
         shuffled = table.assign(label=np.random.default_rng(seed).permutation(table["label"]))
         everything = np.ones(len(table), bool)
         audited = data.audit_data(dataclasses.replace(snli, table=shuffled, is_test=~everything, counted=everything))

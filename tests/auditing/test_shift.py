@@ -31,8 +31,13 @@ def ranked(table, folder):
 
 @pytest.mark.parametrize(
     ("of_positive", "of_negative", "with_domains"),
-    [([0.1] * 3, [0] * 3, False), ([0.25, 0, 0], [0.01, 0, 0], True), ([0.3, 0.02, 0], [0.02, 0.3, 0], True)],
-    ids=["rare", "in one domain", "opposite in two"],
+    [
+        ([0.1] * 3, [0] * 3, False),
+        ([0.15] * 3, [0] * 3, True),
+        ([0.25, 0, 0], [0.01, 0, 0], True),
+        ([0.3, 0.02, 0], [0.02, 0.3, 0], True),
+    ],
+    ids=["rare", "rare in every domain", "in one domain", "opposite in two"],
 )
 def test_honest_cues_do_not_bury_a_marker(of_positive, of_negative, with_domains, reviews, tmp_path):
     rates = np.array([of_negative, of_positive])[
@@ -44,7 +49,7 @@ def test_honest_cues_do_not_bury_a_marker(of_positive, of_negative, with_domains
     first, *others = ranked(table if with_domains else table.drop(columns="group"), tmp_path)
     assert first.token == "zebra"
     assert first.effect < max(other.effect for other in others)
-    assert ("differs between domains" in first.detail) == with_domains
+    assert ("differs between domains" in first.detail) == (len({*of_positive}) > 1)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,15 @@ def test_off_a_terminal_progress_is_a_line_now_and_then(monkeypatch, caplog):
     ]
 
 
+def records_in(log):
+    """LevelDB's log format, within its first block: a checksum, a length and a type come before each record."""
+    place = 7
+    while place < len(log):
+        end = place + 7 + int.from_bytes(log[place + 4 : place + 6], "little")
+        yield log[place + 7 : end]
+        place = end
+
+
 def test_weights_and_biases_offline(tmp_path, monkeypatch):
     for name in ("CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(tmp_path / "wandb_home"))
@@ -72,15 +81,12 @@ def test_weights_and_biases_offline(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
     import wandb
     from wandb.proto.wandb_internal_pb2 import Record
-    from wandb.sdk.internal.datastore import DataStore
 
     flags = ["train", "--data=rows.csv", "--workdir=run", *TINY, "--config.log_every=1"]
     helpers.cli(*flags, "--config.wandb.project=mine")
     wandb.teardown()
     (path,) = pathlib.Path("run").glob("wandb/offline-*/*.wandb")
-    store = DataStore()
-    store.open_for_scan(str(path))
-    histories = (Record.FromString(data).history.item for data in iter(store.scan_data, None))
+    histories = (Record.FromString(data).history.item for data in records_in(path.read_bytes()))
     rows = [
         {"/".join(item.nested_key) or item.key: json.loads(item.value_json) for item in row} for row in histories if row
     ]

@@ -26,7 +26,13 @@ def resolved(folder, count=300, **changes):
 def test_what_is_set_stays_and_what_depends_on_it_follows(tmp_path):
     config = resolved(tmp_path, **{"steps": 1000, "model.name": "lstm", "model.dropout": 0.1})
     assert (config["steps"], config["model.dropout"]) == (1000, 0.1)
-    assert (config["optimizer.warmup_steps"], config["irm.anneal_steps"]) == (100, 200)
+    assert (config["optimizer.warmup_steps"], config["irm.anneal_steps"]) == (100, 500)
+
+
+def test_a_method_gets_its_fitted_settings(tmp_path):
+    changes = {"data.train": helpers.task_file("classification", tmp_path), "method": "irm", "steps": 40}
+    experiment = Experiment(Config.of(changes))
+    assert 0 < experiment.method.algorithm.anneal_steps == experiment.config["irm.anneal_steps"] < 40
 
 
 def test_more_rows_get_more_steps_and_fixed_defaults_do_not(tmp_path):
@@ -49,14 +55,15 @@ def test_a_sweep_over_models_fits_each_and_keeps_that(tmp_path, monkeypatch):
     changes = {"data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv"), "steps": 2, "parallel.devices": 1}
     changes |= {"sweep.space.model.name": ("ngrams", "bag")}
     robust_jax.sweep(robust_jax.default_config({**changes, "sweep.seeds": (0,)}), tmp_path / "sweep")
+    expected = {
+        (name, resolved(tmp_path, 90, **{"model.name": name})["optimizer.learning_rate"]) for name in ("ngrams", "bag")
+    }
     monkeypatch.setattr("robust_jax.experiment.defaults.fitted", lambda *_: {"optimizer.learning_rate": 9.0})
     robust_jax.sweep(robust_jax.default_config({**changes, "sweep.seeds": (0, 1)}), tmp_path / "sweep")
     configs = [json.loads(path.read_text())["config"] for path in tmp_path.glob("sweep/erm-*/config.json")]
     rates = {(config["model.name"], config["optimizer.learning_rate"]) for config in configs}
     assert len(configs) == 4
-    assert rates == {
-        (name, resolved(tmp_path, 90, **{"model.name": name})["optimizer.learning_rate"]) for name, _ in rates
-    }
+    assert rates == expected
     assert len({rate for _, rate in rates}) == 2
 
 

@@ -40,7 +40,7 @@ def small_run(tmp_path, **changes):
 def carries_something(method):
     """Beyond the weights and their moments: state, other weights, a stage's work, or added rows."""
     own = any(name in vars(base) for base in method.part.__mro__[:2] if base is not Algorithm for name in CARRYING)
-    return own or method.helpers or method.augment
+    return own or method.helpers or method.augment in ("eda", "geca")
 
 
 @pytest.mark.parametrize("method", ["erm", *(name for name in METHODS if carries_something(METHODS[name]))])

@@ -66,7 +66,7 @@ def test_a_requeued_array_and_a_two_task_job_on_slurm(tmp_path):
     with_slurm = os.environ.get("ROBUST_JAX_TEST_SLURM", "")
     if not (with_slurm and shutil.which("sbatch")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("ROBUST_JAX_TEST_SLURM names no Slurm wrapper")
-    changes = {**helpers.TINY, **helpers.for_method("erm", tmp_path), "steps": 4500, "checkpoint_every": 300}
+    changes = {**helpers.TINY, **helpers.for_method("erm", tmp_path), "steps": 3600, "checkpoint_every": 300}
     folder = tmp_path / AWKWARD
     environment = {**os.environ, "PYTHON": sys.executable, "FOLDER": str(folder), "JAX_NUM_CPU_DEVICES": "1"}
     del environment["OMP_NUM_THREADS"]  # `nproc` heeds it, and the node needs two CPUs

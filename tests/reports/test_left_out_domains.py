@@ -18,7 +18,7 @@ FLAGS = {
     **helpers.TINY,
     "steps": 30,
     "optimizer.learning_rate": 0.03,
-    "sweep.seeds": "0,1",
+    "sweep.seeds": "0,1,2",
     "sweep.test_environments": "all",
 }
 FLAGS |= {"sweep.methods": "balanced_erm,erm,spectral_decoupling", "sweep.baseline": "erm"}

@@ -19,16 +19,23 @@ def assert_same_training(config, variants):
         np.testing.assert_allclose(helpers.trained({**SGD, **config, **variant})[1], expected, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("method", METHODS)
+RECORDED = {path.stem.removesuffix("_h") for path in (helpers.ROOT / "tests/algorithms/reference").glob("*.json")}
+
+
+@pytest.mark.parametrize("method", ["erm", "fish", "coral", *(name for name in METHODS if name not in RECORDED)])
 def test_every_method_on_four_devices_and_unpacked(method, tmp_path):
-    """Under `pmap` each collective is ours. Under `jit` XLA adds them, so one method of each kind stands for it."""
-    also_jit = method in ("erm", "irm", "fish", "idgm", "coral", "dann", "freelb", "mixup", "jtt")
+    """Under `pmap` each collective is ours. Under `jit` XLA adds them, so one method of each kind stands for it.
+
+    Methods with recorded updates are held to those on four devices already.
+    """
+    also_jit = method in ("erm", "fish", "idgm", "coral")
     assert_same_training(helpers.for_method(method, tmp_path), [UNPACKED_PMAP, *[JIT] * also_jit])
 
 
 @pytest.mark.parametrize(
     ("rows", "variant", "config"),
     [
+        (lambda: helpers.task_rows("classification"), UNPACKED_PMAP, {"model.name": "ngrams", "method": "freelb"}),
         (helpers.reviews, UNPACKED_PMAP, {"model.name": "transformer", "method": "idgm"}),
         (
             helpers.reversals,

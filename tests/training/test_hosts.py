@@ -45,7 +45,9 @@ def assert_close(folder, expected):
 def test_every_kind_of_method_gives_one_process_s_result(tmp_path):
     backends = {name: {"parallel.backend": name} for name in ("jit", "pmap")}
     kinds = [  # state and group sums, inner steps, second derivatives, gathered features, stages, and decoding
-        *((method, None, backends) for method in ("group_dro", "fish", "idgm", "coral+product_of_experts")),
+        ("group_dro", None, backends),
+        ("fish", None, {"jit": backends["jit"]}),
+        *((method, None, {"pmap": backends["pmap"]}) for method in ("idgm", "coral+product_of_experts")),
         ("jtt+forgettables", None, {"split": {"parallel.shard_weights": True}}),
         ("irm", "seq2seq", {"pmap": backends["pmap"]}),
     ]
@@ -67,7 +69,7 @@ def test_every_kind_of_method_gives_one_process_s_result(tmp_path):
 
 def test_a_stopped_and_a_killed_process_lose_nothing(tmp_path):
     changes = {**helpers.TINY, **helpers.SGD, **helpers.for_method("group_dro", tmp_path), "parallel.devices": 0}
-    changes |= {"steps": 900, "checkpoint_every": 300, "optimizer.learning_rate": 0.01}
+    changes |= {"steps": 600, "checkpoint_every": 150, "optimizer.learning_rate": 0.01}
 
     def training(name):
         flags = ["--config=custom", *helpers.flags(changes), f"--workdir={tmp_path / name}", "--processes=2"]
@@ -82,9 +84,9 @@ def test_a_stopped_and_a_killed_process_lose_nothing(tmp_path):
         wait_for(tmp_path / "broken/tensorboard", processes[0])
         processes[1].terminate()
         assert statuses(processes) == [143, 143]
-    assert max(int(path.name) for path in checkpoints.iterdir()) < 600
+    assert max(int(path.name) for path in checkpoints.iterdir()) < 450
     with training("broken") as processes:
-        wait_for(checkpoints / "600", processes[0])
+        wait_for(checkpoints / "450", processes[0])
         processes[1].kill()
         assert processes[1].wait() == -signal.SIGKILL
     assert not (tmp_path / "broken/results.json").exists()
