@@ -65,9 +65,8 @@ def main(_: list[str]) -> None:
         ours = summary.query("split == 'test' and metric == 'accuracy'").iloc[0]
         majority = (test["label"] == train["label"].mode()[0]).mean()
         floors = ", ".join(f"{score:.3f}" for score in tf_idf(train, test))
-        print(
-            f"{name} | {len(train):,} | {majority:.3f} | {floors} | {ours['mean']:.3f} ± {ours['stderr']:.3f} | {seconds:.0f}"
-        )
+        spread = f"{ours['mean']:.3f} ± {ours['stderr']:.3f}"
+        print(name, f"{len(train):,}", f"{majority:.3f}", floors, spread, f"{seconds:.0f}", sep=" | ")
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ def follow(tmp_path, monkeypatch, registries):
     [
         ("README", "runs/reviews/report.html"),
         ("own-data", "jump/test.jsonl"),
+        ("training", "runs/first/results_of_2_steps.json"),
         ("methods", "balanced.csv"),
         ("compositional", "hard/test.jsonl"),
         ("sweeps", "runs/search/summary.csv"),

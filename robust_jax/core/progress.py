@@ -15,7 +15,7 @@ _SECONDS_BEFORE_A_BAR = 0.5
 
 class Progress:
     def __init__(self, title: str, total: int, unit: str, done: int = 0) -> None:
-        self._title, self._total, self._unit, self._first, self._done = title, total, unit, done, done
+        self._title, self._total, self._unit, self._first, self._done = title, total, unit, -1, done
         self._started = self._reported = time.monotonic()
         hidden = not (hosts.is_lead() and sys.stderr.isatty())
         self._bar = tqdm.tqdm(
@@ -24,6 +24,8 @@ class Progress:
 
     def add(self, count: int, note: str = "") -> None:
         self._done, now = self._done + count, time.monotonic()
+        if self._first < 0:  # the pace counts from here, after compiling
+            self._first, self._started = self._done, now
         self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(count)
         is_due = now - self._reported >= max(SECONDS_BETWEEN_LINES, (self._reported - self._started) / 10)

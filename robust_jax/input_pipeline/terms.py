@@ -1,18 +1,20 @@
-"""TF-IDF over words and bigrams, as a term and a weight of each kind at every token.
+"""TF-IDF over words, bigrams and stems, as a term and a weight of each kind at every token.
 
 In a pair, a term also tells which text it is in, and whether the other text has it too.
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Int
 
 from robust_jax.input_pipeline.encoded import Ragged
 
-KINDS = ("word", "bigram")
+KINDS = ("word", "bigram", "stem")
+_STEM_LETTERS = 4  # a stem is a word's beginning, which needs no rules of a language
 _TOKENS_PER_PIECE = 2**21
 _FITTED_TOKENS = 2**23  # a larger corpus is sampled
 _NO_TERM = -1
@@ -20,28 +22,30 @@ _NO_TERM = -1
 
 @dataclasses.dataclass(frozen=True)
 class Terms:
-    words: int  # the tokenizer's size
+    stems: Int[np.ndarray, " word"]  # for each of the tokenizer's words, or -1 if it is shorter than a stem
     keys: Int[np.ndarray, " term"]  # sorted; see `_keys`
     rows_with: Int[np.ndarray, " term"]
     rows: int
 
     @classmethod
-    def fit(cls, tokens: Ragged, words: int, size: int) -> "Terms":
-        """The `size` terms that most rows have. A bigram needs two rows."""
+    def fit(cls, tokens: Ragged, words: Sequence[str], size: int) -> "Terms":
+        """The `size` terms that most rows have; a bigram or a stem needs two. `words` are by id."""
+        starts = [word[:_STEM_LETTERS] if len(word) >= _STEM_LETTERS else None for word in words]
+        stems = pd.factorize(pd.Series(starts, dtype=object))[0]
         tokens = tokens.take(np.arange(0, len(tokens.lengths), 1 + tokens.lengths.sum() // _FITTED_TOKENS))
         each, rows = [], _rows(tokens)
-        for fewest, (keys, _) in enumerate(_keys(tokens, words), 1):
+        for fewest, (keys, _) in zip((1, 2, 2), _keys(tokens, stems), strict=True):
             distinct, terms = np.unique(keys, return_inverse=True)
             rows_with = np.bincount(np.unique(rows * len(distinct) + terms) % max(len(distinct), 1))
             each.append(np.stack([distinct, rows_with])[:, (rows_with >= fewest) & (distinct != _NO_TERM)])
         keys, rows_with = np.concatenate(each, axis=1)
         kept = np.sort(np.argsort(-rows_with, kind="stable")[:size])
-        return cls(words, keys[kept], rows_with[kept], len(tokens.lengths))
+        return cls(stems, keys[kept], rows_with[kept], len(tokens.lengths))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Terms":
-        keys, rows_with = (np.array(stored[name].split(), np.int64) for name in ("keys", "rows_with"))
-        return cls(stored["words"], keys, rows_with, stored["rows"])
+        stems, keys, rows_with = (np.array(stored[name].split(), np.int64) for name in ("stems", "keys", "rows_with"))
+        return cls(stems, keys, rows_with, stored["rows"])
 
     def as_json(self) -> dict[str, Any]:
         """Its arrays as strings, which an indented record keeps on one line."""
@@ -57,10 +61,13 @@ class Terms:
         return Ragged.concatenate([self._annotate(tokens.take(rows)) for rows in pieces])
 
     def _annotate(self, tokens: Ragged) -> Ragged:
-        """A term's weight, (1 + log count) idf, is spread over its tokens. Each text's weights have length 1."""
-        idf = np.append(1 + np.log((1 + self.rows) / (1 + self.rows_with)), 0)
+        """A term's weight, (1 + log count) sqrt(idf), is spread over its tokens. Each text's weights have length 1.
+
+        The root is there because Adam favours rare terms too.
+        """
+        idf = np.append(np.sqrt(1 + np.log((1 + self.rows) / (1 + self.rows_with))), 0)
         texts, values, squares = 2 * _rows(tokens) + tokens.values.get("types", 0), dict(tokens.values), 0
-        for kind, (keys, shared) in zip(KINDS, _keys(tokens, self.words), strict=True):
+        for kind, (keys, shared) in zip(KINDS, _keys(tokens, self.stems), strict=True):
             terms = np.searchsorted(self.keys, keys)
             terms[np.append(self.keys, _NO_TERM)[terms] != keys] = len(self.keys)
             _, places, counts = np.unique(texts * len(self) + terms, return_inverse=True, return_counts=True)
@@ -77,12 +84,14 @@ def _rows(tokens: Ragged) -> Int[np.ndarray, " token"]:
     return np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
 
 
-def _keys(tokens: Ragged, words: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _keys(tokens: Ragged, stems: Int[np.ndarray, " word"]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each kind: at each token a number for its term, and whether the pair's other text has that."""
     ids, rows = tokens.values["ids"].astype(np.int64), _rows(tokens)
     types = tokens.values.get("types", 0 * ids)
     follows = np.diff(2 * rows + types, prepend=-1) == 0
-    for grams, exists in ((ids, True), ((np.roll(ids, 1) + 1) * words + ids, follows)):
+    words = len(stems)
+    bigrams, beginnings = (np.roll(ids, 1) + 1) * words + ids, (words + 1) * words + stems[ids]
+    for grams, exists in ((ids, ids >= 0), (bigrams, follows), (beginnings, stems[ids] >= 0)):
         shared = np.zeros(len(ids), bool)
         if "types" in tokens.values:
             in_row = np.where(exists, rows * len(ids) + np.unique(grams, return_inverse=True)[1], _NO_TERM)

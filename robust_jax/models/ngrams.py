@@ -1,4 +1,4 @@
-"""Embeddings of words and bigrams, summed with TF-IDF weights. It is the default for labels, scores and choices."""
+"""Embeddings of words, bigrams and stems, summed with TF-IDF weights: the default for labels, scores and choices."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -32,13 +32,13 @@ class Ngrams(Encoder):
         if "types" in extras:
             weights *= jnp.where(extras["types"] == 0, _FIRST_TEXT_SCALE, 1)[..., None]
         weights = dropout_rng.per_token(tokens).drop(weights, 1)
-        words, bigrams = (
+        words, bigrams, stems = (
             jnp.asarray(table).at[extras[f"{kind}_terms"]].get(mode="promise_in_bounds") * weights[..., place, None]
             for place, kind in enumerate(KINDS)
         )
         if "delta" in extras:  # it shifts a word's embedding, and so has the word's weight
             tokens = tokens.replace(extras={**extras, "delta": extras["delta"] * weights[..., :1]})
-        summed = pooling.total(perturbed(words + _BIGRAM_SCALE * bigrams, tokens), tokens)
+        summed = pooling.total(perturbed(words + _BIGRAM_SCALE * bigrams + stems, tokens), tokens)
         if "types" in extras:
             summed += nn.Dense(settings.width, kernel_init=nn.initializers.zeros, name="overlap")(_overlap(tokens))
         hidden = nn.relu(nn.Dense(settings.feed_forward, dtype=settings.dtype, name="hidden")(summed))

@@ -93,7 +93,8 @@ class EncoderTask(Task):
         if not encoder.reads_terms:
             return {"tokenizer": words}
         text = tokenization.Text(tokenization.from_json(words), model.max_length or encoder.max_length)
-        terms = Terms.fit(text.encode(train)[0], text.tokenizer.get_vocab_size(), model.vocabulary_size)
+        by_id = sorted(vocabulary := text.tokenizer.get_vocab(), key=vocabulary.__getitem__)
+        terms = Terms.fit(text.encode(train)[0], by_id, model.vocabulary_size)
         return {"tokenizer": words, "terms": terms.as_json()}
 
     def inference(self, table: pd.DataFrame) -> Inference:

@@ -22,7 +22,8 @@ def test_the_weights_are_scikit_learn_s(train, test):
     """Each training row comes twice, so that every bigram is kept."""
     train = train * 2
     theirs = TfidfVectorizer(token_pattern=r"\d", ngram_range=(1, 2), sublinear_tf=True).fit(map(str, train))
-    fitted = terms.Terms.from_json(terms.Terms.fit(Ragged.of(ids=train), 5, 100).as_json())
+    theirs.idf_ = theirs.idf_**0.5
+    fitted = terms.Terms.from_json(terms.Terms.fit(Ragged.of(ids=train), "abcde", 100).as_json())
     ours, expected = matrix(fitted, Ragged.of(ids=train + test)), theirs.transform(map(str, train + test)).toarray()
     np.testing.assert_allclose(ours @ ours.T, expected @ expected.T, atol=1e-6)
 
@@ -30,12 +31,18 @@ def test_the_weights_are_scikit_learn_s(train, test):
 def test_a_pair_s_terms_know_what_the_other_text_has(monkeypatch):
     monkeypatch.setattr(terms, "_TOKENS_PER_PIECE", 4)
     tokens = Ragged.of(ids=[[1, 2, 3, 2, 3, 4], [2, 1]], types=[[0, 0, 0, 1, 1, 1], [0, 1]])
-    values = terms.Terms.fit(tokens, 5, 100).annotate(tokens).values
+    values = terms.Terms.fit(tokens, "abcde", 100).annotate(tokens).values
     assert values["word_shared"].tolist() == [0, 1, 1, 1, 1, 0, 0, 0]
     assert values["bigram_shared"].tolist() == [0, 0, 1, 0, 1, 0, 0, 0]
     assert len(set(values["word_terms"][[1, 3, 6]])) == 3
 
 
 def test_the_commonest_terms_are_kept():
-    fitted = terms.Terms.fit(Ragged.of(ids=[[1], [1], [1], [2], [3], [3]]), 5, 2)
+    fitted = terms.Terms.fit(Ragged.of(ids=[[1], [1], [1], [2], [3], [3]]), "abcde", 2)
     assert matrix(fitted, Ragged.of(ids=[[1], [2], [3]])).sum(axis=1).tolist() == [1, 0, 1]
+
+
+def test_words_that_begin_alike_share_a_stem():
+    tokens = Ragged.of(ids=[[0], [1], [2], [2]])
+    rows = matrix(terms.Terms.fit(tokens, ["loved", "lovely", "low"], 100), tokens)
+    assert (rows[0] @ rows[1:3].T > 0).tolist() == [True, False]
