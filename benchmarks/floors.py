@@ -19,6 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from robust_jax.cli import process
 
 _DATA = flags.DEFINE_string("data", None, "A folder with the catalogue's data sets and clinc150.", required=True)
+_ONLY = flags.DEFINE_list("only", [], "Data sets to run. Unset, all.")
 _DOMAINS = ("software", "sports_outdoors", "imdb")  # none was used to choose the defaults
 _COLUMNS = ["text", "text_pair", "label"]
 _STRENGTHS = (1, 10)
@@ -57,6 +58,8 @@ def main(_: list[str]) -> None:
     import robust_jax
 
     for name, *splits in data_sets(pathlib.Path(_DATA.value)):
+        if _ONLY.value and name not in _ONLY.value:
+            continue
         train, test = (pd.DataFrame(rows).filter(_COLUMNS) for rows in splits)
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()

@@ -18,6 +18,7 @@ from robust_jax.config.methods import METHODS
 from robust_jax.datasets.catalogue import CATALOGUE
 
 HERE = pathlib.Path(__file__).parent
+LATER = {"load_model"}  # than the program in `stored`
 STEP = ["forward", "losses", "mean", "group_means", "risk", "column", "gathered", "number", "progress", "group_sizes"]
 
 
@@ -83,6 +84,6 @@ def test_a_program_of_the_first_release_gives_the_same_answers(tmp_path, monkeyp
         monkeypatch.setattr(field, "metadata", {**field.metadata, "search": identity.FORMAT_1_RANGES[key]})
     program = runpy.run_path(str(HERE / "stored/public_program.py"))
     released = (HERE / "public_names.txt").read_text().splitlines()
-    assert {name for name in robust_jax.__all__ if f"python {name}" in released} <= program.keys()
+    assert {name for name in robust_jax.__all__ if f"python {name}" in released} - LATER <= program.keys()
     answers = json.loads(json.dumps(program["answers"]()))
     assert_holds(*map(by_name, (answers, json.loads((HERE / "stored/public_program.json").read_text()))))

@@ -70,13 +70,16 @@ def cues(subject: Subject) -> tuple[pd.DataFrame, list[dict[str, Any]], list[Fin
         for i in candidates
     }
     taken: dict[str, list[set[str]]] = collections.defaultdict(list)
-    findings = []
+    chosen = []
     for i in sorted(costs, key=lambda i: (-round(costs[i], 3), -tokens["effect"][i])):
         row = tokens.loc[i]
         if len(taken[row["field"]]) < _WORD_FINDINGS and not any(one & {*row["words"]} for one in taken[row["field"]]):
             taken[row["field"]].append({*row["words"]})
-            rows = present[:, [i]].toarray()[:, 0] > 0
-            findings.append(_word_finding(subject, row, rows, costs[i], links.describe(i) if links else ""))
+            chosen.append(i)
+    findings = [
+        _word_finding(subject, row, present[:, [i]].toarray()[:, 0] > 0, costs[i], links.describe(i) if links else "")
+        for i, row in tokens.loc[chosen].sort_values(["effect", "count"], ascending=False).iterrows()
+    ]
     described, flagged = measures(subject)
     return tokens, described, findings + [_with_cost(subject, classes, one, reliance()) for one in flagged]
 

@@ -29,6 +29,7 @@ FITTED = (
 )
 DECIDING = ("defaults", "model.name", "model.tuning", "batch_size", "steps", "epochs", "data.")  # what they depend on
 
+_PLENTY_OF_ROWS = 30_000
 _FIRST_MODEL_STEPS = 150
 _EVALUATIONS = 10  # at least, in a run with `patience`
 
@@ -96,9 +97,10 @@ def _advice(config: Config, dataset: Dataset, cache: RunCache) -> _Advice:
 def _ngrams(dataset: Dataset) -> _Advice:
     train = dataset.splits["train"]
     classes = train["label"].nunique() if dataset.schema.can(Capability.LABEL_SET) else 1
+    is_plenty = len(train) >= _PLENTY_OF_ROWS and classes <= 16  # then the same training memorises rare terms
     values = {
         "batch_size": _power_of_two(len(train) / 200, 64, 256),
-        "optimizer.learning_rate": 2e-3,
+        "optimizer.learning_rate": 1e-3 if is_plenty else 2e-3,
         "model.width": _power_of_two(classes, 16, 128),
         "model.dropout": 0.3,
         "freelb.step_size": 0.003,  # its embeddings stay small
@@ -106,7 +108,10 @@ def _ngrams(dataset: Dataset) -> _Advice:
         "model.vocabulary_size": _power_of_two(2 * len(train), 2**16, 2**18),
     }
     return _Advice(
-        values, epochs=3 if classes <= 16 else 5, steps=(round(250 * math.log2(max(classes, 2))), 20_000), warmup=0
+        values,
+        epochs=2 if is_plenty else 3 if classes <= 16 else 5,
+        steps=(round(250 * math.log2(max(classes, 2))), 20_000),
+        warmup=0,
     )
 
 

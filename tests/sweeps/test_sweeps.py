@@ -16,7 +16,7 @@ import robust_jax
 from robust_jax.config import values
 from robust_jax.config.given import Config
 from robust_jax.core import locks, storage
-from robust_jax.experiment import run
+from robust_jax.experiment import training
 from robust_jax.sweeps import manifest, outcomes, running, search
 from robust_jax.sweeps.manifest import Trial
 from robust_jax.sweeps.selection import Rule
@@ -150,11 +150,11 @@ def test_a_method_that_trains_on_validation_rows_is_not_ranked_by_them(tmp_path)
 
 def test_a_failed_or_busy_trial_stops_no_other(tmp_path, monkeypatch):
     config = Config.of({**helpers.TINY, **helpers.for_method("erm", tmp_path)})
-    folder, train = tmp_path / "sweep", run._train_and_score
+    folder, train = tmp_path / "sweep", training.train_and_score
     assert running.plan_sweep(config, folder) == 3
     failing, busy, _ = manifest.states(folder)
     monkeypatch.setattr(
-        run, "_train_and_score", lambda one, *rest: train(one, *rest) if one.settings.loop.seed else 1 / 0
+        training, "train_and_score", lambda one, *rest: train(one, *rest) if one.settings.loop.seed else 1 / 0
     )
     with locks.hold(folder / busy):
         assert running.work(folder) == 1
