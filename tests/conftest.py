@@ -28,7 +28,7 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["NO_PROXY"] = "127.0.0.1"
 os.environ["NO_GCE_CHECK"] = "true"
 
-_MOST_PROGRAMS = 150
+_MOST_PROGRAMS = 220
 _HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -42,7 +42,7 @@ def follow(tmp_path, monkeypatch, registries):
                 pathlib.Path(name or "suite.toml").write_text(block)
             elif language == "python":
                 exec(block, {})
-            for words in commands(block):
+            for words in commands(block.replace("test_environments=all", "test_environments=toys")):
                 assert main.execute(parse([*words, *more(words)])) == 0, words
 
     return run

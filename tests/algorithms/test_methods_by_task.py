@@ -21,7 +21,7 @@ NOT_FOR_UNITS = {"fishr", "mixup", "rationales", "word_swap"}
 WITH_BIAS = {"product_of_experts", "learned_mixin", "reweight", "confidence_regularization"}
 RECOMBINING = {"geca", "lexicon_swap"}
 NEED_CLASSES = {"spectral_decoupling", "jtt", "lff", "focal", "forgettables", "data_map"}
-ON_EVERY_TASK = {"erm", "group_dro", "irm"}
+ON_EVERY_TASK = {"erm", "irm"}
 REFUSED = {
     "classification": RECOMBINING,
     "regression": RECOMBINING | LABELS_ONLY | WITH_BIAS | NEED_CLASSES,

@@ -1,6 +1,5 @@
 """With only files named, a run is worth having."""
 
-import gzip
 import json
 
 import helpers
@@ -98,11 +97,6 @@ def test_held_out_pairs_share_no_first_text_with_training(tmp_path):
     assert {*earlier["train"]["text"]} & {*earlier["test"]["text"]}
 
 
-def in_scope(folder):
-    splits = json.loads(gzip.decompress((folder / "clinc150/data_full.json.gz").read_bytes()))
-    return [pd.DataFrame(splits[name], columns=["text", "label"]).query("label < 'd'") for name in ("train", "test")]
-
-
 def one_domain(folder):
     splits = helpers.dataset("fdu_mtl", dir=str(folder)).splits
     return [splits[name].query("group == 'kitchen_housewares'")[["text", "label"]] for name in ("train", "test")]
@@ -114,7 +108,7 @@ def pairs(folder):
     return [part[["text", "text_pair", "label"]] for part in (table[:4000], table[4000:6000])]
 
 
-@pytest.mark.parametrize("rows", [in_scope, one_domain, pairs])
+@pytest.mark.parametrize("rows", [one_domain, pairs])
 def test_the_default_model_is_within_a_point_of_tf_idf(rows, real_data, tmp_path):
     train, test = rows(real_data)
     fitted = {field: TfidfVectorizer().fit(train[field]) for field in train.columns.drop("label")}

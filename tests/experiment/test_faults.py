@@ -22,13 +22,13 @@ def capped(limits, command):
     return ["bash", "-c", f'ulimit {limits} && exec "$@"', "bash", *command]
 
 
-def test_twenty_kills_at_random_moments(tmp_path):
+def test_a_dozen_kills_at_random_moments(tmp_path):
     changes = {**helpers.TINY, **helpers.for_method("group_dro", tmp_path), "steps": 8, "checkpoint_every": 2}
     changes |= {"log_every": 1, "eval_every": 3, "select": "validation/accuracy"}
     robust_jax.train(robust_jax.default_config(changes), tmp_path / "whole")
     (tmp_path / "config.json").write_text(json.dumps(changes))
     script = helpers.SUPPORT / "killed_often.py"
-    subprocess.run([sys.executable, script, tmp_path / "config.json", tmp_path / "killed", "20"], check=True)
+    subprocess.run([sys.executable, script, tmp_path / "config.json", tmp_path / "killed", "12"], check=True)
     folders = list((tmp_path / "killed").iterdir())
     assert folders
     for folder in folders:

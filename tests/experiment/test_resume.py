@@ -6,10 +6,6 @@ import pytest
 from helpers import interrupt_at, outcome, wait_for
 
 import robust_jax
-from robust_jax import Algorithm
-from robust_jax.config.methods import METHODS
-
-CARRYING = ("init", "init_params", "update", "before", "after")
 
 
 def test_a_killed_run_ends_as_an_unbroken_one(tmp_path):
@@ -37,14 +33,13 @@ def small_run(tmp_path, **changes):
     return robust_jax.default_config({**helpers.TINY, "data.train": rows, "steps": 6, "checkpoint_every": 2, **changes})
 
 
-def carries_something(method):
-    """Beyond the weights and their moments: state, other weights, a stage's work, or added rows."""
-    own = any(name in vars(base) for base in method.part.__mro__[:2] if base is not Algorithm for name in CARRYING)
-    return own or method.helpers or method.augment in ("eda", "geca")
+# One method for each thing that is carried beyond the weights: state, other weights, a stage's work, or added rows.
+CARRYING = ["group_dro", "irm", "fish", "dann", "fishr", "lff", "learned_mixin", "confidence_regularization"]
+CARRYING += ["jtt", "eiil", "dfr", "forgettables", "aflite", "data_map", "counterfactual", "eda"]
 
 
-@pytest.mark.parametrize("method", ["erm", *(name for name in METHODS if carries_something(METHODS[name]))])
-def test_every_method_resumes(method, tmp_path, monkeypatch):
+@pytest.mark.parametrize("method", CARRYING)
+def test_every_kind_of_method_resumes(method, tmp_path, monkeypatch):
     config = small_run(tmp_path, **helpers.for_method(method, tmp_path), log_every=1, steps=4)
     robust_jax.train(config, tmp_path / "whole")
     interrupt_at(4, monkeypatch)

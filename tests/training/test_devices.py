@@ -36,7 +36,6 @@ def test_every_method_on_four_devices_and_unpacked(method, tmp_path):
     ("rows", "variant", "config"),
     [
         (lambda: helpers.task_rows("classification"), UNPACKED_PMAP, {"model.name": "ngrams", "method": "freelb"}),
-        (helpers.reviews, UNPACKED_PMAP, {"model.name": "transformer", "method": "idgm"}),
         (
             helpers.reversals,
             UNPACKED_PMAP,

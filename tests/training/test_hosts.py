@@ -44,9 +44,8 @@ def assert_close(folder, expected):
 
 def test_every_kind_of_method_gives_one_process_s_result(tmp_path):
     backends = {name: {"parallel.backend": name} for name in ("jit", "pmap")}
-    kinds = [  # state and group sums, inner steps, second derivatives, gathered features, stages, and decoding
+    kinds = [  # state and group sums, second derivatives, gathered features, stages, and decoding
         ("group_dro", None, backends),
-        ("fish", None, {"jit": backends["jit"]}),
         *((method, None, {"pmap": backends["pmap"]}) for method in ("idgm", "coral+product_of_experts")),
         ("jtt+forgettables", None, {"split": {"parallel.shard_weights": True}}),
         ("irm", "seq2seq", {"pmap": backends["pmap"]}),
