@@ -19,8 +19,8 @@ class Difference:
     """A method's score less the baseline's, seed by seed: on the test rows, and on each draw of them.
 
     Drawing S seeds with replacement understates their variance, and the rows' and the seeds' draws both count the noise
-    of single predictions. With three seeds, that plain interval covers the truth in between 77% and over 99% of
-    experiments. So the seeds' part is taken in closed form, with Student's quantile.
+    of single predictions. With three seeds, that plain interval covers the truth in between 74% and over 99% of
+    simulations. So the seeds' part is taken in closed form, with Student's quantile.
     """
 
     observed: Float[np.ndarray, " seed"]
