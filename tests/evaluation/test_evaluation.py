@@ -106,7 +106,9 @@ def test_predict_abstains_where_labels_are_noise(sweep, tmp_path):
     helpers.cli("predict", f"--model={model.folder}", f"--data={rows}", "--risk=0.02", f"--out={tmp_path}/out.csv")
     written = pd.read_csv(tmp_path / "out.csv")
     assert written["text"].str.startswith("'=").all()
-    assert (written["abstain"] == (table["hypothesis"] == "unsure")).mean() > 0.9
+    unseen = [row["id"] for row in helpers.lines(model.folder / "predictions/test.jsonl")]  # others may be memorised
+    assert (written["abstain"] == (table["hypothesis"] == "unsure"))[unseen].mean() > 0.9
+    assert not written["abstain"][table["hypothesis"] != "unsure"].any()
     assert predict(model, f"{sweep}/rows.csv", coverage=0.5)["abstain"].mean() == pytest.approx(0.5, abs=0.1)
 
 
