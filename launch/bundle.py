@@ -1,9 +1,10 @@
-"""The archive that a remote machine needs: the wheel, two scripts, and the user's files under their own paths."""
+"""The archive for a remote machine: the wheel, versions, two scripts, and the user's files under their own paths."""
 
 import pathlib
 import sys
 import tarfile
 
+from robust_jax.launch import versions
 from robust_jax.launch.job import Job
 
 from robust_jax.core.errors import UserError
@@ -26,8 +27,9 @@ def make(job: Job, wheel: str, folder: pathlib.Path) -> pathlib.Path:
         raise UserError("The wheel was not built, for the reason above. Build it yourself, and give it as --wheel.")
     path = folder / "job.tar"
     if not job.dry_run:
+        (pins := folder / "constraints.txt").write_text(versions.constraints())
         with tarfile.open(path, "w", dereference=True) as archive:
-            for file in (*([pathlib.Path(wheel)] if wheel else folder.glob("*.whl")), *_HERE.glob("tpu_*.sh")):
+            for file in (*([pathlib.Path(wheel)] if wheel else folder.glob("*.whl")), pins, *_HERE.glob("tpu_*.sh")):
                 archive.add(file, f"{OWN}/{file.name}")
             for file in job.files:
                 archive.add(file)

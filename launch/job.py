@@ -1,11 +1,12 @@
 """What a launcher is asked to run."""
 
 import dataclasses
+import os
 import pathlib
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from robust_jax.core.errors import UserError
 
@@ -23,14 +24,17 @@ class Job:
         """Without the program."""
         return [name, f"--workdir={self.workdir}", *(self.config_flags if name == "train" else ()), *flags]
 
-    def call(self, words: Sequence[str], script: str | None = None, capture: bool = True) -> tuple[int, str]:
-        """The exit status and the output. A dry run prints the command, with `script` as its input."""
+    def call(
+        self, words: Sequence[str], script: str | None = None, capture: bool = True, without: Collection[str] = ()
+    ) -> tuple[int, str]:
+        """The exit status and the output, `without` some variables. A dry run prints it, with `script` as its input."""
         if self.dry_run:
             print(shlex.join(words) if script is None else f"printf %s {shlex.quote(script)} | {shlex.join(words)}")
             return 0, ""
         try:
             output = subprocess.PIPE if capture else None
-            done = subprocess.run(words, input=script or "", stdout=output, text=True, check=False)
+            variables = {name: value for name, value in os.environ.items() if name not in without}
+            done = subprocess.run(words, input=script or "", stdout=output, env=variables, text=True, check=False)
         except FileNotFoundError as error:
             raise UserError(
                 f"There is no `{words[0]}` here. Install it, or see its commands with --dry_run."

@@ -13,7 +13,7 @@ from robust_jax.launch.job import PROGRAM, Job
 class Local:
     workers: int | None
 
-    def check(self, job: Job) -> None:
+    def check(self, job: Job, is_sweep: bool) -> None:
         """Any job can run here."""
 
     def train(self, job: Job) -> int:

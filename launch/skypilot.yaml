@@ -1,5 +1,6 @@
 # One run on any cloud. A managed job restarts it after preemption, and it resumes from the bucket.
-#   sky jobs launch launch/skypilot.yaml --env BUCKET=s3://my-bucket --env CONFIG=mnli --num-nodes 2
+#   robust-jax launch versions > constraints.txt
+#   sky jobs launch launch/skypilot.yaml --env BUCKET=gs://my-bucket --env CONFIG=mnli --num-nodes 2
 name: robust-jax
 workdir: .
 num_nodes: 1
@@ -13,19 +14,25 @@ envs:
   CONFIG: null
   RUN: run
 
+# A run renames folders and locks a file, which the mode MOUNT does not promise. MOUNT_CACHED works on a local disk and
+# uploads from there, so other nodes see its files late. A gs:// bucket is used directly, by any number of nodes.
 file_mounts:
   /runs:
     source: ${BUCKET}
-    mode: MOUNT
+    mode: MOUNT_CACHED
 
 setup: |
+  set -e
+  [ -e constraints.txt ] || { echo "First run: robust-jax launch versions > constraints.txt" >&2; exit 2; }
   pip install uv
-  uv venv --allow-existing --python=3.12 ~/robust-jax
-  uv pip install --python ~/robust-jax/bin/python '.[gcs,xlsx]' 'jax[cuda12]'
+  uv venv --allow-existing "--python=$(sed -n 's/^# python //p' constraints.txt)" ~/robust-jax
+  uv pip install --python ~/robust-jax/bin/python --constraint=constraints.txt '.[gcs,xlsx]' 'jax[cuda12]'
 
-# Orbax renames folders on what it takes for a disk, and not every mount can: a gs:// BUCKET is used directly.
 run: |
-  case "$BUCKET" in gs://*) root=$BUCKET ;; *) root=/runs ;; esac
+  nodes=$(echo "$SKYPILOT_NODE_IPS" | wc -l)
+  case "$BUCKET" in
+    gs://*) root=$BUCKET ;;
+    *) root=/runs; [ "$nodes" -eq 1 ] || { echo "Several nodes need a gs:// BUCKET." >&2; exit 2; } ;;
+  esac
   ~/robust-jax/bin/robust-jax train "--config=$CONFIG" "--workdir=$root/$RUN" \
-    "--coordinator=$(echo "$SKYPILOT_NODE_IPS" | head -n 1):20000" \
-    "--processes=$(echo "$SKYPILOT_NODE_IPS" | wc -l)" "--process=$SKYPILOT_NODE_RANK"
+    "--coordinator=$(echo "$SKYPILOT_NODE_IPS" | head -n 1):20000" "--processes=$nodes" "--process=$SKYPILOT_NODE_RANK"

@@ -12,7 +12,9 @@ from robust_jax.core.errors import STOPPED, UserError
 _WARNING_SECONDS = 120  # before the time limit, to save a checkpoint in; and for tasks to follow one that ended
 
 # A step that stopped before the time limit goes back into the queue. `scancel` ends this script too.
+# From Slurm 22.05, `srun` does not take --cpus-per-task from `sbatch`.
 _SCRIPT = f"""#!/bin/bash
+[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 {{}}
 status=$?
 if [ $status -eq {STOPPED} ]; then
@@ -38,7 +40,9 @@ class Slurm:
     sbatch: Sequence[str]
     wait: bool
 
-    def check(self, job: Job) -> None:
+    def check(self, job: Job, is_sweep: bool) -> None:
+        if is_sweep and self.nodes * self.tasks_per_node > 1:
+            raise UserError("A sweep's trials each take one node. Use --workers to spread them.")
         if any(option.startswith("--gpus-per-task") for option in self.sbatch):
             raise UserError("--gpus-per-task hides a node's other GPUs from JAX's collectives. Use --gpus.")
         if self.gpus and self.tasks_per_node > 1 and self.gpus.rpartition(":")[2] != str(self.tasks_per_node):
@@ -54,8 +58,6 @@ class Slurm:
 
     def sweep(self, job: Job, trials: int) -> bool:
         """Returns whether it waited for the end."""
-        if self.nodes * self.tasks_per_node > 1:
-            raise UserError("A sweep's trials each take one node. Use --workers to spread them.")
         count = min(self.workers, trials)
         command = f'{shlex.join([*PROGRAM, *job.command("work")])} "--share=$SLURM_ARRAY_TASK_ID/{count}"'
         _, array = self._submit(job, "work", command, [f"--array=0-{count - 1}", *self._computing()], False)

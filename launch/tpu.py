@@ -3,9 +3,11 @@
 import concurrent.futures
 import dataclasses
 import logging
+import math
 import pathlib
 import secrets
 import shlex
+import subprocess
 import tempfile
 import threading
 import time
@@ -18,6 +20,9 @@ from robust_jax.core.errors import STOPPED, UserError
 
 _PENDING = ("STATE_UNSPECIFIED", "CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES", "PROVISIONING")
 _TRIES = 5  # of a call that may fail for the network's sake
+_ONE_HOST = 8  # the largest size of any type that has one host, whether it counts cores or chips
+_STEADY_SECONDS = 300  # a connection that lasted so long was no failed try
+_KEEP_ALIVE = "--ssh-flag=-oServerAliveInterval=60"  # Google's network forgets a connection after 10 idle minutes
 _DELETION_TRIES = 20  # one that is being provisioned or suspended may have to finish that first
 
 _log = logging.getLogger(__name__)
@@ -35,7 +40,13 @@ class Tpu:
     restarts: int
     poll_seconds: float
 
-    def check(self, job: Job) -> None:
+    def check(self, job: Job, is_sweep: bool) -> None:
+        family, _, size = self.accelerator_type.rpartition("-")
+        if is_sweep and size.isdecimal() and int(size) > _ONE_HOST:
+            raise UserError(
+                f"A sweep's trials each take one host, and {self.accelerator_type} has several. Use "
+                f"--accelerator_type={family}-{_ONE_HOST}, with --workers to spread them."
+            )
         if not job.workdir.startswith("gs://"):
             raise UserError("A TPU's disk is lost with it. Give a gs:// path as --workdir.")
         bundle.check(job, self.wheel)
@@ -105,13 +116,14 @@ class _Machine:
 
         def follow() -> bool:
             self._gcloud(*self._ssh(shlex.join(["bash", f"job/{bundle.OWN}/tpu_run.sh", *command])), capture=False)
-            status, answer = self._gcloud(*self._ssh(f"cat job/{bundle.OWN}/status", worker="0"))
+            status, answer = self._gcloud(*self._ssh(f"cat job/{bundle.OWN}/status"))
             reply[:] = (answer or "0").split()
             return status == 0
 
-        if not self._persist(follow, "follow the job"):
+        if not self._persist(follow, "follow the job", _STEADY_SECONDS):
             return STOPPED
-        status = int(reply[-1])
+        statuses = [int(word) for word in reply if word.isdecimal()]
+        status = STOPPED if STOPPED in statuses else min(filter(None, statuses), default=0)  # the others were aborted
         # A lost worker brings down the others before the state shows it.
         return STOPPED if status and not self._alive_after_a_pause() else status
 
@@ -162,11 +174,14 @@ class _Machine:
                 return False
         return True
 
-    def _persist(self, attempt: Callable[[], bool], purpose: str) -> bool:
+    def _persist(self, attempt: Callable[[], bool], purpose: str, steady_seconds: float = math.inf) -> bool:
         """False if the machine is lost meanwhile."""
-        for _ in range(_TRIES):
+        failed = 0
+        while failed < _TRIES:
+            began = time.monotonic()
             if attempt():
                 return True
+            failed = 1 if time.monotonic() - began > steady_seconds else failed + 1
             if not self._alive_after_a_pause():
                 return False
         raise UserError(f"Could not {purpose} on {self.name} in {_TRIES} tries, for the reason above.")
@@ -180,12 +195,22 @@ class _Machine:
     def _describe(self, field: str) -> str:
         return self._gcloud("queued-resources", "describe", self.name, f"--format=value({field})")[1]
 
-    def _ssh(self, command: str, worker: str = "all") -> tuple[str, ...]:
-        return "tpu-vm", "ssh", self.name, f"--worker={worker}", f"--command={command}"
+    def _ssh(self, command: str) -> tuple[str, ...]:
+        return "tpu-vm", "ssh", self.name, "--worker=all", f"--command={command}", _KEEP_ALIVE
 
     def _gcloud(self, *words: str, capture: bool = True) -> tuple[int, str]:
-        return self._job.call(self._words(*words), capture=capture)
+        # For several workers, gcloud refuses an agent that has only other keys. Without one, it reads its key's file.
+        without = ["SSH_AUTH_SOCK"] * (words[0] == "tpu-vm" and not _agent_has_key())
+        return self._job.call(self._words(*words), capture=capture, without=without)
 
     def _words(self, *words: str) -> list[str]:
         project = [f"--project={self._settings.project}"] if self._settings.project else []
         return ["gcloud", "compute", "tpus", *words, f"--zone={self._settings.zone}", *project, "--quiet"]
+
+
+def _agent_has_key() -> bool:
+    try:
+        key = pathlib.Path("~/.ssh/google_compute_engine.pub").expanduser().read_text().split()[1]
+        return key in subprocess.run(["ssh-add", "-L"], capture_output=True, text=True, check=False).stdout
+    except (OSError, IndexError):
+        return False

@@ -78,7 +78,7 @@ def by_name(answers):
 def test_a_program_of_the_first_release_gives_the_same_answers(tmp_path, monkeypatch, registries):
     """With the earlier defaults, as the upgrade notes give them."""
     monkeypatch.chdir(tmp_path)
-    helpers.change_defaults({"defaults": "fixed", "irm.penalty_weight": 100.0}, monkeypatch)
+    helpers.change_defaults({"defaults": "fixed", "data.strict": False, "irm.penalty_weight": 100.0}, monkeypatch)
     for key in ("irm.penalty_weight", "irm.anneal_steps"):
         field = schema.fields()[key]
         monkeypatch.setattr(field, "metadata", {**field.metadata, "search": identity.FORMAT_1_RANGES[key]})

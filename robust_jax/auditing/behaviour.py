@@ -36,7 +36,9 @@ def read_suite(path: str = "") -> list[Test]:
         suite = tomllib.loads("".join(files.read_lines(pathlib.Path(path).expanduser()))) if path else starter
         fill = starter["fill"] | suite.get("fill", {})
         tests = [{**test, "cases": _cases(test, fill)} for test in suite["test"]]
-    except (tomllib.TOMLDecodeError, KeyError, TypeError, AttributeError) as error:
+    except UserError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise UserError(
             f"{path} is not a suite of tests ({type(error).__name__}: {error}). See docs/audit.md."
         ) from error
@@ -46,6 +48,8 @@ def read_suite(path: str = "") -> list[Test]:
 def _cases(test: Test, fill: dict[str, list[str]]) -> list[dict[str, str]]:
     if missing := ({"name", "text"} | _NEEDED[test["kind"]]) - test.keys():
         raise KeyError(", ".join(sorted(missing)))
+    if not isinstance(test.get("changed", {}), dict) or not isinstance(test.get("task", ""), str):
+        raise UserError(f"The test {test['name']!r}: `changed` is a table, as in {{text = '...'}}, and `task` a name.")
     slots = sorted(set(_SLOT.findall(str([test.get(name) for name in (*_FIELDS, "changed")]))))
     if test.get("expect", "up") not in ("up", "down") or test.get("vary", "") not in ("", *slots):
         raise UserError(f"The test {test['name']!r}: `expect` is up or down, and `vary` names one of its slots.")

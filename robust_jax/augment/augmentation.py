@@ -9,7 +9,7 @@ import pandas as pd
 from robust_jax.augment import geca, lexicon_swap, word_edits
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import setting
-from robust_jax.datasets.dataset import Dataset, input_text
+from robust_jax.datasets.dataset import Dataset, input_text, pair_numbers
 from robust_jax.readers.schema import TEXT_COLUMNS, TaskSchema, require
 
 _SAMPLE_ROWS = 50
@@ -54,7 +54,7 @@ def augment(dataset: Dataset, settings: AugmentSettings, seed: int) -> Augmented
         added = train[:0] if dataset.revisions is None else dataset.revisions
         added = added[added["pair_id"].isin(train["pair_id"])] if len(added) else added
     else:
-        train = train if "pair_id" in train else train.assign(pair_id=range(len(train)))
+        train = train.assign(pair_id=pair_numbers(train) if "pair_id" in train else range(len(train)))
         added = _edited(train, dataset.schema, settings, most, generator)
     new_inputs = set(input_text(added)) - set(input_text(train))
     recreated = {

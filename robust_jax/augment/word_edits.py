@@ -24,7 +24,7 @@ def read_word_list(path: str = "") -> Alternatives:
         if listed and not listed[0].startswith("#"):
             if len(listed) < 2 or not any(map(WORD.fullmatch, listed)):
                 raise UserError(f"{source}, line {number}: expected two or more words, separated by commas.")
-            alternatives = {word: [other for other in listed if other != word] for word in listed} | alternatives
+            alternatives |= {word: [*filter(word.__ne__, listed)] for word in listed if word not in alternatives}
     if not alternatives:
         raise UserError(f"{source} lists no words.")
     return alternatives

@@ -39,7 +39,7 @@ def features(view: str, table: pd.DataFrame) -> scipy.sparse.csr_array:
         _require(table, fields[0], view)
         return scipy.sparse.hstack([ngrams.find_ngrams(table[field]).present for field in fields], "csr")
     if name == "first":
-        if not argument.isdecimal():
+        if not (argument.isdecimal() and len(argument) < 10):
             raise UserError(f"{view} needs a number of words, as in first(5).")
         starts = (
             table[field].map(lambda text: " ".join(ngrams.spaced(text)[: int(argument)])) for field in _fields(table)

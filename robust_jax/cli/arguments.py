@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 from typing import Any, NoReturn
 
+from absl import app  # noqa: F401 (the parser inherits its flags, such as --pdb)
 from absl.flags import argparse_flags
 
 _OVERRIDE = "--config."
@@ -183,6 +184,7 @@ def _add_launchers(commands: _Commands) -> None:
     )
     tpu.add_argument("--restarts", type=_count, default=100, help="the most preemptions to recover from")
     tpu.add_argument("--poll_seconds", type=float, default=30, help="between looks at a TPU's state")
+    places.add("versions", "launch.print_versions", "Print the versions used here, as constraints for pip.", False)
     for place in (local, slurm, tpu):
         place.add_argument(
             "job", nargs="?", choices=("train", "sweep"), help="unset, `sweep` if the config sets any sweep.* key"

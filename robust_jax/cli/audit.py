@@ -16,4 +16,6 @@ def audit(arguments: argparse.Namespace) -> None:
         print("No shortcut was found.")
     if results["test_rows"]:
         print(f"{results['leaked_test_rows']:,} of {results['test_rows']:,} test rows are also in the training data.")
+    for note in results["notes"]:
+        print(note)
     print(f"\nThe report is {folder / 'report.html'}")

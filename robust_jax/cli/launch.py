@@ -8,15 +8,16 @@ import jax
 from robust_jax.cli import configuring, outputs, runs
 from robust_jax.config import schema
 from robust_jax.config.given import Config
+from robust_jax.core import stopping
 from robust_jax.datasets import loading
 from robust_jax.experiment import run
 from robust_jax.experiment.cache import RunCache
-from robust_jax.launch import local, slurm, tpu
+from robust_jax.launch import local, slurm, tpu, versions
 from robust_jax.launch.job import Job
-from robust_jax.readers import file_sets
+from robust_jax.readers import archives, file_sets
 from robust_jax.sweeps import manifest, planning, running
 
-_FILE_KEYS = ("data.dir", "data.train", "data.validation", "data.test", "model.name", "augment.word_list")
+_FILE_KEYS = ("data.dir", "model.name", "augment.word_list")
 
 
 def on_local(arguments: argparse.Namespace) -> int:
@@ -31,6 +32,10 @@ def on_tpu(arguments: argparse.Namespace) -> int:
     return _launch(arguments, outputs.request(tpu.Tpu, arguments))
 
 
+def print_versions(arguments: argparse.Namespace) -> None:
+    print(versions.constraints(), end="")
+
+
 def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | tpu.Tpu") -> int:
     """Mistakes are found here, before anything waits in a queue."""
     jax.config.update("jax_platforms", "cpu")  # the accelerators are for the processes that this one starts
@@ -41,16 +46,19 @@ def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | t
     job = Job(
         str(folder), [f"--config={arguments.config}", *keys], _own_files(arguments.config, config), arguments.dry_run
     )
-    place.check(job)
+    place.check(job, is_sweep=(arguments.job or implied) == "sweep")
     if (arguments.job or implied) == "train":
         run.check_folder(config, None if job.dry_run else folder)
-        return place.train(job)
+        with stopping.raising():
+            return place.train(job)
     if job.dry_run:
         place.sweep(job, len(manifest.trials_of(running.checked_plan(config, None, RunCache()))))
         return 0
     for retry in (True, False):  # winners are known the second time
         left, twice = running.plan_sweep(config, folder, retry), manifest.has_winner_seeds(manifest.read(folder))
-        if left and not place.sweep(job, left):
+        with stopping.raising():
+            is_queued = left and not place.sweep(job, left)
+        if is_queued:
             if twice:
                 print("Once they have ended, launch again for sweep.winner_seeds.")
             return 0
@@ -61,15 +69,12 @@ def _launch(arguments: argparse.Namespace, place: "local.Local | slurm.Slurm | t
 
 
 def _own_files(name: str, config: Config) -> list[pathlib.Path]:
-    names = []
+    names, data = [], []
     for source, values in {name: config, **planning.configs_of(config)}.items():
-        tests = (loading.named(test)[1] for test in values["data.tests"])
-        names += [source.partition(":")[0], *values["imports"], *tests, *(values[key] for key in _FILE_KEYS)]
-    globbed = (
-        member
-        for name in names
-        if file_sets.is_glob(name) and (matched := file_sets.find(name))
-        for member in matched.members
-    )
-    names = [*names, *(str(member.path) for member in globbed)]
-    return [path for name in dict.fromkeys(names) if name and (path := pathlib.Path(name).expanduser()).exists()]
+        data += [loading.named(test)[1] for test in values["data.tests"]]
+        data += [values[f"data.{split}"] for split in ("train", "validation", "test")]
+        names += [source.partition(":")[0], *values["imports"], *data, *(values[key] for key in _FILE_KEYS)]
+    paths = [pathlib.Path(name).expanduser() for name in names if name]
+    paths += [path for name in data if name and not loading.is_named(name) for path in file_sets.paths_of(name)]
+    on_disk = dict.fromkeys(archives.holding(path) or path for path in paths)
+    return [path for path in on_disk if path.exists() and not on_disk.keys() & path.parents]

@@ -1,19 +1,28 @@
-"""`robust-jax`: runs a command, and turns mistakes into messages. It imports JAX only once a command needs it."""
+"""`robust-jax`: runs a command, and turns mistakes into messages.
+
+Signals are handled before anything that is slow to import, and JAX is imported only once a command needs it.
+"""
 
 import argparse
 import importlib
 import sys
 
-from absl import app
-
-from robust_jax.cli import process
-from robust_jax.cli.arguments import parse
-from robust_jax.core.errors import STOPPED, DivergedError, Stopped, UserError
+from robust_jax.core import failures, stopping
+from robust_jax.core.errors import INTERRUPTED, STOPPED, DivergedError, Stopped, UserError
 
 
-def _main(arguments: argparse.Namespace) -> int:
-    process.set_up()
-    return execute(arguments)
+def run() -> None:
+    stopping.install()
+    from absl import app
+
+    from robust_jax.cli import process
+    from robust_jax.cli.arguments import parse
+
+    def main(arguments: argparse.Namespace) -> int:
+        process.set_up(arguments)
+        return execute(arguments)
+
+    app.run(main, flags_parser=parse)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -24,19 +33,18 @@ def execute(arguments: argparse.Namespace) -> int:
     except UserError as error:
         return _fail(2, f"Error: {error}")
     except DivergedError as error:
-        return _fail(1, f"The run stopped. {error}")
-    except OSError as error:
-        return _fail(1, f"Error: {error}. Fix that, and give the same command again.")
+        return _fail(1, f"The run diverged. {error}")
     except Stopped:
-        return _fail(STOPPED, "Stopped by SIGTERM. The same command goes on from here.")
+        return _fail(STOPPED, stopping.MESSAGES[STOPPED])
     except KeyboardInterrupt:
-        return _fail(130, "Interrupted. The same command goes on from the last checkpoint.")
+        return _fail(INTERRUPTED, stopping.MESSAGES[INTERRUPTED])
+    except Exception as error:
+        stopping.wait_if_ending()
+        if message := failures.described(error):
+            return _fail(1, f"Error: {message}")
+        raise
 
 
 def _fail(status: int, message: str) -> int:
     print(message, file=sys.stderr)
     return status
-
-
-def run() -> None:
-    app.run(_main, flags_parser=parse)

@@ -1,27 +1,28 @@
 """Settings of the whole process, which a library must not make. They come before JAX is imported."""
 
+import argparse
 import ctypes
 import gc
 import logging
 import os
 import platform
-import signal
 import sys
+import warnings
 
 import absl.logging
 from absl import flags
 
-from robust_jax.core import stopping, storage
+from robust_jax.core import storage
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
-def set_up() -> None:
+def set_up(arguments: argparse.Namespace | None = None) -> None:
     keep_freed_memory()
     gc.set_threshold(100_000)  # imports and tracing make millions of objects that stay
-    signal.signal(signal.SIGTERM, stopping.on_sigterm)
     sys.unraisablehook = _report_unraisable
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(storage.cache_folder() / "compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", compilation_cache(arguments))
+    warnings.filterwarnings("ignore", "Error (writing|reading) persistent compilation cache")  # that costs only time
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it warns that it finds no PyTorch
@@ -32,6 +33,13 @@ def set_up() -> None:
     ours.addHandler(logging.StreamHandler(sys.stderr))
     ours.setLevel(logging.INFO)
     ours.propagate = False
+
+
+def compilation_cache(arguments: argparse.Namespace | None) -> str:
+    """Only the first of several hosts writes it, so there it lies in the folder that they share."""
+    if arguments and getattr(arguments, "coordinator", "") and arguments.processes != 1 and arguments.workdir:
+        return os.path.join(os.path.expanduser(arguments.workdir), ".compiled")
+    return str(storage.cache_folder() / "compiled")
 
 
 def _report_unraisable(event: "sys.UnraisableHookArgs") -> None:

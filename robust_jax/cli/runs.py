@@ -46,7 +46,8 @@ def work(arguments: argparse.Namespace) -> int:
 
 def status(arguments: argparse.Namespace) -> int:
     folder = outputs.workdir(arguments)
-    states = {".": manifest.state(folder)} if (folder / record.NAME).exists() else manifest.states(folder)
+    is_one_run, thorough = (folder / record.NAME).exists(), not storage.in_bucket(folder)
+    states = {".": manifest.state(folder, thorough)} if is_one_run else manifest.states(folder, thorough)
     counts = collections.Counter(states.values())
     print(", ".join(f"{counts[state]:,} {state}" for state in manifest.STATES))
     for name, state in states.items():

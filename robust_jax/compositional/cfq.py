@@ -1,6 +1,7 @@
 """CFQ (Keysers et al. 2020), from the preprocessed text or from the official archive."""
 
 import json
+import operator
 import pathlib
 import re
 import string
@@ -35,8 +36,8 @@ def load(source: Source, split: str) -> dict[str, pd.DataFrame]:
     try:
         with files.open_bytes(path) as stream:
             indices = json.load(stream)
-        return {name: table.iloc[indices[f"{part}Idxs"]] for name, part in _PARTS.items()}
-    except (json.JSONDecodeError, KeyError, IndexError) as error:
+        return {name: table.iloc[list(map(operator.index, indices[f"{part}Idxs"]))] for name, part in _PARTS.items()}
+    except (ValueError, KeyError, IndexError, TypeError, OverflowError, RecursionError) as error:
         raise UserError(f"{path} is damaged, or belongs to another dataset.json ({error}).") from error
 
 
@@ -71,7 +72,7 @@ def _read_official(path: pathlib.Path) -> pd.DataFrame:
                 )
                 for item in ijson.items(stream, "item")
             ]
-    except (ijson.JSONError, KeyError) as error:
+    except (ijson.JSONError, KeyError, TypeError, AttributeError, UnicodeError) as error:
         raise UserError(f"{path} is cut off or is not CFQ's dataset.json ({str(error).splitlines()[0]}).") from error
     return pd.DataFrame(pairs, columns=["source", "target"], dtype="str")
 

@@ -3,9 +3,9 @@
 import dataclasses
 import re
 
-_ARGUMENT = r"(x _ \d+|[A-Z]\w*)"
-_NOUN = re.compile(r"(\* )?(\S+) \( x _ (\d+) \)")
-_RELATION = re.compile(rf"(\S+) \. (.+) \( x _ (\d+) , {_ARGUMENT} \)")
+_ARGUMENT = r"(x _ \d{1,6}|[A-Z]\w*)"
+_NOUN = re.compile(r"(\* )?(\S+) \( x _ (\d{1,6}) \)")
+_RELATION = re.compile(rf"(\S+) \. (.+) \( x _ (\d{{1,6}}) , {_ARGUMENT} \)")
 
 
 @dataclasses.dataclass

@@ -8,6 +8,7 @@ from robust_jax.tasks.generation import ShortForm
 
 _QUERY = re.compile(r"(SELECT .+ WHERE) \{ (.+) \}")
 _FILTER = re.compile(r"FILTER \( (\S+) != (\S+) \)")
+_MOST_CLAUSES = 10_000  # a model's output can stand for billions
 _HEADS = {"SELECT count ( * ) WHERE": "COUNT", "SELECT DISTINCT ?x0 WHERE": "DISTINCT"}
 
 
@@ -24,7 +25,7 @@ def _shorten_cogs(target: str, source: str) -> str:
 
 
 def _expand_cogs(short: str, source: str) -> str:
-    entry = r"@(\d+)(?: ([*+]))? ([^\s@.]\S*)((?: \.\S+ @\d+)*)"
+    entry = r"@(\d{1,6})(?: ([*+]))? ([^\s@.]\S*)((?: \.\S+ @\d{1,6})*)"
     if not re.fullmatch(f"{entry}(?: {entry})*", short):
         return short
     graph = cogs_graph.Graph()
@@ -32,7 +33,7 @@ def _expand_cogs(short: str, source: str) -> str:
         graph.lemmas[int(position)] = lemma
         if article:
             graph.nouns[int(position)] = article == "*"
-        graph.edges += [(int(position), role, int(end)) for role, end in re.findall(r" \.(\S+) @(\d+)", edges)]
+        graph.edges += [(int(position), role, int(end)) for role, end in re.findall(r" \.(\S+) @(\d{1,6})", edges)]
     return cogs_graph.show(graph, source.split())
 
 
@@ -69,7 +70,8 @@ def _expand_cfq(short: str, source: str) -> str:
     for group in body.split(" . "):
         parts: list[list[str]] = [*map(str.split, group.split(" : ")), [], []]
         subjects, predicates, objects, *extra = parts
-        if any(extra) or not predicates:
+        count = len(subjects) * len(predicates) * max(len(objects), 1)
+        if any(extra) or not predicates or len(clauses) + count > _MOST_CLAUSES:
             return short
         for subject in subjects:
             for predicate in predicates:

@@ -1,9 +1,11 @@
 """Errors that reach the user as one message, with no traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
-STOPPED = 143  # the exit status after SIGTERM
+INTERRUPTED, STOPPED = 130, 143  # the exit status after Ctrl-C, and after SIGTERM
+_WORD = re.compile(r"[^\W_]+")
 
 
 class UserError(ValueError):
@@ -12,6 +14,10 @@ class UserError(ValueError):
 
 class NoAnswersError(UserError):
     """A file has no column with the labels."""
+
+
+class DamagedError(UserError):
+    """A stored file is not as it was written."""
 
 
 class BusyError(UserError):
@@ -27,9 +33,11 @@ class DivergedError(RuntimeError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
-    """The error for a name that is not among `known`, with the nearest one suggested."""
+    """The error for a name that is not among `known`, with those that have its words suggested, or else the nearest."""
     names = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    words = {*_WORD.findall(name.lower())}
+    longer = sorted((other for other in names if words and words <= {*_WORD.findall(other)}), key=len)
+    nearest = longer[:3] or difflib.get_close_matches(name.lower()[:200], names, n=1, cutoff=0.5)
+    hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     listing = f" Known: {', '.join(names)}." if len(names) <= 40 else ""
     return UserError(f"Unknown {kind} {name!r}.{hint}{listing}")

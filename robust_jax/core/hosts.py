@@ -1,22 +1,30 @@
 """The processes that share one run. All do the same work in the same order, and only the first touches its files."""
 
+import collections
 import json
+import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from robust_jax.core import stopping
 from robust_jax.core.errors import UserError
 
 _PATIENCE_SECONDS = 60  # with a process that has died, or has not finished
+_LINGERING_SECONDS = 0.5
 _SHARED_ERRORS = (UserError, OSError)
 
 
 def join(coordinator: str, processes: int | None, process: int | None) -> None:
     """`tpu` asks Cloud TPU for the others. With an address, nothing is detected, and each process has all its GPUs."""
     patience: Any = {"heartbeat_timeout_seconds": _PATIENCE_SECONDS, "shutdown_timeout_seconds": _PATIENCE_SECONDS}
+    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM, and act only in training
+    # Schedulers signal all processes at about one time. Each should hear of it before it finds the first one gone.
+    stopping.before_ending(lambda: time.sleep(_LINGERING_SECONDS * (1 + (process == 0)) * (processes != 1)))
     if coordinator == "tpu":
         jax.distributed.initialize(**patience)
         return
@@ -56,6 +64,25 @@ def on_lead(work: Callable[[], Any]) -> Any:
     if "message" in outcome:
         raise _SHARED_ERRORS[outcome["kind"]](outcome["message"])
     return outcome["result"]
+
+
+class StopVotes:
+    """Whether SIGTERM has come to any process. All learn of it at the same call."""
+
+    def __init__(self) -> None:
+        self._pending: collections.deque[jax.Array] = collections.deque()
+
+    def is_asked(self, lag: int = 0) -> bool:
+        """With a `lag`, it reads the vote of that many calls ago, and so need not wait for the queued steps."""
+        if not several():
+            return stopping.is_asked()
+        mesh, own = Mesh(np.array(jax.devices()), ("device",)), np.array([stopping.is_asked()], np.int32)
+        votes = jax.make_array_from_callback((mesh.size,), NamedSharding(mesh, PartitionSpec("device")), lambda _: own)
+        self._pending.append(votes.max())
+        counted = [bool(self._pending.popleft()) for _ in range(len(self._pending) - lag)]
+        if any(counted):
+            stopping.ask()
+        return any(counted)
 
 
 def _broadcast(message: bytes) -> bytes:

@@ -1,5 +1,7 @@
 """Sizes past which input is refused. docs/own-data.md states them."""
 
+from robust_jax.core.errors import UserError
+
 ROW_CHARACTERS = 10_000_000
 NESTING = 100  # of a JSON value
 FILE_BYTES = 16 * 2**30  # after decompression
@@ -12,5 +14,11 @@ SEQUENCE_TOKENS = 4_096
 BATCH_SIZE = 1_000_000
 STEPS = 1_000_000_000
 TRIALS = 100_000
-FILES = 10_000  # in a folder or a glob
+FILES = 10_000  # tables in a folder, a glob or an archive
+ARCHIVE_ENTRIES = 100_000
 TEST_ENVIRONMENTS = 100  # that a sweep leaves out in turn
+
+
+def check_unpacked(name: object, packed: int, unpacked: int) -> None:
+    if unpacked > (most := min(FILE_BYTES, max(SMALL_FILE_BYTES, packed * COMPRESSION_RATIO))):
+        raise UserError(f"{name} unpacks to more than the limit of {most:,} bytes. Use a part of it.")

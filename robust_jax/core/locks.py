@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 
-from robust_jax.core import storage
+from robust_jax.core import stopping, storage
 from robust_jax.core.errors import BusyError, UserError
 from robust_jax.core.storage import Path
 
@@ -32,10 +32,8 @@ def hold(folder: Path, wait: bool = False) -> Iterator[None]:
             raise BusyError(f"Another command is using {folder}. Wait for it, or use another --workdir.") from error
         _log.info("Waiting for the command that is using %s.", folder)
         lock.acquire(timeout=-1)
-    try:
+    with stopping.cleaning_up(lock.release):
         yield
-    finally:
-        lock.release()
 
 
 def is_held(folder: Path) -> bool:
@@ -81,6 +79,11 @@ def claim_for(folder: Path, marker: str, request: Mapping[str, Any]) -> Iterator
         yield
 
 
+def _give_up(reason: str) -> None:
+    _log.error("%s Stopping. The same command goes on from the last checkpoint.", reason)
+    os._exit(1)  # any clean-up would write there
+
+
 class _Lease:
     """Objects `.lock/0`, `.lock/1`, ... each hold the time at which they end. Only one command can create the next."""
 
@@ -120,15 +123,20 @@ class _Lease:
     def release(self) -> None:
         self._released.set()
         self._renewing.join()
-        self._write(0.0)
+        with contextlib.suppress(Exception):  # then it lapses
+            self._write(0.0)
 
     def _renew(self) -> None:
+        end = time.time() + LEASE_SECONDS
         while not self._released.wait(LEASE_SECONDS / 6):
-            with contextlib.suppress(OSError):  # there are five more tries
+            try:
                 if self.newest()[0] != self._number:
-                    _log.error("This command stalled, and another has taken %s. Stopping.", self._root)
-                    os._exit(1)  # any clean-up would write there
-                self._write(time.time() + LEASE_SECONDS)
+                    _give_up(f"This command stalled, and another has taken {self._root}.")
+                self._write(renewed := time.time() + LEASE_SECONDS)
+                end = renewed
+            except Exception as error:  # gcsfs has kinds of its own, for statuses such as 503
+                if time.time() >= end:
+                    _give_up(f"The lease {self._root} could not be renewed ({error}), so another command may take it.")
 
     def _write(self, end: float, mode: str = "overwrite") -> None:
         self._store.pipe_file(f"{self._root}/{self._number}", str(end).encode(), mode=mode)

@@ -1,40 +1,114 @@
-"""SIGTERM, which schedulers send before they take a machine away. Training saves its step first."""
+"""Ctrl-C, and the SIGTERM that schedulers send before they take a machine away.
+
+Every file is written whole or not at all, so a command can end on the spot. Only steps since the last checkpoint are
+worth waiting for, and only after SIGTERM. A thread does the ending: the main one may be compiling, and an exception in
+it can be swallowed by an import or a finaliser.
+"""
 
 import contextlib
-import itertools
+import os
+import signal
+import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from robust_jax.core.errors import Stopped
+from robust_jax.core.errors import INTERRUPTED, STOPPED, Stopped
 
-_training, _asked = threading.Event(), threading.Event()
-_looks = itertools.count()
+MESSAGES = {
+    INTERRUPTED: "Interrupted. The same command goes on from the last checkpoint.",
+    STOPPED: "Stopped by SIGTERM. The same command goes on from here.",
+}
+
+_deferring, _asked, _raising = threading.Event(), threading.Event(), threading.Event()
+_deciding = threading.Lock()
+_clean_ups: dict[object, Callable[[], object]] = {}
 
 
-def on_sigterm(*_: object) -> None:
-    """The command line's handler. Outside training there is nothing to save."""
-    if not _training.is_set():
-        raise Stopped
-    _asked.set()
+def install() -> None:
+    """For the command line. A signal that the parent ignores, as a shell does for the background, stays ignored."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach())
+    heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+    for number in heeded:
+        signal.signal(number, _in_the_main_thread)
+    threading.Thread(target=_watch, args=(reader, heeded), daemon=True).start()
+
+
+def _in_the_main_thread(number: int, _: object) -> None:
+    if _raising.is_set():
+        raise KeyboardInterrupt if number == signal.SIGINT else Stopped
+
+
+def _watch(reader: socket.socket, heeded: list[signal.Signals]) -> None:
+    while True:
+        number = reader.recv(1)[0]
+        with _deciding:
+            if number == signal.SIGTERM and (_deferring.is_set() or _asked.is_set()):
+                _asked.set()
+            elif number in heeded and not _raising.is_set():
+                _end(128 + number)
+
+
+def _end(status: int) -> None:
+    for clean_up in list(_clean_ups.values()):
+        with contextlib.suppress(Exception):
+            clean_up()
+    with contextlib.suppress(OSError):
+        os.write(2, ("\n" * os.isatty(2) + MESSAGES[status] + "\n").encode())
+    os._exit(status)
 
 
 @contextlib.contextmanager
-def deferred() -> Iterator[None]:
-    _training.set()
+def cleaning_up(clean_up: Callable[[], object]) -> Iterator[None]:
+    """Calls it on leaving, also where a signal ends the command."""
+    _clean_ups[key := object()] = clean_up
     try:
         yield
     finally:
-        _training.clear()
-    if _asked.is_set():
-        raise Stopped
+        del _clean_ups[key]
+        clean_up()
+
+
+@contextlib.contextmanager
+def raising() -> Iterator[None]:
+    """Signals become exceptions, for a launcher that must end what it started."""
+    _raising.set()
+    yield  # an exception leaves it set, so that the signal that caused it is not acted on twice
+    _raising.clear()
+
+
+@contextlib.contextmanager
+def deferrable() -> Iterator[Callable[[], None]]:
+    """Gives a function to call once there is something to save. From then on, SIGTERM waits for the block's end."""
+    try:
+        yield _deferring.set
+    finally:
+        with _deciding:
+            _deferring.clear()
+    raise_if_asked()
+
+
+def before_ending(action: Callable[[], object]) -> None:
+    """For whenever a signal ends the command."""
+    _clean_ups[object()] = action
+
+
+def wait_if_ending() -> None:
+    """So that an error which the ending itself causes is not shown."""
+    with _deciding:
+        pass
 
 
 def is_asked() -> bool:
-    """Among several processes JAX has the handler, and tells all of them at the same call."""
-    from jax.experimental import multihost_utils
-
-    from robust_jax.core import hosts
-
-    if hosts.several() and multihost_utils.reached_preemption_sync_point(next(_looks)):
-        _asked.set()
     return _asked.is_set()
+
+
+def ask() -> None:
+    """As SIGTERM does, where it came to another host."""
+    _asked.set()
+
+
+def raise_if_asked() -> None:
+    if _asked.is_set():
+        raise Stopped

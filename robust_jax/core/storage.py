@@ -1,6 +1,7 @@
 """Reading and writing what a run or a sweep keeps, on a disk or in a bucket. A file is there whole or not at all."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -12,8 +13,8 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 import platformdirs
 from etils import epath
 
-from robust_jax.core import extras
-from robust_jax.core.errors import UserError
+from robust_jax.core import extras, stopping
+from robust_jax.core.errors import DamagedError, UserError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,8 @@ def locate(name: str | os.PathLike[str]) -> Path:
     extras.require("gcs", f"The bucket {text}")
     import fsspec
 
+    os.environ.setdefault("EPATH_USE_TF", "false")  # or epath takes TensorFlow's client wherever that is installed
+
     for protocol in ("gs", "gcs"):  # other workers write there, so a listing is soon out of date
         fsspec.config.conf.setdefault(protocol, {})["use_listings_cache"] = False
     return epath.Path(text)
@@ -55,14 +58,22 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    try:
+    with stopping.cleaning_up(functools.partial(partial.unlink, missing_ok=True)), _naming(path):
         with partial.open("wb") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A failed write does not say to which file."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.errno and (error.filename or os.fspath(path))
+        raise
 
 
 def remove_partial_files(folder: Path) -> None:
@@ -97,18 +108,28 @@ def write_text(path: Path, text: str) -> None:
         stream.write(text.encode())
 
 
-def write_record(path: Path, record: Mapping[str, Any]) -> None:
+def record_text(record: Mapping[str, Any]) -> str:
     """A JSON object, stamped with the format version."""
-    write_text(path, json.dumps({"format": FORMAT, **record}, indent=1, ensure_ascii=False) + "\n")
+    return json.dumps({"format": FORMAT, **record}, indent=1, ensure_ascii=False) + "\n"
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    write_text(path, record_text(record))
+
+
+def check_format(path: Path) -> None:
+    """Refuses a later release's record, which would otherwise pass for a damaged one."""
+    with contextlib.suppress(DamagedError, FileNotFoundError):
+        read_record(path)
 
 
 def read_record(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it, or use another --workdir.") from error
+    except (ValueError, RecursionError) as error:
+        raise DamagedError(f"{path} is damaged ({error}). Restore it, or use another --workdir.") from error
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
-        raise UserError(f"{path} was not written by robust_jax. Use another folder.")
+        raise DamagedError(f"{path} was not written by robust_jax. Use another folder.")
     if record["format"] > FORMAT:
         raise UserError(f"{path} has format {record['format']}; this version reads up to {FORMAT}. Upgrade robust_jax.")
     return record
@@ -134,6 +155,6 @@ def read_lines(path: Path) -> Iterator[dict[str, Any]]:
             try:
                 yield json.loads(line)
             except ValueError as error:
-                raise UserError(
-                    f"{path}, line {number}, is damaged. Delete its run's results.json, and rerun."
+                raise DamagedError(
+                    f"{path}, line {number}, is damaged. The command that made it rebuilds it."
                 ) from error

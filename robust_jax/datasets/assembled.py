@@ -16,9 +16,10 @@ SENTIMENT_DOMAINS = (
     *("apparel", "baby", "books", "camera_photo", "dvd", "electronics", "health_personal_care", "imdb"),
     *("kitchen_housewares", "magazines", "MR", "music", "software", "sports_outdoors", "toys_games", "video"),
 )
-_IDENTITIES = ("male", "female", "lgbtq", "christian", "muslim", "other_religions", "black", "white")
+IDENTITIES = ("male", "female", "lgbtq", "christian", "muslim", "other_religions", "black", "white")
 _CIVIL_SPLITS = {"train": "train", "val": "validation", "test": "test"}
 _AMAZON_SPLITS = {"0": "train", "1": "ood_validation", "2": "validation", "3": "test", "4": "test_id"}
+_AMAZON_PLAIN_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 
 
 def _read(source: Source, name: str) -> pd.DataFrame:
@@ -86,29 +87,36 @@ def civil_comments(source: Source, _: str) -> Splits:
     columns = dataclasses.replace(source.settings.columns, label="toxicity")
     settings = dataclasses.replace(source.settings, task="regression", columns=columns)
     table = layouts.read_file(source.get("all_data_with_identities.csv", None), settings).table
-    _require(table, [*_IDENTITIES, "split"], "all_data_with_identities.csv")
-    mentions = table[list(_IDENTITIES)].apply(pd.to_numeric, errors="coerce") >= 0.5
+    _require(table, [*IDENTITIES, "split"], "all_data_with_identities.csv")
+    mentions = table[list(IDENTITIES)].apply(pd.to_numeric, errors="coerce") >= 0.5
     rows = table[["text", *{"id"} & {*table}]].assign(
         label=np.where(table["label"] >= 0.5, "toxic", "not toxic"),
-        identities=["|".join(np.array(_IDENTITIES)[row]) for row in mentions.to_numpy()],
-        **{name: np.where(mentions[name], name, f"not {name}") for name in _IDENTITIES},
+        identities=["|".join(np.array(IDENTITIES)[row]) for row in mentions.to_numpy()],
+        **{name: np.where(mentions[name], name, f"not {name}") for name in IDENTITIES},
     )
+    stated = pd.to_numeric(table["identity_any"], errors="coerce") >= 0.5 if "identity_any" in table else None
+    rows["identity_any"] = np.where(mentions.any(axis=1) if stated is None else stated, "an identity", "no identity")
     return {name: rows[table["split"] == code] for code, name in _CIVIL_SPLITS.items()}
 
 
 def amazon(source: Source, scheme: str) -> Splits:
-    settings = source.settings
+    """With the splits and the groups that WILDS gives each scheme."""
+    settings, scheme = source.settings, "user" if scheme == "official" else scheme
+    by_category = scheme.endswith(("_generalization", "category_subpopulation"))
+    group = "category" if by_category else "year" if scheme in ("time", "time_baseline") else "reviewer"
+    splits = _AMAZON_PLAIN_SPLITS if scheme.endswith(("_baseline", "category_subpopulation")) else _AMAZON_SPLITS
     names = {"reviewText": "text", "overall": "label", "reviewerID": "reviewer", "category": "category"}
     reviews, parts = (
         tables.read_table(source.get(name, None), settings, lambda fields: len({*fields} & {*names, "split"}))
         for name in ("reviews.csv", f"splits/{scheme}.csv")
     )
+    names |= {"reviewYear": "year"} if group == "year" or "reviewYear" in reviews else {}
     _require(reviews, list(names), "reviews.csv")
     _require(parts, ["split"], f"splits/{scheme}.csv")
     if len(parts) != len(reviews):
         raise UserError(f"splits/{scheme}.csv has {len(parts):,} rows, and reviews.csv has {len(reviews):,}.")
     rows, codes = reviews[list(names)].rename(columns=names), parts["split"].str.removesuffix(".0").to_numpy()
-    return {name: rows[codes == code] for code, name in _AMAZON_SPLITS.items() if code in codes}
+    return {name: rows.assign(group=rows[group])[codes == code] for code, name in splits.items() if code in codes}
 
 
 def _require(table: pd.DataFrame, names: list[str], origin: str) -> None:

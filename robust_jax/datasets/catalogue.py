@@ -134,14 +134,17 @@ CATALOGUE: Registry[Entry] = Registry(
             "classification",
             build=assembled.civil_comments,
             groups="label*black",
-            notes=("Scores are by label and identity, in 16 overlapping groups. Training's groups are `data.groups`.",),
+            notes=(
+                "Scores are by label and identity, in 16 overlapping groups. "
+                "Training's groups are `data.groups`; a rule with `identity_any` decides the scores too.",
+            ),
         ),
         "amazon": Entry(
             "Amazon reviews in the WILDS layout (Ni et al. 2019; Koh et al. 2021), as amazon:SPLIT_SCHEME.",
             "classification",
             build=assembled.amazon,
             argument="user",
-            groups="reviewer",
+            groups="group",
             in_distribution="test_id",
         ),
         "squad": Entry(

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import pandas as pd
 
 from robust_jax.readers.schema import TEXT_COLUMNS, TaskSchema
@@ -35,3 +36,14 @@ def input_text(table: pd.DataFrame) -> pd.Series:
     """All of each row's input as one string."""
     first, *others = (table[name] for name in TEXT_COLUMNS if name in table)
     return first.str.cat(others, sep=" ") if others else first
+
+
+def input_hashes(table: pd.DataFrame) -> np.ndarray:
+    """Equal for rows with the same input."""
+    return pd.util.hash_pandas_object(table.filter([*TEXT_COLUMNS, "options"]), index=False).to_numpy()
+
+
+def pair_numbers(table: pd.DataFrame) -> np.ndarray:
+    """Equal for rows that share a `pair_id`. A blank one is no pair."""
+    numbers, distinct = pd.factorize(table["pair_id"].mask(table["pair_id"] == ""))
+    return np.where(numbers < 0, len(distinct) + np.cumsum(numbers < 0) - 1, numbers)

@@ -77,6 +77,11 @@ FILES = {
     "hotpot_dev_distractor_v1.json": Download(
         "http://curtis.ml.cmu.edu/datasets/hotpot/hotpot_dev_distractor_v1.json",
         "4e9ecb5c8d3b719f624d66b60f8d56bf227f03914f5f0753d6fa1b359d7104ea",
+        mirror=Download(  # the one that RULER and lm-evaluation-harness use, since the original often does not answer
+            "https://huggingface.co/datasets/namlh2004/hotpotqa/resolve/7e54db4656209750ff487f6fdf8e39a66dba136b/"
+            "hotpot_dev_distractor_v1.json",
+            "e3da074df24e8369009918aa5cdbdd254dadcde4c63f7569d36afd6f2268caa8",
+        ),
     ),
     "sample1k-HCVerifyAll.json": Download(
         "https://worksheets.codalab.org/rest/bundles/0xb765680b60c64d088f5daccac08b3905/contents/blob/",

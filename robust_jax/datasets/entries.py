@@ -73,7 +73,7 @@ class Entry:
             self.environments,
             self.breakdowns,
             self.reported,
-            self.in_distribution,
+            self.in_distribution if self.in_distribution in splits else "validation",
             source.hashes,
             (*self.notes, *source.notes),
             revisions=revisions,

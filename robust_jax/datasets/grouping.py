@@ -6,14 +6,15 @@
     depth(3, target)                   bins by how deeply a field nests
     template(8, target)                the seven commonest skeletons, and the rest
 
-What a function learns, such as bin edges, it learns from the training rows.
+What a function learns, such as bin edges, it learns from the training rows, and a run keeps it with its model.
 """
 
 import collections
 import dataclasses
 import re
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,18 +29,28 @@ Namer = Callable[[pd.Series], pd.Series]
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
+class _Function(NamedTuple):
+    """Both take the argument first."""
+
+    fit: Callable[[str, pd.Series], Any]  # from training texts, to JSON
+    namer: Callable[[str, Any], Namer]  # from that
+
+
 @dataclasses.dataclass(frozen=True)
 class _Factor:
     field: str  # a column, or "" for all of the input
     name: Namer
 
     def values(self, table: pd.DataFrame) -> pd.Series:
-        return self.name(table[self.field] if self.field else input_text(table))
+        return self.name(table[self.field].astype("str") if self.field else input_text(table))
 
 
 class Grouping:
-    def __init__(self, rule: str, train: pd.DataFrame) -> None:
-        self._factors = [_fit_factor(term.strip(), train) for term in rule.split("*")]
+    """`learned` is an earlier one's, as JSON by term. For the terms that it has, `train` gives only the columns."""
+
+    def __init__(self, rule: str, train: pd.DataFrame, learned: Mapping[str, Any] | None = None) -> None:
+        self.rule, self.learned = rule, dict(learned or {})
+        self._factors = [_fit_factor(term.strip(), train, self.learned) for term in rule.split("*")]
 
     def names(self, table: pd.DataFrame) -> pd.Series | None:
         """Each row's group, or None if the table lacks a column that the rule needs."""
@@ -60,17 +71,20 @@ def check_count(groups: int) -> None:
         raise UserError(f"{groups:,} groups are over the limit of {limits.GROUPS:,}. Use a coarser column or rule.")
 
 
-def _fit_factor(term: str, train: pd.DataFrame) -> _Factor:
+def _fit_factor(term: str, train: pd.DataFrame, learned: dict[str, Any]) -> _Factor:
     call = re.fullmatch(r"(\w+)\((.*)\)", term)
     if not call:
         field = _column(term, train)
-        spellings = labels.commonest_spellings(train[field]) | {"": "(none)"}
-        return _Factor(field, lambda values: labels.respell(values, spellings))
+        spellings = labels.commonest_spellings(train[field].astype("str")) | {"": "(none)"}
+        return _Factor(field, lambda values: labels.respell(values, labels.commonest_spellings(values) | spellings))
     if call[1] not in _FUNCTIONS:
         raise unknown("grouping function", call[1], _FUNCTIONS)
     argument, _, field = (part.strip() for part in call[2].partition(","))
     field = _column(field, train) if field else ""
-    return _Factor(field, _FUNCTIONS[call[1]](argument, train[field] if field else input_text(train)))
+    function = _FUNCTIONS[call[1]]
+    if term not in learned:
+        learned[term] = function.fit(argument, train[field].astype("str") if field else input_text(train))
+    return _Factor(field, function.namer(argument, learned[term]))
 
 
 def _column(name: str, train: pd.DataFrame) -> str:
@@ -80,27 +94,32 @@ def _column(name: str, train: pd.DataFrame) -> str:
 
 
 def _count(argument: str) -> int:
-    if not (argument.isdecimal() and 2 <= int(argument) <= 1000):
+    if not (argument.isdecimal() and len(argument) < 5 and 2 <= int(argument) <= 1000):
         raise UserError(f"A grouping function needs a number of groups from 2 to 1000, not {argument!r}.")
     return int(argument)
 
 
-def _binned(title: str, measure: Callable[[str], int]) -> Callable[[str, pd.Series], Namer]:
-    def fit(argument: str, train: pd.Series) -> Namer:
+def _binned(title: str, measure: Callable[[str], int]) -> _Function:
+    def fit(argument: str, train: pd.Series) -> list[int] | None:
+        """The largest size in each bin but the last."""
         if argument == "each":
-            return lambda texts: texts.map(lambda text: f"{title} {measure(text)}")
+            return None
         sizes = train.map(measure).to_numpy()
         edges = np.unique(np.quantile(sizes, np.linspace(0, 1, _count(argument) + 1)[1:-1], method="lower"))
-        edges = edges[edges < sizes.max()]
-        lows = [0, *(edges + 1)]
+        return list(map(int, edges[edges < sizes.max()]))
+
+    def namer(_: str, edges: list[int] | None) -> Namer:
+        if edges is None:
+            return lambda texts: texts.map(lambda text: f"{title} {measure(text)}")
+        lows = [0, *(edge + 1 for edge in edges)]
         names = [f"{low}-{high}" if low < high else str(low) for low, high in zip(lows, edges, strict=False)]
         titles = np.array([f"{title} {name}" for name in (*names, f"{lows[-1]}+")])
         return lambda texts: pd.Series(titles[np.searchsorted(edges, texts.map(measure))], texts.index)
 
-    return fit
+    return _Function(fit, namer)
 
 
-def _contains(argument: str, train: pd.Series) -> Namer:
+def _contains(argument: str, _: None) -> Namer:
     def padded_words(text: str) -> str:
         return f" {' '.join(text.translate(_NO_PUNCTUATION).casefold().split())} "
 
@@ -115,15 +134,24 @@ def _contains(argument: str, train: pd.Series) -> Namer:
     return lambda texts: texts.map(name)
 
 
-def _template(argument: str, train: pd.Series) -> Namer:
-    skeleton = structure.fit_skeleton(train)
-    common = {name for name, _ in collections.Counter(train.map(skeleton)).most_common(_count(argument) - 1)}
-    return lambda texts: texts.map(skeleton).map(lambda name: name if name in common else "other templates")
+def _fit_templates(argument: str, train: pd.Series) -> dict[str, list[str]]:
+    words = structure.common_words(train)
+    counts = collections.Counter(structure.skeleton(text, words) for text in train)
+    return {"words": sorted(words), "templates": [name for name, _ in counts.most_common(_count(argument) - 1)]}
 
 
-_FUNCTIONS: dict[str, Callable[[str, pd.Series], Namer]] = {
+def _template(_: str, learned: dict[str, list[str]]) -> Namer:
+    words, common = set(learned["words"]), set(learned["templates"])
+
+    def name(text: str) -> str:
+        return skeleton if (skeleton := structure.skeleton(text, words)) in common else "other templates"
+
+    return lambda texts: texts.map(name)
+
+
+_FUNCTIONS = {
     "length": _binned("length", lambda text: len(text.split())),
     "depth": _binned("depth", structure.depth),
-    "contains": _contains,
-    "template": _template,
+    "contains": _Function(lambda argument, train: None, _contains),
+    "template": _Function(_fit_templates, _template),
 }

@@ -9,11 +9,11 @@ import pandas as pd
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
-from robust_jax.datasets import grouping, markers, own_files, splitting, tfds
+from robust_jax.datasets import grouping, markers, own_files, remarks, splitting, tfds
 from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
 from robust_jax.datasets.settings import DataSettings
-from robust_jax.readers import file_sets, labels
+from robust_jax.readers import file_sets, labels, per_file
 from robust_jax.readers.schema import TaskSchema
 
 _HELD_OUT = 0.1  # of a user's training file, for each split that they do not give
@@ -86,6 +86,8 @@ def load_dataset(settings: DataSettings) -> Dataset:
         dataset = splitting.train_on_environments(dataset, settings.train_environments, settings.test_environment)
     elif settings.test_environment:
         dataset = splitting.hold_out_environment(dataset, "test", settings.test_environment)
+    if settings.train and settings.strict and (settings.train_environments or settings.test_environment):
+        dataset = splitting.without_rows_of(dataset, "test")
     if dataset.reported not in dataset.splits:
         dataset = splitting.hold_out_fraction(dataset, dataset.reported, _HELD_OUT, settings)
     fraction = settings.validation_fraction or (_HELD_OUT if settings.train else 0)
@@ -95,14 +97,22 @@ def load_dataset(settings: DataSettings) -> Dataset:
         dataset = _with_groupings(markers.plant_markers(dataset, agreements, settings.seed), settings)
     if settings.holdout:
         dataset = splitting.hold_out_environment(dataset, "holdout", settings.holdout)
+        dataset = splitting.without_rows_of(dataset, "holdout") if settings.train and settings.strict else dataset
     if settings.shots:
         dataset = splitting.few_shot(dataset, settings.shots, settings.seed)
     for test in settings.tests:
         dataset = _with_test(dataset, test, settings)
-    return dataclasses.replace(dataset, splits={name: t.reset_index(drop=True) for name, t in dataset.splits.items()})
+    if settings.per_file and settings.train:
+        given = (settings.train, settings.validation, settings.test, *(named(test)[1] for test in settings.tests))
+        per_file.check_used(settings, (path for what in filter(None, given) for path in file_sets.paths_of(what)))
+    notes = (*dataset.notes, *(remarks.of_dataset(dataset, settings) if settings.train else ()))
+    splits = {name: table.reset_index(drop=True) for name, table in dataset.splits.items()}
+    return dataclasses.replace(dataset, splits=splits, notes=notes)
 
 
-def load_rows(what: str, settings: DataSettings, schema: TaskSchema, labelled: bool = True) -> Dataset:
+def load_rows(
+    what: str, settings: DataSettings, schema: TaskSchema, labelled: bool = True, split: str = "test"
+) -> Dataset:
     """A file, or the reported split of a named data set, as a data set whose one split is `test`."""
     if is_named(what):
         chosen = DataSettings(what, settings.dir, seed=settings.seed)
@@ -113,7 +123,7 @@ def load_rows(what: str, settings: DataSettings, schema: TaskSchema, labelled: b
         if labelled and dataset.schema is not schema:
             raise UserError(f"{what} is for {dataset.schema.name}, and the model is for {schema.name}.")
         return dataclasses.replace(dataset, splits={"test": dataset.splits[dataset.reported]}, reported="test")
-    return dataclasses.replace(own_files.load_split(what, settings, schema, labelled=labelled), breakdowns=())
+    return dataclasses.replace(own_files.load_split(what, settings, schema, split, labelled), breakdowns=())
 
 
 def named(test: str) -> tuple[str, str]:

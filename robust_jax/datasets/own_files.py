@@ -1,18 +1,17 @@
-"""A data set from a user's files, folders or globs."""
+"""A data set from a user's files, folders, globs or archives."""
 
 import collections
 import dataclasses
-import pathlib
 from collections.abc import Iterable
 
 import pandas as pd
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import NoAnswersError, UserError
-from robust_jax.datasets import splitting
+from robust_jax.datasets import split_column
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.settings import DataSettings
-from robust_jax.readers import file_sets, files, labels, layouts
+from robust_jax.readers import file_sets, labels, layouts
 from robust_jax.readers.file_sets import FileSet, Member
 from robust_jax.readers.layouts import Rows
 from robust_jax.readers.schema import TaskSchema
@@ -21,16 +20,17 @@ from robust_jax.readers.schema import TaskSchema
 def load(settings: DataSettings) -> Dataset:
     given = {"validation": settings.validation, "test": settings.test}
     given = {split: what for split, what in given.items() if what}
-    if file_set := file_sets.find(settings.train):
-        dataset = _from_file_set(file_set, settings, taken=given)
+    if isinstance(source := file_sets.find(settings.train), FileSet):
+        dataset = _from_file_set(source, settings, taken=given)
     else:
-        path = pathlib.Path(settings.train).expanduser()
-        digest, rows = files.content_hash(path), layouts.read_file(path, settings)
-        dataset = _dataset(path.name, rows, {"train": _numbered(rows.table)}, {"train": digest}, rows.notes)
+        digest, rows = file_sets.content_hash(source), layouts.read_file(source, settings)
+        dataset = _dataset(source.name, rows, {"train": _numbered(rows.table)}, {"train": digest}, rows.notes)
     schema, splits, hashes, notes = dataset.schema, dict(dataset.splits), dict(dataset.hashes), dataset.notes
     train = splits["train"]
-    if "split" in train and not given and len(splits) == 1:
-        splits = splitting.by_split_column(train, settings.train)
+    taken = {*given, *splits} - {"train"}
+    if "split" in train and (settings.strict or not taken):
+        divided, dividing = split_column.divided(train, dataset.name, taken)
+        splits, notes = splits | divided, (*notes, *dividing)
     for split, what in given.items():
         other = load_split(what, settings, schema, split)
         check_columns(other.splits["test"], train, what)
@@ -45,16 +45,21 @@ def load(settings: DataSettings) -> Dataset:
 def load_split(
     what: str, settings: DataSettings, schema: TaskSchema, split: str = "test", labelled: bool = True
 ) -> Dataset:
-    """As a data set whose one split is `test`. Of a folder whose files name splits, it reads those of `split`."""
+    """As a data set whose one split is `test`. Where files' names or a column tell splits, it reads only `split`.
+
+    Rows to predict are all read, whatever their column says, and so are those of the `split` "".
+    """
     settings = dataclasses.replace(settings, task=schema.name)
-    if not (file_set := file_sets.find(what)):
-        path = pathlib.Path(what).expanduser()
-        digest = files.content_hash(path)
+    if not isinstance(file_set := file_sets.find(what), FileSet):
+        path, digest = file_set, file_sets.content_hash(file_set)
         rows = layouts.read_file(path, settings, training=False, labelled=labelled)
-        return _dataset(path.name, rows, {"test": _numbered(rows.table)}, {path.name: digest}, rows.notes)
-    named, notes = [member for member in file_set.members if member.split == split], file_set.notes
+        table, selecting = _numbered(rows.table), list[str]()
+        if split and labelled and settings.strict and "split" in table:
+            table, selecting = split_column.selected(table, path.name, split)
+        return _dataset(path.name, rows, {"test": table}, {path.name: digest}, (*rows.notes, *selecting))
+    named, notes = [member for member in file_set.members if member.split == (split or "test")], file_set.notes
     if named and len(named) < len(file_set.members):
-        notes = (*notes, f"Of {what}, only the files with `{split}` in their names were read as that split.")
+        notes = (*notes, f"Of {what}, only the files with `{split or 'test'}` in their names were read as that split.")
         file_set = file_set._replace(members=named)
     digest = file_set.content_hash()
     read = {one: layouts.read_file(one.path, settings, training=False, labelled=labelled) for one in file_set.members}

@@ -10,48 +10,78 @@ import scipy.sparse.csgraph
 from robust_jax.core import rng
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
-from robust_jax.datasets.dataset import Dataset, input_text
+from robust_jax.datasets.dataset import Dataset, input_hashes, input_text, pair_numbers
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
-from robust_jax.readers import file_sets, labels
+from robust_jax.readers import labels
+from robust_jax.readers.schema import TaskSchema
+
+Splits = dict[str, pd.DataFrame]
 
 _FEWEST_FIRST_TEXTS = 50  # fewer are topics or prompts, which every split should have
 
 
-def by_split_column(table: pd.DataFrame, origin: str) -> dict[str, pd.DataFrame]:
-    names = table["split"].str.casefold().replace(file_sets.SPLIT_NAMES)
-    strays = names[~names.isin(["train", "validation", "test"])]
-    if len(strays):
-        raise UserError(
-            f"{origin}, line {strays.index[0]}: the split {strays.iloc[0]!r} is not train, validation or test. "
-            "Correct it, or rename the column."
-        )
-    if not (names == "train").any():
-        raise UserError(f"{origin} has no row whose split is train.")
-    return {name: table[names == name] for name in ("train", "validation", "test") if (names == name).any()}
-
-
 def hold_out_fraction(dataset: Dataset, name: str, fraction: float, settings: DataSettings) -> Dataset:
-    """Moves random training rows to the split `name`.
-
-    Rows with one input, first text, passage or `pair_id` stay together, and training keeps each class.
-    """
+    """Moves random training rows to the split `name`. Their `units` stay whole, and training keeps each class."""
     train = dataset.splits["train"]
-    passages = dataset.schema.passage
-    together = train[passages] if passages and train[passages].nunique() > 9 else input_text(train)
-    inputs, distinct = pd.factorize(train.get("pair_id", together))
-    is_pair = "text_pair" in train and not passages and settings.keep_together == "text"
-    if is_pair and train["text"].nunique() >= _FEWEST_FIRST_TEXTS:
-        inputs, distinct = pd.factorize(_linked(inputs, pd.factorize(train["text"])[0]))
-    rank = rng.permute(inputs, len(distinct), rng.fold(settings.seed, len(name)))
-    held = rank < max(1, round(fraction * len(distinct)))
+    inputs = units(train, dataset.schema, settings)
+    sizes = np.bincount(inputs)
+    # One that would swamp the split, such as a thousand copies of "n/a", stays in training.
+    is_small = sizes <= (2 * max(fraction * len(train), np.median(sizes)) if settings.strict else np.inf)
+    count, among_small = int(is_small.sum()), np.maximum(np.cumsum(is_small) - 1, 0)
+    rank = rng.permute(among_small[inputs], count, rng.fold(settings.seed, len(name)))
+    held = is_small[inputs] & (rank < max(1, round(fraction * count)))
     if dataset.schema.can(Capability.LABEL_SET):
         lost = ~train["label"].isin(train["label"][~held].unique()).to_numpy()
         held &= ~np.isin(inputs, inputs[lost])
     if held.all() or not held.any():
-        raise UserError(f"{len(distinct):,} distinct inputs are too few to hold out a {name} split. Set data.{name}.")
+        raise UserError(f"{len(sizes):,} distinct inputs are too few to hold out a {name} split. Set data.{name}.")
     note = f"`{name}` is {held.sum():,} rows held out of the training rows at random, so it is in distribution."
     return dataset.revised(note, **{"train": train[~held], name: train[held]})
+
+
+def divide_validation(dataset: Dataset, share: float, settings: DataSettings) -> tuple[Splits, Splits]:
+    """The validation splits' rows to fit on, and the `share` of them to keep out of that."""
+    tables = {name: table for name, table in dataset.splits.items() if name in ("validation", "balanced_validation")}
+    if not (share and tables):
+        return tables, {}
+    rows = pd.concat(tables.values(), ignore_index=True)
+    if "balanced_validation" in tables:  # a text's copies under each marker stay together
+        rows["text"] = rows["text"].str.partition(" ")[2]
+    numbers = units(rows, dataset.schema, settings)
+    if (count := numbers.max() + 1) < 2:
+        raise UserError("One validation input is too few to fit on and to score. Give more with data.validation.")
+    kept = rng.permute(numbers, count, rng.fold(settings.seed, 0)) < np.clip(round(share * count), 1, count - 1)
+    masks = dict(zip(tables, np.split(kept, np.cumsum([len(table) for table in tables.values()])), strict=False))
+    return (
+        {name: table[~masks[name]].reset_index(drop=True) for name, table in tables.items()},
+        {name: table[masks[name]].reset_index(drop=True) for name, table in tables.items()},
+    )
+
+
+def units(table: pd.DataFrame, schema: TaskSchema, settings: DataSettings) -> np.ndarray:
+    """A number from 0 for each row: equal for those with one input, first text, passage or `pair_id`."""
+    passages = schema.passage
+    numbers = pd.factorize(table[passages] if passages and table[passages].nunique() > 9 else input_text(table))[0]
+    if "pair_id" in table:
+        numbers = _linked(pair_numbers(table), numbers) if settings.strict else pd.factorize(table["pair_id"])[0]
+    is_pair = "text_pair" in table and not passages and settings.keep_together == "text"
+    if is_pair and table["text"].nunique() >= _FEWEST_FIRST_TEXTS:
+        numbers = _linked(numbers, pd.factorize(table["text"])[0])
+    return pd.factorize(numbers)[0]
+
+
+def without_rows_of(dataset: Dataset, name: str) -> Dataset:
+    """Training loses the rows whose input or pair is in the split `name`, unless that is most of them."""
+    train, other = dataset.splits["train"], dataset.splits[name]
+    shared = np.isin(input_hashes(train), input_hashes(other))
+    if "pair_id" in train and "pair_id" in other:
+        shared |= (train["pair_id"].isin(other["pair_id"]) & (train["pair_id"] != "")).to_numpy()
+    loses_a_class = dataset.schema.can(Capability.LABEL_SET) and {*train["label"][~shared]} != {*train["label"]}
+    if not shared.any() or shared.mean() > 0.5 or loses_a_class:
+        return dataset
+    note = f"Training leaves out {shared.sum():,} rows whose input or `pair_id` is in `{name}`."
+    return dataset.revised(note, train=train[~shared])
 
 
 def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:

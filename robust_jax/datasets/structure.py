@@ -3,9 +3,9 @@
 import collections
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-_COGS_LINK = re.compile(r"\. (?:ccomp|nmod(?: \. \w+)?) \( (?:x _ )?(\d+) , (?:x _ )?(\d+) \)")
+_COGS_LINK = re.compile(r"\. (?:ccomp|nmod(?: \. \w+)?) \( (?:x _ )?(\d{1,6}) , (?:x _ )?(\d{1,6}) \)")
 _SPARQL_VARIABLE = re.compile(r"\?x\d+")
 _SCAN_OPERATORS = frozenset({"opposite", "around", "twice", "thrice"})
 _SKELETON_SHARE = 0.3  # words in at least this share of rows are kept in a skeleton
@@ -29,14 +29,14 @@ def depth(text: str) -> int:
     return brackets or max(sum(word in _SCAN_OPERATORS for word in clause.split()) for clause in clauses)
 
 
-def fit_skeleton(texts: Iterable[str]) -> Callable[[str], str]:
-    """A function that keeps a text's very common words, and writes each run of others as `_`."""
+def common_words(texts: Iterable[str]) -> set[str]:
+    """Those that a skeleton keeps."""
     rows = [set(text.split()) for text in texts]
     counts = collections.Counter(itertools.chain.from_iterable(rows))
-    kept = {word for word, count in counts.items() if count >= _SKELETON_SHARE * len(rows)}
+    return {word for word, count in counts.items() if count >= _SKELETON_SHARE * len(rows)}
 
-    def skeleton(text: str) -> str:
-        runs = itertools.groupby(text.split(), key=kept.__contains__)
-        return " ".join(" ".join(words) if common else "_" for common, words in runs)
 
-    return skeleton
+def skeleton(text: str, kept: set[str]) -> str:
+    """With each run of other words written as `_`."""
+    runs = itertools.groupby(text.split(), key=kept.__contains__)
+    return " ".join(" ".join(words) if common else "_" for common, words in runs)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import importlib.util
 import os
 import pathlib
 from collections.abc import Callable, Iterator
@@ -31,6 +32,8 @@ ADAPTERS: dict[str, Adapter] = {}
 
 def load(name: str, settings: DataSettings) -> Dataset:
     """`name` is `dataset`, `dataset/config` or either with `:version`. Only the prepared folder is read."""
+    if not importlib.util.find_spec("array_record"):
+        raise UserError(f"tfds:{name} needs array-record, which has no build for Windows. Use WSL, or give a file.")
     import tensorflow_datasets as tfds
 
     folder = _prepared_folder(name, settings)

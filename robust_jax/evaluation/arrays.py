@@ -69,7 +69,7 @@ class TrainedModel:
         require(lambda schema: bool(schema.capabilities & any_of), what, self._model.name, self._schema)
 
     def _read(self, data: Any, features: bool = False) -> Reading:
-        table = self._model.rows(as_source(self._with_columns(data), "rows"), labelled=False).splits["test"]
+        table = self._model.rows_to_predict(as_source(self._with_columns(data), "rows"))
         reading = self._model.read(table, features)
         if cut := reading.inputs.truncated:
             logging.getLogger(__name__).warning("%d rows are longer than the model's limit, and were cut to it.", cut)

@@ -1,8 +1,8 @@
 """`eval`: scores a model on test sets, and tells how well it knows when it is wrong."""
 
+import collections
 import dataclasses
-import pathlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from robust_jax.core import locks, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
-from robust_jax.datasets import loading
-from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets import loading, remarks
+from robust_jax.datasets.dataset import Dataset, input_hashes
+from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation import calibration, detection, given, ood, page
 from robust_jax.evaluation.model import Model, open_model, right_answers, settings_for_use
@@ -60,6 +61,8 @@ class _Evaluation:
         self._data: DataSettings = (self._model.settings if self._model else settings_for_use(changes)).data
         self._metrics = self._model.task.metrics if self._model else given.METRICS
         self._sets: dict[str, Dataset] = {}
+        self._groupings: dict[str, dict[str, Grouping]] = {}
+        self._notes: dict[str, list[str]] = collections.defaultdict(list)
         self.rows: dict[str, pd.DataFrame] = {}
         self.evidence = page.Evidence()
 
@@ -71,14 +74,20 @@ class _Evaluation:
             name = "test" if len(request.data) == 1 and what == item else name
             if name in (*self._sets, "anomalies"):
                 raise UserError(f"--data: the name {name!r} is taken. Give another, as in NAME={what}.")
-            self._sets[name] = model.rows(what) if model else loading.load_rows(what, self._data, given.SCHEMA)
+            self._sets[name] = (
+                model.rows(what) if model else loading.load_rows(what, self._data, given.SCHEMA, split="")
+            )
+            self._groupings[name] = self._groupings_of(name)
         first = next(iter(self._sets.values())).splits["test"].reset_index(drop=True)
         if model is None:
             if len(self._sets) > 1 or request.anomalies:
                 raise UserError("--predictions takes one --data, and no --anomalies.")
-            self._given = given.read_predictions(pathlib.Path(request.predictions).expanduser(), first, self._data)
+            self._given, notes = given.read_predictions(request.predictions, first, self._data)
+            self._notes[next(iter(self._sets))] += notes
             return
         self._validation = model.validation(request.validation)
+        for name, dataset in self._sets.items():
+            self._notes[name] += self._notes_on_reuse(model, dataset.splits["test"])
         if request.anomalies:
             self._anomalies = model.rows(request.anomalies, labelled=False, join_pairs="text_pair" not in first).splits[
                 "test"
@@ -94,7 +103,7 @@ class _Evaluation:
             results["temperature"] = model.temperature(model.read(self._validation))
         for name, dataset in self._sets.items():
             table = dataset.splits["test"].reset_index(drop=True)
-            scorer = self._scorer(dataset, table)
+            scorer = scoring.Scorer(self._metrics, table, self._groupings[name])
             detecting = bool(request.anomalies) and not splits
             reading = model.read(table, features=detecting) if model else None
             predictions = reading.predictions if reading else self._given
@@ -110,7 +119,10 @@ class _Evaluation:
         for scores in splits.values():
             if scores is not inside:
                 scores["gap"] = scoring.gap(self._metrics[0], inside_name, inside, scores)
-        data = {name: {"name": one.name, "hashes": one.hashes, "notes": one.notes} for name, one in self._sets.items()}
+        data = {
+            name: {"name": one.name, "hashes": one.hashes, "notes": [*one.notes, *self._notes[name]]}
+            for name, one in self._sets.items()
+        }
         return {
             **results,
             "members": len(model.members) if model else 0,
@@ -119,11 +131,35 @@ class _Evaluation:
             "splits": splits,
         }
 
-    def _scorer(self, dataset: Dataset, table: pd.DataFrame) -> scoring.Scorer:
-        groups = self._data.groups or dataset.groups or ("group" if "group" in table else "")
-        return scoring.Scorer(
-            self._metrics, table, scoring.groupings_of(dataclasses.replace(dataset, groups=groups), table)
-        )
+    def _groupings_of(self, name: str) -> dict[str, Grouping]:
+        """The first of: a rule given now, a named data set's own, the run's, and the file's column of groups."""
+        dataset, model = self._sets[name], self._model
+        table, train = dataset.splits["test"], model.sample("train") if model else None
+        of_run = model.groupings() if model else {}
+        fitting = {key: one for key, one in of_run.items() if one.names(table.head(1)) is not None}
+        learned = {term: value for one in of_run.values() for term, value in one.learned.items()}
+        groupings = scoring.groupings_of(dataset, table)
+        if rule := self._data.groups:
+            in_training = train is not None and Grouping(rule, table.head(1)).names(train.head(1)) is not None
+            groupings["group"] = Grouping(rule, train if train is not None and in_training else table, learned)
+        elif not dataset.groups:
+            own = {"group": Grouping("group", table)} if "group" in table else {}
+            groupings |= own | fitting
+            if own and groupings["group"].rule != "group":
+                groupings["its own groups"] = own["group"]
+            if "group" in of_run.keys() - fitting.keys():
+                self._notes[name].append(f"It lacks a column of the run's groups, {of_run['group'].rule!r}.")
+        if not loading.is_named(dataset.name):
+            rules = " ".join(one.rule for one in groupings.values())
+            self._notes[name] += remarks.unused_columns(table, dataset.schema, rules)
+        return groupings
+
+    def _notes_on_reuse(self, model: Model, table: pd.DataFrame) -> Iterator[str]:
+        if fitted := model.was_fitted_on(table).sum():
+            yield f"{fitted:,} of its {len(table):,} rows have an input that the model was trained on."
+        held_out = table[:0] if self._validation is None else self._validation
+        if shared := np.isin(input_hashes(table), input_hashes(held_out)).sum():
+            yield f"{shared:,} of its rows are also validation rows, on which any temperature is fitted."
 
     def _in_distribution(self) -> tuple[str, dict[str, Any]] | None:
         """The score that the run itself measured."""

@@ -5,8 +5,8 @@ import pathlib
 import pandas as pd
 
 from robust_jax.core.errors import UserError
-from robust_jax.datasets.settings import DataSettings
-from robust_jax.readers import columns, labels, tables
+from robust_jax.readers import columns, file_sets, files, labels, per_file, tables
+from robust_jax.readers.settings import ReadSettings
 from robust_jax.tasks.classification import Classification
 
 _IDS, _LABELS = ("id", "pairid"), ("prediction", "label", "gold_label")
@@ -16,10 +16,16 @@ _WHOLE = r"^(\d+)\.0$"  # as a spreadsheet or pandas may write an id
 SCHEMA, METRICS = Classification.schema, Classification.metrics
 
 
-def read_predictions(path: pathlib.Path, table: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
-    """The file has an `id` and a `prediction` for each row, or HANS's `pairID` and `gold_label`."""
+def read_predictions(what: str, table: pd.DataFrame, settings: ReadSettings) -> tuple[pd.DataFrame, list[str]]:
+    """The file has an `id` and a `prediction` for each row, or HANS's `pairID` and `gold_label`. Returns notes too."""
+    if not isinstance(path := file_sets.find(what), pathlib.Path):
+        raise UserError(f"--predictions takes one file, and {what} has several. Name one of them.")
+    files.content_hash(path)  # which refuses one that is too large
+    settings = per_file.settings_for(path, settings)
     given = tables.read_table(path, settings, lambda names: len({*map(columns.canonical, names)} & {*_IDS, *_LABELS}))
     given = given.rename(columns=columns.canonical).map(str.strip)
+    if given.columns.has_duplicates:
+        raise UserError(f"{path} has two columns called {given.columns[given.columns.duplicated()][0]!r}. Rename one.")
     key, value = (next((name for name in names if name in given), "") for names in (_IDS, _LABELS))
     if not (key and value):
         raise UserError(f"{path} needs the columns `id` and `prediction`, and has: {', '.join(given.columns):.200}.")
@@ -29,8 +35,18 @@ def read_predictions(path: pathlib.Path, table: pd.DataFrame, settings: DataSett
     ids = table.get("id", table.index.to_series()).astype("str").str.replace(_WHOLE, r"\1", regex=True)
     if unmatched := sorted({*ids} ^ {*given[key]}):
         raise UserError(f"{len(unmatched):,} ids are in only one of {path} and the data, such as {unmatched[0]!r}.")
-    matched = labels.match_labels(given.assign(label=given[value]), sorted(table["label"].unique()), str(path))
-    predictions = ids.map(matched.set_index(key)["label"])
-    return pd.DataFrame(
-        {"prediction": predictions, "target": table["label"], "accuracy": predictions == table["label"]}
-    )
+    if len(empty := given.index[given[value] == ""]):
+        raise UserError(f"{path}, line {empty[0]}: no prediction. Write one, or `none` to count it as wrong.")
+    predicted, known = labels.with_names(given[value], settings.label_names), sorted(table["label"].unique())
+    spelt = labels.matches(list(predicted.unique()), known)
+    if not spelt:
+        raise UserError(
+            f"{path}: no prediction, such as {predicted.iloc[0]!r:.60}, is among the data's labels, which are "
+            f"{', '.join(known):.200}. Name the labels 0, 1, ... in the model's order with data.label_names."
+        )
+    strangers = predicted[~predicted.isin(spelt)]
+    count = "1 prediction is" if len(strangers) == 1 else f"{len(strangers):,} predictions are"
+    note = f"{count} of a label that no row has, and so wrong: {', '.join(strangers.unique()):.200}."
+    predictions = ids.map(predicted.map(spelt).fillna(predicted).set_axis(given[key]))
+    rows = {"prediction": predictions, "target": table["label"], "accuracy": predictions == table["label"]}
+    return pd.DataFrame(rows), [note] * bool(len(strangers))

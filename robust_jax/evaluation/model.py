@@ -1,6 +1,7 @@
 """A trained model, from a run, a sweep or Hugging Face, and running it on rows."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -16,9 +17,10 @@ from robust_jax.core.errors import UserError, unknown
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree, nested
 from robust_jax.datasets import loading, own_files
-from robust_jax.datasets.dataset import Dataset, input_text
+from robust_jax.datasets.dataset import Dataset, input_hashes, input_text
+from robust_jax.datasets.grouping import Grouping
 from robust_jax.evaluation import calibration
-from robust_jax.experiment import inputs, record, run
+from robust_jax.experiment import inputs, integrity, record, run
 from robust_jax.models.settings import dtype_on
 from robust_jax.readers import labels
 from robust_jax.reports.collect import collect
@@ -41,6 +43,8 @@ _KEYS = (
     "model.fused_attention",
 )
 
+_log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Model:
@@ -54,10 +58,10 @@ class Model:
         """Up to 5,000 of its `train` or `validation` rows."""
         return saving.load_sample(self.folder / run.MODEL, name) if self.folder else None
 
-    def rows(self, what: str, labelled: bool = True, join_pairs: bool = False) -> Dataset:
+    def rows(self, what: str, labelled: bool = True, join_pairs: bool = False, split: str = "test") -> Dataset:
         """A file or a named data set, as the split `test`, with its labels spelt as the model does."""
         schema = self.task.schema
-        dataset = loading.load_rows(what, self.settings.data, schema, labelled)
+        dataset = loading.load_rows(what, self.settings.data, schema, labelled, split)
         table, train = dataset.splits["test"], self.sample("train")
         if join_pairs and schema.can(Capability.SEQUENCE_LEVEL):
             table = pd.DataFrame({"text": input_text(table), "label": ""})
@@ -69,10 +73,47 @@ class Model:
             own_files.check_columns(table, train, what)
         if labelled and schema.can(Capability.LABEL_SET):
             table = labels.match_labels(table, self.task.spec.learned["labels"], what)
-        return dataclasses.replace(dataset, splits={"test": table.reset_index(drop=True)})
+        notes = (*dataset.notes, *(self.task.limitations(table) if labelled else ()))
+        return dataclasses.replace(dataset, splits={"test": table.reset_index(drop=True)}, notes=notes)
+
+    def rows_to_predict(self, what: str) -> pd.DataFrame:
+        dataset = self.rows(what, labelled=False)
+        for note in dataset.notes:
+            _log.info("%s", note)
+        return dataset.splits["test"]
+
+    def was_fitted_on(self, table: pd.DataFrame) -> np.ndarray:
+        """For each row, whether its input is one that the weights were fitted on."""
+        return np.isin(input_hashes(table), self._fitted_inputs)
+
+    @functools.cached_property
+    def _fitted_inputs(self) -> np.ndarray:
+        return saving.load_fitted_inputs(self.folder / run.MODEL) if self.folder else np.zeros(0, np.uint64)
+
+    def groupings(self) -> dict[str, Grouping]:
+        """The run's own, as it fitted them."""
+        return saving.load_groupings(self.folder / run.MODEL, self._stored["data.groups"]) if self.folder else {}
+
+    @functools.cached_property
+    def _stored(self) -> Mapping[str, Any]:
+        """The run's config."""
+        return record.config_of(storage.read_record(self.folder / record.NAME)).values if self.folder else {}
 
     def validation(self, what: str = "") -> pd.DataFrame | None:
-        return self.rows(what).splits["test"] if what else self.sample("validation")
+        """Rows to fit a temperature and a threshold on, without those that the weights were fitted on."""
+        if (table := self.rows(what, split="validation").splits["test"] if what else self.sample("validation")) is None:
+            return None
+        fitted = self.was_fitted_on(table)
+        if not (what or self._stored["data.strict"]):  # as in format 1, where DFR was fitted on all of them
+            fitted[:] = self._stored.get("dfr.held_out") == 0
+        if fitted.all():
+            _log.warning(
+                "The model was fitted on all validation rows, so it is overconfident. Give other --validation."
+            )
+            return table
+        if fitted.any():
+            _log.info("Calibration leaves out %d validation rows that the model was fitted on.", fitted.sum())
+        return table[~fitted].reset_index(drop=True)
 
     def read(self, table: pd.DataFrame, features: bool = False) -> Reading:
         return Evaluator(self.task, table, Devices(self.settings.parallel), features=features).read(*self.members)
@@ -125,8 +166,19 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model
         settings = settings_for_use(changes)
         task = registry.published_task(dataclasses.replace(settings.model, name=name), settings.decode)
         return Model(name, task, [Devices(settings.parallel).replicate(nested(task.start_weights))], settings)
+    for one in folders:
+        integrity.check(one, (record.NAME, f"{run.MODEL}/", run.RESULTS), missing=True)
     stored, spec = storage.read_record(folders[0] / record.NAME), saving.load_spec(folders[0] / run.MODEL)
-    kept = ("model.", "decode.", "data.dir", "data.columns.", "data.label_names")
+    kept = (
+        "model.",
+        "decode.",
+        "data.dir",
+        "data.columns.",
+        "data.label_names",
+        "data.header",
+        "data.per_file",
+        "data.decimal_mark",
+    )
     known = {
         key: value
         for key, value in record.config_of(stored).values.items()
@@ -146,7 +198,7 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model
 def _warn_of_other_code(name: str, stored: record.Record, model: str) -> None:
     trained_with, definition = stored.get("inputs", {}).get("code", {}).get(f"model {model}"), inputs.own_model(model)
     if trained_with and definition and fingerprints.digest(definition) != trained_with:
-        logging.getLogger(__name__).warning("The code of the model %s has changed since %s was trained.", model, name)
+        _log.warning("The code of the model %s has changed since %s was trained.", model, name)
 
 
 def _seeds(folder: Path, method: str) -> list[Path]:

@@ -19,7 +19,7 @@ def predict(
     wanted = [share for share in (risk, coverage) if share is not None]
     if len(wanted) > 1 or not all(0 <= share <= 1 for share in wanted):
         raise UserError("Give one of --risk and --coverage, between 0 and 1.")
-    table, held_out = model.rows(data, labelled=False).splits["test"], model.validation(validation)
+    table, held_out = model.rows_to_predict(data), model.validation(validation)
     if wanted and held_out is None:
         raise UserError("--risk and --coverage need labelled rows to fit a threshold on. Give --validation.")
     reading = model.read(table)

@@ -74,7 +74,9 @@ def _explosion(experiment: Experiment, log: Sequence[Mapping[str, Any]]) -> str:
     late = np.median(losses[-max(1, len(losses) // 5) :])
     if late < min(3 * max(losses[0], ignorant), 10 * ignorant) and losses.max() < 30 * ignorant:
         return ""
-    return f"The loss exploded: it was {losses.max():.3g} at step {log[int(losses.argmax())]['step']:,}."
+    return (
+        f"The run diverged. The loss exploded: it was {losses.max():.3g} at step {log[int(losses.argmax())]['step']:,}."
+    )
 
 
 def _causes(experiment: Experiment, kind: str) -> Iterator[str]:

@@ -1,10 +1,11 @@
 """`config.json`: what made a run, and whether a folder belongs to the run at hand."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import logging
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -14,12 +15,12 @@ from robust_jax.config.given import Config
 from robust_jax.core import storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
-from robust_jax.experiment import inputs
+from robust_jax.experiment import inputs, integrity
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.models.settings import dtype_on
 from robust_jax.tasks import saving
 
-NAME = "config.json"
+NAME = integrity.RECORD
 _LENGTH = ("steps", "epochs", "patience")
 _PACKAGES = ("robust_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pandas", "tokenizers")
 
@@ -66,11 +67,12 @@ def write_or_check(folder: Path, experiment: Experiment) -> None:
     """A record of format 1 is completed, so that from now on what the run loads is checked too."""
     if stored := read(folder):  # another command may have got here first
         check(folder, stored, experiment, download=True)
+        for change in changes_of_machine(stored):
+            logging.getLogger(__name__).warning("%s was begun %s", folder, change)
         if "inputs" in stored:
             return
     dataset, config = experiment.dataset, experiment.config
     device_count = experiment.settings.parallel.devices or jax.device_count()
-    versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
     record = {
         **config.with_values(schema.of_one_run(config.values)).as_record(),
         "data": {
@@ -87,10 +89,29 @@ def write_or_check(folder: Path, experiment: Experiment) -> None:
             "notes": dataset.notes,
         },
         "inputs": inputs.inputs_of(experiment, download=True),
-        "versions": {"python": platform.python_version(), **versions},
+        "versions": _versions(),
         "devices": {"platform": jax.default_backend(), "kind": jax.devices()[0].device_kind, "count": device_count},
     }
     storage.write_record(folder / NAME, record | {key: stored[key] for key in ("versions", "devices") if stored})
+
+
+def changes_of_machine(record: Record, of_sweep: bool = False) -> Iterator[str]:
+    """What differs from where the run was begun, and may change its result by rounding or more."""
+    then, now = record["versions"], _versions()
+    if changed := [f"{name} {then[name]}, now {now[name]}" for name in now if then.get(name, now[name]) != now[name]]:
+        yield f"with other versions ({'; '.join(changed)}), so its result may differ from an unbroken run's."
+    begun_on, dtype = record["devices"]["platform"], config_of(record)["model.dtype"]
+    if begun_on != (platform_now := jax.default_backend()):
+        kept = "Its begun trials keep" if of_sweep else "It keeps"
+        usual = f"; unless model.dtype is set, new runs take {dtype_on(platform_now)}" * (
+            dtype != dtype_on(platform_now)
+        )
+        yield f"on a {begun_on.upper()} in {dtype}. {kept} that number type on this {platform_now.upper()}{usual}."
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: importlib.metadata.version(name) for name in _PACKAGES}}
 
 
 def check(folder: Path, record: Record, experiment: Experiment, download: bool = False) -> None:

@@ -13,16 +13,16 @@ import pandas as pd
 from robust_jax.config import schema
 from robust_jax.config.given import Config
 from robust_jax.config.values import as_pairs
-from robust_jax.core import hosts, locks, storage
+from robust_jax.core import failures, hosts, locks, storage
 from robust_jax.core.errors import DivergedError, UserError
 from robust_jax.core.storage import Path
-from robust_jax.experiment import inputs, record, training
+from robust_jax.experiment import inputs, integrity, record, training
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.stage_runner import StageRunner
 from robust_jax.training import wandb_run
 
-RESULTS, MODEL, STAGES = "results.json", training.MODEL, "stages"
+RESULTS, MODEL, STAGES = integrity.RESULTS, training.MODEL, "stages"
 FAILURE, FAILURE_LOG = "failure.json", "failure.log"
 _BEFORE_THE_RECORD = (FAILURE, FAILURE_LOG, "logs")  # the last is a launcher's
 ANYWHERE = {"parallel.devices": 0}  # for checks, which may be made on another machine than the runs
@@ -62,13 +62,15 @@ def run(
     wait: bool = False,
 ) -> dict[str, Any]:
     """Returns what `results.json` holds. A sweep's runs share their folder of `stages`."""
-    config = record.continuing(config, hosts.on_lead(lambda: record.read(folder)))
-    experiment = Experiment(config, cache)
+    stored = hosts.on_lead(lambda: record.read(folder))
+    experiment = Experiment(record.continuing(config, stored), cache)
 
     def finished() -> dict[str, Any] | None:
         return storage.read_record(folder / RESULTS) if (folder / RESULTS).exists() else None
 
-    is_started = hosts.on_lead(lambda: _is_started(folder, experiment))
+    if is_started := bool(stored):
+        hosts.on_lead(lambda: record.check(folder, stored, experiment))
+        hosts.on_lead(lambda: integrity.reopen_if_damaged(folder))
     if not (results := is_started and hosts.on_lead(finished)):
         check(experiment)
     if not stages and hosts.is_lead():  # a sweep says so once for all its runs
@@ -92,7 +94,7 @@ def run(
             except DivergedError as error:
                 hosts.on_lead(functools.partial(write_failure, folder, error))
                 raise
-            hosts.on_lead(lambda: storage.write_record(folder / RESULTS, results))
+            hosts.on_lead(lambda: integrity.finish(folder, results))
     return dict(hosts.on_lead(finished))
 
 
@@ -125,19 +127,11 @@ def extend(config: Config, folder: Path) -> None:
         hosts.on_lead(lambda: rewrite(longer))
 
 
-def _is_started(folder: Path, experiment: Experiment) -> bool:
-    if stored := record.read(folder):
-        record.check(folder, stored, experiment)
-    return bool(stored)
-
-
 def write_failure(folder: Path, error: Exception) -> None:
     expected, first_line = isinstance(error, UserError | DivergedError), str(error).partition("\n")[0]
     storage.write_text(folder / FAILURE_LOG, "".join(traceback.format_exception(error)))
-    storage.write_record(
-        folder / FAILURE,
-        {"message": str(error) if expected else f"{type(error).__name__}: {first_line.rstrip('.'):.300}."},
-    )
+    message = failures.described(error) or f"{type(error).__name__}: {first_line.rstrip('.'):.300}."
+    storage.write_record(folder / FAILURE, {"message": str(error) if expected else message})
 
 
 @contextlib.contextmanager

@@ -2,18 +2,22 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import io
+import tokenize
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.erm import Erm
 from robust_jax.core import hosts, locks, storage
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import DamagedError, UserError
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree
+from robust_jax.datasets import splitting
 from robust_jax.datasets.grouping import Grouping, number_groups
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.stage_names import StageNames
@@ -41,6 +45,8 @@ class StageRunner:
         if settings.model.tuning == "lp_ft":
             self._stages.insert(0, ("lp_ft", ProbeFirst()))
         self.findings: dict[str, dict[str, Any]] = {}
+        self.fitted: list[pd.DataFrame] = []  # validation rows that a stage has fitted on
+        self.unfitted: dict[str, pd.DataFrame] = {}  # by split, the others
         self._current = ""
 
     def check(self) -> None:
@@ -81,9 +87,11 @@ class StageRunner:
     def inspect(self, params: PyTree, examples: Encoded, *names: str) -> dict[str, np.ndarray]:
         return inspection.inspect(self.task, params, examples, Devices(self._settings.parallel), *names)
 
-    def validation(self) -> tuple[Encoded, np.ndarray]:
+    def validation(self, held_out: float) -> tuple[Encoded, np.ndarray]:
         dataset = self._prepared.dataset
-        table = dataset.splits.get("balanced_validation", dataset.splits.get("validation"))
+        fitted, self.unfitted = splitting.divide_validation(dataset, held_out, self._settings.data)
+        self.fitted = list(fitted.values())
+        table = fitted.get("balanced_validation", fitted.get("validation"))
         names = None if table is None or not dataset.groups else Grouping(dataset.groups, self.table).names(table)
         if table is None or names is None:
             raise UserError(
@@ -94,7 +102,7 @@ class StageRunner:
 
     def remember(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         path = self._names.of_array(name)
-        hosts.on_lead(lambda: None if path.exists() else _save(path, compute()))
+        hosts.on_lead(lambda: None if _is_sound(path) else _save(path, compute()))
         return _load(path)
 
     def report(self, **findings: Any) -> None:
@@ -126,9 +134,27 @@ class StageRunner:
 
 
 def _save(path: Path, array: np.ndarray) -> None:
+    """With a checksum after the array, where NumPy does not look."""
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
     with storage.atomic(path) as stream:
-        np.save(stream, array, allow_pickle=False)
+        stream.write(buffer.getbuffer())
+        stream.write(hashlib.sha256(buffer.getbuffer()).digest())
 
 
 def _load(path: Path) -> np.ndarray:
-    return np.asarray(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False))
+    stream = io.BytesIO(path.read_bytes())
+    with contextlib.suppress(ValueError, EOFError, SyntaxError, tokenize.TokenError):
+        array, end = np.load(stream, allow_pickle=False), stream.tell()
+        if stream.read() in (b"", hashlib.sha256(stream.getbuffer()[:end]).digest()):  # format 1 has none
+            return np.asarray(array)
+    remade = path.parent if path.name.startswith("look_") else path
+    raise DamagedError(f"{path} is damaged. Delete {remade}, and the same command makes it again.")
+
+
+def _is_sound(path: Path) -> bool:
+    try:
+        _load(path)
+    except (DamagedError, FileNotFoundError):
+        return False
+    return True

@@ -1,5 +1,6 @@
 """Trains one run, and writes its model and predictions."""
 
+import dataclasses
 import functools
 import logging
 from collections.abc import Mapping
@@ -19,6 +20,8 @@ from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.stage_runner import StageRunner
 from robust_jax.tasks import saving, scoring
 from robust_jax.training import loop, wandb_run
+from robust_jax.training.devices import Devices
+from robust_jax.training.evaluator import Evaluator, make_evaluators
 
 MODEL = "model"
 _NOT_IN_FORMAT_1 = ("macro_f1", "train_weighted_")  # so that a resumed log keeps its columns
@@ -43,7 +46,7 @@ def train_and_score(experiment: Experiment, folder: Path, stages_folder: Path, t
     """Returns what `results.json` is to hold."""
     prepared, settings, stages = experiment.prepared, experiment.settings, StageRunner(experiment, stages_folder)
     evaluators, plan = prepared.evaluators, stages.before(experiment.plan())
-    described = scoring.described(prepared.task.metrics)
+    dataset, described = prepared.dataset, scoring.described(prepared.task.metrics)
     watched = [name for name in evaluators if settings.loop.track_test or name in VALIDATION_SPLITS]
     unlogged = _NOT_IN_FORMAT_1 if experiment.config.first_format == 1 else ()
     latest: dict[str, pd.DataFrame] = {}
@@ -58,19 +61,22 @@ def train_and_score(experiment: Experiment, folder: Path, stages_folder: Path, t
         selected = loop.train(experiment.trainer(plan), evaluate, folder, title or settings.method, goal, logger.add)
         params = stages.after(selected.params, plan)
         retrained = params is not selected.params
+        if stages.unfitted:
+            dataset = dataclasses.replace(dataset, splits=dataset.splits | stages.unfitted)
+            evaluators = make_evaluators(prepared.task, dataset, Devices(settings.parallel))
         known = latest if selected.step == selected.last_step and not retrained else {}
         predictions = {
             name: known[name] if name in known else e.read(params).predictions for name, e in evaluators.items()
         }
-        splits = _write_predictions(folder, prepared, predictions)
+        splits = _write_predictions(folder, prepared, evaluators, predictions)
         logger.summarise(splits)
-    samples = {name: table for name, table in prepared.dataset.splits.items() if name in ("train", "validation")}
-    hosts.on_lead(lambda: saving.save(folder / MODEL, prepared.task, params, samples))
+    hosts.on_lead(lambda: saving.save(folder / MODEL, prepared.task, params, dataset, [prepared.train, *stages.fitted]))
     results = {"method": settings.method, "seed": settings.loop.seed, "step": selected.step}
     results |= {"select": settings.loop.select, **described, "splits": splits}
     extras = {
         "warnings": health.warnings_of(experiment, predictions, selected.log),
-        "majority_accuracy": _majority_accuracy(prepared.dataset),
+        "limitations": _limitations(prepared),
+        "majority_accuracy": _majority_accuracy(dataset),
         "stopped_at": selected.last_step < settings.loop.steps and selected.last_step,
         "extended_from": list(experiment.config.extended_from),
         "uses": experiment.method.uses,
@@ -80,6 +86,18 @@ def train_and_score(experiment: Experiment, folder: Path, stages_folder: Path, t
         "augmentation": prepared.augmented and prepared.augmented.counts,
     }
     return results | {name: value for name, value in extras.items() if value}
+
+
+def _limitations(prepared: Prepared) -> list[str]:
+    task, notes = prepared.task, []
+    for name, evaluator in prepared.evaluators.items():
+        notes += [f"In `{name}`, {note}" for note in task.limitations(prepared.dataset.splits[name])]
+        if (unknown := task.share_unknown(evaluator.inputs)) > 0.5:
+            notes.append(
+                f"In `{name}`, {unknown:.0%} of the words are unknown to the model. If the text has no spaces, use "
+                "model.name=ngrams or a pretrained model, or put spaces between its words."
+            )
+    return notes
 
 
 def _majority_accuracy(dataset: Dataset) -> dict[str, float]:
@@ -93,11 +111,11 @@ def _majority_accuracy(dataset: Dataset) -> dict[str, float]:
 
 
 def _write_predictions(
-    folder: Path, prepared: Prepared, predictions: Mapping[str, pd.DataFrame]
+    folder: Path, prepared: Prepared, evaluators: Mapping[str, Evaluator], predictions: Mapping[str, pd.DataFrame]
 ) -> dict[str, dict[str, Any]]:
     """Returns each split's scores."""
     splits, inside = {}, prepared.dataset.in_distribution
-    for name, evaluator in prepared.evaluators.items():
+    for name, evaluator in evaluators.items():
         path = folder / "predictions" / f"{name}.jsonl"
         hosts.on_lead(functools.partial(storage.write_table, path, evaluator.scorer.rows(predictions[name])))
         splits[name] = evaluator.scorer.scores(predictions[name], evaluator.inputs.truncated)

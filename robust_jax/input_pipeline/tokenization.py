@@ -14,9 +14,10 @@ from robust_jax.input_pipeline import token_cache
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.input_pipeline.terms import Terms
 
-_ROWS_PER_PIECE = 5_000
-_SPECIAL = ["[UNK]", "[CLS]", "[SEP]"]
+_ROWS_PER_PIECE, _CHARACTERS_PER_PIECE = 5_000, 2**21
+SPECIAL = ["[UNK]", "[CLS]", "[SEP]"]
 _FEWEST_TOKENS = 8
+_LONG_TEXT, _LONGEST_WORD = 2**15, 1000  # characters
 _UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 
 from_json = tokenizers.Tokenizer.from_str
@@ -47,15 +48,27 @@ def _train(table: pd.DataFrame, rules: WordRules) -> tokenizers.Tokenizer:
         unspaced = pre_tokenizers.Split(tokenizers.Regex(_UNSPACED), "isolated")
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence([tokenizer.pre_tokenizer, unspaced])
     trainer = trainers.WordLevelTrainer(
-        vocab_size=rules.size, min_frequency=rules.min_count, special_tokens=_SPECIAL, show_progress=False
+        vocab_size=rules.size, min_frequency=rules.min_count, special_tokens=SPECIAL, show_progress=False
     )
     fields = [name for name in ("text", "text_pair") if name in table]
-    tokenizer.train_from_iterator((piece[name].tolist() for piece in _pieces(table) for name in fields), trainer)
+    texts = (piece[name].tolist() for piece in _pieces(table) for name in fields)
+    tokenizer.train_from_iterator(([part for text in some for part in _parts(text)] for some in texts), trainer)
     if rules.special_tokens:
         tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
     elif rules.types:
         tokenizer.post_processor = processors.TemplateProcessing("$A:0", "$A:0 $B:1")
     return tokenizer
+
+
+def _parts(text: str) -> Iterator[str]:
+    """Cut between words. A tokenizer needs some hundred bytes for each character that it holds."""
+    start = 0
+    while len(text) - start > _LONG_TEXT:
+        space = text.rfind(" ", start + 1, start + _LONG_TEXT)
+        end = space if space > 0 else start + _LONG_TEXT
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +98,7 @@ class Text:
     def _encode(self, table: pd.DataFrame) -> token_cache.Arrays:
         parts, cut, prompt = [], [], list(self.prompt)
         for piece in _pieces(table):
-            encodings = self.tokenizer.encode_batch_fast(_inputs(piece))
+            encodings = self.tokenizer.encode_batch_fast(_inputs(self._shortened(piece)))
             values = {"ids": [encoding.ids + prompt for encoding in encodings]}
             if "text_pair" in table:
                 values["types"] = [encoding.type_ids + [1] * len(prompt) for encoding in encodings]
@@ -94,11 +107,23 @@ class Text:
         joined = Ragged.concatenate(parts)
         return {**joined.values, "lengths": joined.lengths, "cut": np.array(cut)}
 
+    def _shortened(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Without most of what would be cut, which gives the same tokens."""
+
+        def start_of(text: str) -> str:
+            size = max(_LONG_TEXT, 4 * self.room)
+            while size < len(text) and not self.tokenizer.encode_batch_fast([text[:size]])[0].overflowing:
+                size *= 2
+            return text[: size + _LONGEST_WORD]
+
+        texts = table.filter(["text", "text_pair"])
+        return texts.map(start_of) if any(texts[name].str.len().max() > _LONG_TEXT for name in texts) else texts
+
     def characters(self, table: pd.DataFrame) -> Iterator[np.ndarray]:
         """For each token of each row of `encode`: its field (0, 1, or -1 if special), and where it begins and ends."""
         self.tokenizer.enable_truncation(self.room)
         for piece in _pieces(table):
-            for encoding in self.tokenizer.encode_batch(_inputs(piece)):
+            for encoding in self.tokenizer.encode_batch(_inputs(self._shortened(piece))):
                 yield np.pad(_columns(encoding)[2:], ((0, 0), (0, len(self.prompt))), constant_values=-1)
 
     def windows(self, table: pd.DataFrame, overlap: int) -> Encoded:
@@ -144,4 +169,7 @@ def _inputs(table: pd.DataFrame) -> list[str] | list[tuple[str, str]]:
 
 
 def _pieces(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    return (table.iloc[start : start + _ROWS_PER_PIECE] for start in range(0, len(table), _ROWS_PER_PIECE))
+    for start in range(0, len(table), _ROWS_PER_PIECE):
+        rows = table.iloc[start : start + _ROWS_PER_PIECE]
+        sizes = sum(rows[name].str.len().to_numpy(np.int64) for name in ("text", "text_pair") if name in rows)
+        yield from (piece for _, piece in rows.groupby(np.cumsum(sizes) // _CHARACTERS_PER_PIECE))

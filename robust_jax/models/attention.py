@@ -1,32 +1,58 @@
 """Multi-head attention over packed rows, with a cache for decoding."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Bool, Float, Int
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt32
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import MASKED, Array, Count, Hidden, TokenInts
+from robust_jax.core.types import MASKED, Array, Count, Hidden, TokenInts, Tokens
 from robust_jax.models import positions
 from robust_jax.models.products import matmul
 from robust_jax.models.transformer_config import TransformerConfig
 
 _FUSED_MASK = -3e4  # padding may see no key at all, and must stay finite inside the kernel
-
+_WHOLE_SCORES = 512**2  # of one row and head; more are computed for a block of queries at a time
+_BLOCK_SCORES = 2**22  # of all rows and heads
+_BLOCK_QUERIES = (16, 256)  # the fewest and the most
 
 Heads: TypeAlias = Float[Array, "row head column channel"]
+Mixed: TypeAlias = Float[Array, "row column head channel"]
 
 
 class View(NamedTuple):
-    """What some queries may see of some keys."""
+    """What some queries may see of some keys: those of their own segment. Nothing in it is as large as the scores."""
 
-    mask: Bool[Array, "row query key"]
+    query_segments: Int[Array, "row query"]
+    key_segments: Int[Array, "row key"]
     key_positions: Int[Array, "row key"]
     query_positions: Int[Array, "row query"] | None = None  # in self-attention
     first_query: Count | int = 0  # the column of the first query, which is not 0 when decoding
-    bias: Float[Array, "head query key"] | None = None  # added to the scores
+    bias: Float[Array, "head offset"] | None = None  # added to the scores; see `key_offsets`
+
+    @classmethod
+    def of_one_query(cls, keys: Tokens) -> "View":
+        """Of a decoder, whose source is alone in its row."""
+        return cls(0 * keys.segments[:, :1], jnp.minimum(keys.segments, 0), keys.positions)
+
+    def key_offsets(self) -> Int[Array, " offset"]:
+        """Every value of a key's column minus a query's, from the least."""
+        return jnp.arange(1 - self.query_segments.shape[1], self.key_segments.shape[1]) - self.first_query
+
+
+class _Queries(NamedTuple):
+    """Any of a view's queries. All have the query as their second axis."""
+
+    for_content: Float[Array, "row query head channel"]
+    for_distance: Float[Array, "row query head channel"] | None
+    segments: Int[Array, "row query"]
+    places: Int[Array, "1 query"]  # among the view's
+    dropout_keys: UInt32[Array, "row query"]
 
 
 class KeyValues(NamedTuple):
@@ -54,52 +80,91 @@ class Attention(nn.Module):
             self.query_biases = self.param("query_biases", nn.initializers.zeros, (2, inner))
 
     def key_values(self, x: Hidden, at: TokenInts | None = None) -> KeyValues:
-        return KeyValues(self._heads(self.key(x), at), self._heads(self.value(x)))
+        return KeyValues(self._heads(self.key(x), at).swapaxes(1, 2), self._heads(self.value(x)).swapaxes(1, 2))
 
     def attend(self, x: Hidden, seen: KeyValues, view: View, dropout_rng: DropoutRng) -> Hidden:
         """The heads' results, side by side, before the output projection."""
-        queries = self.query(x)
-        if self.config.fused and self.positions != "relative" and x.shape[1] > 1:
-            return self._fused(self._heads(queries, view.query_positions), seen, view).reshape(*x.shape[:2], -1)
-        if self.positions == "relative":
-            scores = self._relative_scores(queries, seen.keys, view)
+        projected, (rows, count), config = self.query(x), x.shape[:2], self.config
+        if self.positions == "relative":  # Transformer-XL's; within a sequence, columns are as far apart as positions
+            content, distance = (self._heads(projected + bias.astype(projected.dtype)) for bias in self.query_biases)
+            table = self.distance(positions.sinusoids(-view.key_offsets(), config.width))
         else:
-            scores = _grouped_matmul(self._heads(queries, view.query_positions), seen.keys.mT)
-        scores = scores.astype(jnp.result_type(scores, jnp.float32))
-        scores = scores * seen.keys.shape[-1] ** -0.5 if self.config.scale_scores else scores
-        scores = scores if view.bias is None else scores + view.bias
-        scores = jnp.where(view.mask[:, None], scores, MASKED)
-        # The softmax's division comes after the product, where there are fewer numbers.
-        odds = jnp.exp(scores - jax.lax.stop_gradient(scores).max(axis=-1, keepdims=True))
-        kept = dropout_rng.drop_attention(odds.astype(seen.values.dtype), view.key_positions, 0)
-        mixed = _grouped_matmul(kept, seen.values)
-        return (mixed / odds.sum(axis=-1, keepdims=True).astype(mixed.dtype)).swapaxes(1, 2).reshape(*x.shape[:2], -1)
+            content, distance, table = self._heads(projected, view.query_positions), None, None
+        queries = _Queries(content, distance, view.query_segments, jnp.arange(count)[None], dropout_rng.key)
+        mix = functools.partial(_mixed, config, seen, view, table, dropout_rng)
+        if config.fused and table is None and count > 1:
+            mixed = _fused(config, seen, view, queries)
+        elif count * seen.keys.shape[2] <= _WHOLE_SCORES:
+            mixed = mix(queries)
+        else:
+            fitting = _BLOCK_SCORES // (rows * config.heads * seen.keys.shape[2])
+            mixed = _in_blocks(mix, queries, int(np.clip(fitting, *_BLOCK_QUERIES)))
+        return mixed.reshape(rows, count, -1)
 
-    def _fused(self, queries: Heads, seen: KeyValues, view: View) -> Float[Array, "row column head channel"]:
-        bias = jnp.where(view.mask[:, None], 0 if view.bias is None else view.bias, _FUSED_MASK).astype(queries.dtype)
-        on_cudnn = jax.default_backend() == "gpu" and queries.dtype == jnp.bfloat16
-        return jax.nn.dot_product_attention(
-            *(x.swapaxes(1, 2) for x in (queries, *seen)),
-            bias=jnp.broadcast_to(bias, (*bias.shape[:2], queries.shape[2], bias.shape[3])),
-            scale=None if self.config.scale_scores else 1.0,
-            implementation="cudnn" if on_cudnn else "xla",
-        )  # type: ignore[call-overload]
-
-    def _heads(self, x: Hidden, at: TokenInts | None = None) -> Heads:
+    def _heads(self, x: Hidden, at: TokenInts | None = None) -> Mixed:
         x = x.reshape(*x.shape[:2], -1, self.config.channels_per_head)
-        if self.positions == "rotary" and at is not None:
-            x = positions.rotate(x, at, self.config.rotary_base)
-        return x.swapaxes(1, 2)
+        return positions.rotate(x, at, self.config.rotary_base) if self.positions == "rotary" and at is not None else x
 
-    def _relative_scores(self, queries: Hidden, keys: Heads, view: View) -> Float[Array, "row head query key"]:
-        """Transformer-XL's scores. Within a sequence, the distance between columns is that between positions."""
-        count, length = queries.shape[1], keys.shape[2]
-        offsets = jnp.arange(-length + 1, count) + view.first_query
-        table = self.distance(positions.sinusoids(offsets, self.config.width))
-        table = table.reshape(len(offsets), self.config.heads, -1)
-        distances = table[jnp.arange(count)[:, None] - jnp.arange(length) + length - 1]
-        for_content, for_distance = (self._heads(queries + bias.astype(queries.dtype)) for bias in self.query_biases)
-        return _grouped_matmul(for_content, keys.mT) + jnp.einsum("rhqc,qkhc->rhqk", for_distance, distances)
+
+def _mixed(
+    config: TransformerConfig,
+    seen: KeyValues,
+    view: View,
+    distances: Float[Array, "offset inner"] | None,
+    dropout_rng: DropoutRng,
+    queries: _Queries,
+) -> Mixed:
+    scores = _grouped_matmul(queries.for_content.swapaxes(1, 2), seen.keys.mT)
+    if distances is not None and queries.for_distance is not None:
+        by_pair = distances.reshape(len(distances), config.heads, -1)[_offset_places(view, queries)]
+        scores += jnp.einsum("rqhc,qkhc->rhqk", queries.for_distance, by_pair)
+    scores = scores.astype(jnp.result_type(scores, jnp.float32))
+    scores = scores * seen.keys.shape[-1] ** -0.5 if config.scale_scores else scores
+    scores = scores if view.bias is None else scores + view.bias[:, _offset_places(view, queries)]
+    scores = jnp.where(_mask(config, view, queries), scores, MASKED)
+    # The softmax's division comes after the product, where there are fewer numbers.
+    odds = jnp.exp(scores - jax.lax.stop_gradient(scores).max(axis=-1, keepdims=True))
+    dropout_rng = dropout_rng.replace(key=queries.dropout_keys)
+    kept = dropout_rng.drop_attention(odds.astype(seen.values.dtype), view.key_positions, 0)
+    mixed = _grouped_matmul(kept, seen.values)
+    return (mixed / odds.sum(axis=-1, keepdims=True).astype(mixed.dtype)).swapaxes(1, 2)
+
+
+def _in_blocks(mix: Callable[[_Queries], Mixed], queries: _Queries, size: int) -> Mixed:
+    """The backward pass computes each block's scores again, so memory grows with the length and not its square."""
+    count = queries.places.shape[1]
+
+    def blocks(x: Array) -> Array:
+        padded = jnp.pad(x, [(0, 0), (0, -count % size), *[(0, 0)] * (x.ndim - 2)], mode="edge")
+        return padded.reshape(len(x), -1, size, *x.shape[2:]).swapaxes(0, 1)
+
+    mixed = jax.lax.map(jax.checkpoint(mix), jax.tree.map(blocks, queries)).swapaxes(0, 1)
+    return mixed.reshape(len(mixed), -1, *mixed.shape[3:])[:, :count]
+
+
+def _fused(config: TransformerConfig, seen: KeyValues, view: View, queries: _Queries) -> Mixed:
+    bias = 0 if view.bias is None else view.bias[:, _offset_places(view, queries)]
+    bias = jnp.where(_mask(config, view, queries), bias, _FUSED_MASK).astype(queries.for_content.dtype)
+    on_cudnn = jax.default_backend() == "gpu" and bias.dtype == jnp.bfloat16
+    return jax.nn.dot_product_attention(
+        queries.for_content,
+        *(x.swapaxes(1, 2) for x in seen),
+        bias=bias,
+        scale=None if config.scale_scores else 1.0,
+        implementation="cudnn" if on_cudnn else "xla",
+    )  # type: ignore[call-overload]
+
+
+def _mask(config: TransformerConfig, view: View, queries: _Queries) -> Bool[Array, "row 1 query key"]:
+    mask = queries.segments[:, :, None] == view.key_segments[:, None, :]
+    if config.causal and view.query_positions is not None:
+        mask &= jnp.arange(mask.shape[2]) <= queries.places[..., None] + view.first_query
+    return mask[:, None]
+
+
+def _offset_places(view: View, queries: _Queries) -> Int[Array, "query key"]:
+    """In `View.key_offsets`."""
+    return jnp.arange(view.key_segments.shape[1]) - queries.places.T + view.query_segments.shape[1] - 1
 
 
 def _grouped_matmul(

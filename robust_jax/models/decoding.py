@@ -39,7 +39,8 @@ class Decoder:
             return self.network.apply({"params": params}, *arguments, method=method)
 
         beam = self.beam
-        shortest = min(_SHORTEST_CACHE, self.length) if jax.default_backend() == "cpu" else self.length
+        in_stages = jax.default_backend() == "cpu" and self.length > 2 * _SHORTEST_CACHE
+        shortest = _SHORTEST_CACHE if in_stages else self.length
         constants, cache = run("start", batch.inputs, shortest)
         if beam > 1:
             constants, cache = jax.tree.map(lambda x: jnp.repeat(x, beam, 0) if jnp.ndim(x) else x, (constants, cache))

@@ -20,7 +20,7 @@ class Ngrams(Encoder):
     """
 
     layout = "flat"
-    max_length = 1_000_000
+    max_length = 2**16
     reads_terms = True
 
     @nn.compact

@@ -66,10 +66,11 @@ class ModelSettings:
 class DecodeSettings:
     beam: int = setting(1, "The beam's size; 1 is greedy.", low=1, high=256)
     max_length: int = setting(
-        0, "The most tokens to generate. 0 leaves room for the split's longest target.", high=limits.SEQUENCE_TOKENS
+        0, "The most tokens to generate. 0 is four times the longest training target.", high=limits.SEQUENCE_TOKENS
     )
     window_overlap: int = setting(128, "Spans: tokens that neighbouring windows share, up to half a window.")
     answer_tokens: int = setting(30, "Spans: the longest answer.", low=1, high=limits.SEQUENCE_TOKENS)
+    may_refuse: bool = setting(False, "Spans: let a model answer nothing, though training here did not teach it to.")
     short_form: str = setting("none", "Train on reversibly shortened targets.", choices=("none", "cogs", "cfq"))
 
 

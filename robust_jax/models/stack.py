@@ -95,10 +95,7 @@ class Stack(nn.Module):
     def __call__(
         self, x: Hidden, tokens: Tokens, dropout_rng: DropoutRng, source: Source | None = None, keep: Kept = None
     ) -> Hidden:
-        mask = pooling.same_sequence(tokens, tokens)
-        if self.config.causal:
-            mask &= jnp.tri(x.shape[1], dtype=bool)
-        view = View(mask, tokens.positions, tokens.positions)
+        view = View(tokens.segments, tokens.segments, tokens.positions, tokens.positions)
         return self._run(x, view, dropout_rng, source, [None] * self.config.layers, keep, tokens)[0]
 
     def step(
@@ -106,7 +103,7 @@ class Stack(nn.Module):
     ) -> tuple[Hidden, list[KeyValues]]:
         """Decodes one token in each row."""
         columns = jnp.arange(cache[0].keys.shape[2])[None]
-        view = View((columns <= position)[None], columns, position[None, None], position)
+        view = View(0 * columns[:, :1], 0 * columns, columns, position[None, None], position)
         return self._run(x, view, DropoutRng(), source, cache, None, None)
 
     def read(self, memory: Hidden, view: View) -> Source:
@@ -124,8 +121,9 @@ class Stack(nn.Module):
     ) -> tuple[Hidden, list[KeyValues]]:
         caches = []
         if self.config.positions == "buckets":
-            offsets = jnp.arange(view.mask.shape[2]) - jnp.arange(x.shape[1])[:, None] - view.first_query
-            buckets = positions.buckets(offsets, self.config.buckets, self.config.farthest, self.config.causal)
+            buckets = positions.buckets(
+                view.key_offsets(), self.config.buckets, self.config.farthest, self.config.causal
+            )
             view = view._replace(bias=self.distance_bias.T[:, buckets])
         for depth in range(self.config.layers):
             if self.is_mutable_collection("intermediates"):

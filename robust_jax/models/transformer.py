@@ -5,7 +5,7 @@ import flax.linen as nn
 from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Count, Features, Hidden, PyTree, TokenInts, Tokens
-from robust_jax.models import pooling, positions
+from robust_jax.models import positions
 from robust_jax.models.attention import View, empty_cache
 from robust_jax.models.encoder import Encoder, perturbed
 from robust_jax.models.seq2seq import Body
@@ -82,13 +82,13 @@ class TransformerBody(Body):
         )
 
     def decode(self, y: Hidden, target: Tokens, memory: Hidden, source: Tokens, dropout_rng: DropoutRng) -> Hidden:
-        attended = self.decoder.read(memory, View(pooling.same_sequence(target, source), source.positions))
+        attended = self.decoder.read(memory, View(target.segments, source.segments, source.positions))
         return self.decoder(
             dropout_rng.drop(with_positions(self.settings, y, target.positions), 0), target, dropout_rng, attended
         )
 
     def start(self, memory: Hidden, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
-        attended = self.decoder.read(memory, View(source.segments[:, None] >= 0, source.positions))
+        attended = self.decoder.read(memory, View.of_one_query(source))
         return attended, empty_cache(self.decoder.config, len(memory), length)
 
     def step(self, y: Hidden, position: Count, constants: PyTree, cache: PyTree) -> tuple[Hidden, PyTree]:

@@ -1,6 +1,7 @@
 """Gives a table's columns their agreed names."""
 
 import dataclasses
+import pathlib
 import re
 
 import pandas as pd
@@ -17,23 +18,38 @@ def canonical(name: str) -> str:
 def header_score(columns: Columns, fields: list[str]) -> int:
     known = {name for schema in SCHEMAS.values() for role, names in schema.roles.items() for name in (role, *names)}
     known |= {canonical(name) for name in dataclasses.astuple(columns) if name}
-    return len(known & set(map(canonical, fields)))
+    return len(known & {canonical(field) for field in fields if len(field) < 200})
 
 
 def schema_of(table: pd.DataFrame, columns: Columns) -> TaskSchema | None:
     """The task that knows these columns, among those that have a role for each column that the user named."""
     present, named = set(map(canonical, table.columns)), {role for role, name in vars(columns).items() if name}
     fitting = [schema for schema in SCHEMAS.values() if named <= schema.roles.keys()] or list(SCHEMAS.values())
-    return next((schema for schema in reversed(fitting) if schema.recognises(present, columns)), None)
+    knowing = (schema for schema in reversed(fitting) if schema.recognises(present, columns))
+    return next((schema for schema in knowing if schema.suits_cells(table.head(100).rename(columns=canonical))), None)
+
+
+def in_file(
+    table: pd.DataFrame, origin: str, columns: Columns, schema: TaskSchema, training: bool
+) -> tuple[Columns, list[str]]:
+    """The names that the user gave are the training file's. Another file that lacks one goes by the usual names."""
+    present, notes = set(map(canonical, table.columns)), []
+    for role, name in () if training else vars(columns).items():
+        if name and canonical(name) not in present:
+            if is_usual := role in schema.roles and schema.has(present, role):
+                notes.append(
+                    f"{pathlib.Path(origin).name} has no column {name!r}, so its {role} went by the usual name."
+                )
+            if is_usual or role == "group":  # test files often come without groups
+                columns = dataclasses.replace(columns, **{role: ""})
+    return columns, notes
 
 
 def assign_roles(
-    table: pd.DataFrame, origin: str, columns: Columns, schema: TaskSchema, training: bool = True, labelled: bool = True
+    table: pd.DataFrame, origin: str, columns: Columns, schema: TaskSchema, labelled: bool = True
 ) -> pd.DataFrame:
     """The table with canonical names, trimmed cells and a column for each of the task's roles."""
     table, answer = _canonical_columns(table, origin, trim=not schema.has_offsets), schema.answer
-    if not training and canonical(columns.group) not in table:
-        columns = dataclasses.replace(columns, group="")  # test files often come without groups
     chosen = vars(schema.name_columns(table, columns))
     needs_answer = labelled and not schema.lists_answers
     required = (*schema.inputs, *[answer] * needs_answer)
@@ -84,6 +100,7 @@ def _find(role: str, aliases: tuple[str, ...], table: pd.DataFrame, origin: str,
         missing = f"no column {chosen!r}" if chosen else f"no {role} column"
         raise (NoAnswersError if role == "label" else UserError)(
             f"{origin} has {missing}. Its columns are: {', '.join(table.columns):.300}. "
-            f"Set data.columns.{role} to one of them, or add a header row."
+            f"Set data.columns.{role} to one of them; for this file alone, data.per_file={pathlib.Path(origin).name}:"
+            f"{role}=NAME. If its first row is data, name all columns with data.header."
         )
     return matches[0] if matches else ""

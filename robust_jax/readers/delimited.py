@@ -1,33 +1,65 @@
 """CSV and TSV as people save them: any common separator, titles above the header, and stray quotes."""
 
 import collections
+import contextlib
 import csv
 import itertools
 import pathlib
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
 from robust_jax.core import limits
 from robust_jax.core.errors import UserError
-from robust_jax.readers import files
+from robust_jax.readers import files, headers
 from robust_jax.readers.settings import ReadSettings
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its fields
 HeaderScore = Callable[[list[str]], int]  # how many of these fields name a column that we look for
 
 HEAD_LINES = 30
+NOTES = "notes"  # in the `attrs` of a table
 _SEPARATORS = "\t,;|"
 _ROWS_PER_PIECE = 100_000
 
 
+class Start(NamedTuple):
+    """Where a table begins, under any title."""
+
+    line: int  # from 0
+    known_names: int
+    width: int
+    evenness: float  # the share of the first rows that are as wide
+    rows_above: int  # of those
+
+
 def read_delimited(path: pathlib.Path, settings: ReadSettings, score: HeaderScore) -> pd.DataFrame:
     head = list(itertools.islice(files.read_lines(path, settings.encoding), HEAD_LINES))
-    skipped, separator = _find_header(path, head, score)
+    start, separator = _find_separator(path, head, score)
+    return with_or_without_header(
+        lambda has_header: _read(path, settings, start.line, separator, has_header), start, settings
+    )
 
+
+def with_or_without_header(read: Callable[[bool], pd.DataFrame], start: Start, settings: ReadSettings) -> pd.DataFrame:
+    """Without one, the columns are `headers.positional`."""
+    if not start.known_names:
+        if settings.header:
+            return read(False)
+        with contextlib.suppress(UserError):
+            if headers.starts_with_data(table := read(False)):
+                return table
+    table = read(True)
+    if start.rows_above > 1:
+        table.attrs[NOTES] = [f"line {start.line + 1} was read as the header, and the lines above it as a title"]
+    return table
+
+
+def _read(path: pathlib.Path, settings: ReadSettings, skipped: int, separator: str, has_header: bool) -> pd.DataFrame:
     def parse(quoted: bool) -> pd.DataFrame:
         lines = itertools.islice(files.read_lines(path, settings.encoding), skipped, None)
-        return to_table(path, _rows(path, lines, skipped, separator, quoted))
+        return to_table(path, _rows(path, lines, skipped, separator, quoted), has_header)
 
     if settings.quoting != "auto" or separator != "\t" or files.suffix(path) == ".csv":
         return parse(settings.quoting != "off")
@@ -45,27 +77,39 @@ def read_delimited(path: pathlib.Path, settings: ReadSettings, score: HeaderScor
         return quoted
     if len(bare) != len(quoted):
         raise UserError(
-            f"{path}, line {bare.index.difference(quoted.index)[0]}: a quote on an earlier line may or may not enclose "
-            f"this one ({len(quoted)} rows or {len(bare)}). Set data.quoting to on or off."
+            f"{path}, line {bare.index.symmetric_difference(quoted.index)[0]}: a quote on an earlier line may "
+            f"or may not enclose this one ({len(quoted)} rows or {len(bare)}). Set data.quoting to on or off."
         )
     return quoted
 
 
-def header_index(candidates: list[list[str]], score: HeaderScore) -> int:
+def find_start(candidates: list[list[str]], score: HeaderScore) -> Start:
     """The first row that names the most known columns or, failing that, the first of the usual width."""
     widths = [sum(bool(field.strip()) for field in fields) for fields in candidates]
     commonest = collections.Counter(width for width in widths if width).most_common(1)[0][0]
+    # A label may be called `comment` or `question`, and then it stands in several different rows.
+    cells = collections.Counter(cell for row in {*map(tuple, candidates)} for cell in enumerate(row))
     scores = [
-        score(fields) if width >= min(commonest, 2) else 0 for fields, width in zip(candidates, widths, strict=True)
+        max(score([name for place, name in enumerate(fields) if cells[place, name] == 1]), 2 * (score(fields) > 1))
+        if width >= min(commonest, 2)
+        else 0
+        for fields, width in zip(candidates, widths, strict=True)
     ]
-    return scores.index(max(scores)) if max(scores) else next(i for i, width in enumerate(widths) if width >= commonest)
+    index = scores.index(max(scores)) if max(scores) else [width >= commonest for width in widths].index(True)
+    width = len(candidates[index])
+    as_wide = [len(fields) == width for fields, filled in zip(candidates, widths, strict=True) if filled]
+    above = sum(filled == widths[index] for filled in widths[:index])
+    return Start(index, max(scores), width, sum(as_wide) / len(as_wide), above)
 
 
-def to_table(path: pathlib.Path, rows: Iterable[Row]) -> pd.DataFrame:
-    """A table indexed by line, from a header and the rows under it. Empty rows are no rows."""
-    filled = ((line, fields) for line, fields in rows if any(map(str.strip, fields)))
-    _, header = next(filled)
-    width = max(i for i, name in enumerate(header) if name.strip()) + 1
+def to_table(path: pathlib.Path, rows: Iterable[Row], has_header: bool = True) -> pd.DataFrame:
+    """A table indexed by line. Empty rows are no rows."""
+    filled: Iterator[Row] = ((line, fields) for line, fields in rows if any(map(str.strip, fields)))
+    if not (first := next(filled, None)):
+        raise UserError(f"{path} has no rows.")
+    width = max(i for i, name in enumerate(first[1]) if name.strip()) + 1
+    header = first[1] if has_header else headers.positional(width)
+    filled = filled if has_header else itertools.chain([first], filled)
     pieces = []
     while piece := list(itertools.islice(filled, _ROWS_PER_PIECE)):
         for line, fields in piece:
@@ -76,23 +120,29 @@ def to_table(path: pathlib.Path, rows: Iterable[Row]) -> pd.DataFrame:
                 )
         body = [(line, fields[:width]) for line, fields in piece if fields != header]  # joined files repeat it
         pieces.append(pd.DataFrame([f for _, f in body], [n for n, _ in body], header[:width], dtype="str"))
-    if not pieces:
+    if not sum(map(len, pieces)):
         raise UserError(f"{path} has a header and no rows.")
     return pd.concat(pieces)
 
 
-def _find_header(path: pathlib.Path, head: list[str], score: HeaderScore) -> tuple[int, str]:
-    if not any(line.strip(_SEPARATORS + " \r\n") for line in head):
+def _find_separator(path: pathlib.Path, head: list[str], score: HeaderScore) -> tuple[Start, str]:
+    if not any(line.strip().strip(_SEPARATORS + '" ') for line in head):
         raise UserError(f"{path} is empty, or starts with {HEAD_LINES} empty lines.")
     csv.field_size_limit(limits.ROW_CHARACTERS)
-    options = []
+    starts = {}
     for separator in _SEPARATORS:
         candidates = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in head]
         if any(field.strip() for fields in candidates for field in fields):
-            index = header_index(candidates, score)
-            options.append(((score(candidates[index]), len(candidates[index])), index, separator))
-    _, index, separator = max(options, key=lambda option: option[0])
-    return index, separator
+            starts[separator] = find_start(candidates, score)
+
+    def merit(separator: str) -> tuple[float, ...]:
+        """Texts hold commas, but not the same number in each line."""
+        start = starts[separator]
+        return start.known_names, start.width if start.known_names else start.evenness + (start.width > 1) / 2
+
+    if not starts:
+        raise UserError(f"{path} is empty, or starts with {HEAD_LINES} empty lines.")
+    return starts[separator := max(starts, key=merit)], separator
 
 
 def _rows(path: pathlib.Path, lines: Iterator[str], skipped: int, separator: str, quoted: bool) -> Iterator[Row]:

@@ -8,6 +8,8 @@ from robust_jax.core.errors import UserError
 
 Row = dict[str, Any]
 
+YES_NO = "yes no\n"  # it starts HotpotQA's passages, so that those two answers are spans too
+
 
 def flattened(origin: str, records: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
     """Records of a known nested layout become rows, numbered from 1. Others pass as they are."""
@@ -26,12 +28,19 @@ def flattened(origin: str, records: Iterable[tuple[int, Any]]) -> Iterator[tuple
             raise UserError(f"{origin}, record {line}: not in the {name} layout ({error!r}). Correct it.") from error
 
 
+def is_known(record: Any) -> bool:
+    return _layout(record) is not None
+
+
 def _layout(record: Any) -> Callable[[Any], Iterator[Row]] | None:
-    if isinstance(record, list):
-        return _dream
+    match record:
+        case [list(), list(), str()]:
+            return _dream
+        case {"data": [{"paragraphs": _}, *_]}:
+            return _squad
+        case {"data": [{"passage": _, "qas": _}, *_]}:
+            return _record
     keys = set(record) if isinstance(record, dict) else set()
-    if "data" in keys and isinstance(record["data"], list) and record["data"]:
-        return _record if "passage" in record["data"][0] else _squad
     marks = (
         ({"passage", "qas"}, _record),
         ({"context", "qas"}, _mrqa),
@@ -68,7 +77,7 @@ def _hotpotqa(item: Row) -> Iterator[Row]:
     yield {
         "id": item["_id"],
         "question": item["question"],
-        "context": "\n".join(["yes no", *paragraphs]),  # so that those two answers are spans too
+        "context": YES_NO + "\n".join(paragraphs),
         **{key: item[key] for key in ("answer", "type", "level") if key in item},
     }
 

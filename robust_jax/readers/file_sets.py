@@ -1,4 +1,4 @@
-"""A folder or a glob of files, whose names tell their domain and their split."""
+"""A folder, a glob or an archive of files, whose names tell their domain and their split."""
 
 import glob
 import hashlib
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from robust_jax.core import limits
 from robust_jax.core.errors import UserError
-from robust_jax.readers import files
+from robust_jax.readers import archives, files, label_files
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -36,44 +36,81 @@ class FileSet(NamedTuple):
     notes: tuple[str, ...]
 
     def content_hash(self) -> str:
-        hashes = {member.name: files.content_hash(member.path) for member in self.members}
+        hashes = {member.name: content_hash(member.path) for member in self.members}
         return hashlib.sha256(json.dumps(hashes).encode()).hexdigest()
 
 
+def content_hash(path: pathlib.Path) -> str:
+    """Of a file, with any file of its labels."""
+    labels, digest = label_files.find(path), files.content_hash(path)
+    return hashlib.sha256((digest + files.content_hash(labels)).encode()).hexdigest() if labels else digest
+
+
 def is_glob(what: str) -> bool:
-    return glob.escape(what) != what and not pathlib.Path(what).expanduser().exists()
-
-
-def find(what: str) -> FileSet | None:
-    """None for one file, and for a folder with a file for each passage, as RACE has."""
     path = pathlib.Path(what).expanduser()
-    if is_glob(what):
+    return glob.escape(what) != what and not (path.exists() or archives.holding(path))
+
+
+def find(what: str) -> FileSet | pathlib.Path:
+    """A path for one file, alone or in an archive, and for a folder with a file for each passage, as RACE has."""
+    if "://" in what:
+        raise UserError(f"{what} is not on this machine. Download it or mount its store, and give that path.")
+    path = pathlib.Path(what).expanduser()
+    if not (listed := _listed(what)):
+        return path
+    root, names = listed
+    names = sorted(name for name in names if not any(part.startswith(_HIDDEN) for part in name.split("/")))
+    names = [name for name in names if not _NOT_DATA.match(os.path.basename(name))]
+    if len(names) == 1 and archives.is_archive(path):
+        return root / names[0]
+    if path.is_dir() and _has_passages(root, names):
+        return path
+    labelled = {name: labels for name in names[: 2 * limits.FILES + 1] if (labels := label_files.find(root / name))}
+    of_labels = {labels.relative_to(root).as_posix() for labels in labelled.values()}
+    names = [name for name in names if name not in of_labels]
+    others = [name for name in names if not (is_glob(what) or name in labelled or _is_data(pathlib.Path(name)))]
+    others += [name for name in names if labelled and os.path.basename(name) == "mapping.txt"]  # as TweetEval has
+    if len(names := sorted({*names} - {*others})) > limits.FILES:
+        raise UserError(f"{what} has {len(names):,} files, over the limit of {limits.FILES:,}. Join them into fewer.")
+    if not names:
+        raise UserError(f"{what} has no file that ends in {', '.join(_DATA_SUFFIXES)}. Check the path.")
+    notes = [f"These files in {what} are no tables, and were not read: {', '.join(others):.300}."] * bool(others)
+    return FileSet(root.resolve().name, [_member(root, name) for name in names], tuple(notes))
+
+
+def paths_of(what: str) -> list[pathlib.Path]:
+    """Every file that is read for it."""
+    source = find(what)
+    paths = [member.path for member in source.members] if isinstance(source, FileSet) else [source]
+    return [*paths, *filter(None, map(label_files.find, paths))]
+
+
+def _listed(what: str) -> tuple[pathlib.Path, list[str]] | None:
+    """A folder, and the names of the files in it that are meant."""
+    path = pathlib.Path(what).expanduser()
+    if archive := path if archives.is_archive(path) else archives.holding(path):
+        paths = [inner for name in archives.names(archive) if path in (inner := archive / name).parents]
+        shown = [inner.parent for inner in paths if "__MACOSX" not in inner.parts]
+        if not (shown or path == archive):
+            return None
+        root = pathlib.Path(os.path.commonpath(shown)) if shown else path  # archives often wrap all in a folder
+        paths = [inner for inner in paths if root in inner.parents]
+    elif is_glob(what):
         paths = [match for match in map(pathlib.Path, glob.glob(str(path), recursive=True)) if match.is_file()]
         root = next(parent for parent in path.parents if glob.escape(str(parent)) == str(parent))
     elif path.is_dir():
         paths, root = [inner for inner in path.rglob("*") if inner.is_file()], path
     else:
         return None
-    names = sorted(inner.relative_to(root).as_posix() for inner in paths)
-    names = [name for name in names if not any(part.startswith(_HIDDEN) for part in name.split("/"))]
-    names = [name for name in names if not _NOT_DATA.match(os.path.basename(name))]
-    others = [name for name in names if path.is_dir() and not _is_data(pathlib.Path(name))]
-    if not (members := [_member(root, name) for name in sorted({*names} - {*others})]):
-        raise UserError(f"{what} has no file that ends in {', '.join(_DATA_SUFFIXES)}. Check the path.")
-    if path.is_dir() and _has_passages(members):
-        return None
-    if len(members) > limits.FILES:
-        raise UserError(f"{what} has {len(members):,} files, over the limit of {limits.FILES:,}. Join them into fewer.")
-    notes = [f"These files in {what} are no tables, and were not read: {', '.join(others):.300}."] * bool(others)
-    return FileSet(root.resolve().name, members, tuple(notes))
+    return root, [inner.relative_to(root).as_posix() for inner in paths]
 
 
 def _is_data(path: pathlib.Path) -> bool:
     return files.suffix(path) in _DATA_SUFFIXES or files.suffix(path)[1:] in SPLIT_NAMES
 
 
-def _has_passages(members: list[Member]) -> bool:
-    first = next((member.path for member in members if member.path.suffix == ".txt"), None)
+def _has_passages(root: pathlib.Path, names: list[str]) -> bool:
+    first = next((root / name for name in names if name.endswith(".txt")), None)
     if first is None:
         return False
     with files.open_bytes(first) as stream:
@@ -83,8 +120,9 @@ def _has_passages(members: list[Member]) -> bool:
 
 def _member(root: pathlib.Path, name: str) -> Member:
     """`books.csv`, `books_train.csv`, `train/books.csv` and `books/train.csv` are all of the domain `books`."""
-    bare = name[:-3] if name.lower().endswith(".gz") else name
+    bare = files.bare_name(name)
     bare = os.path.splitext(bare)[0] if files.suffix(pathlib.Path(bare)) in _DATA_SUFFIXES else bare
+    bare = re.sub(r"(?i)[/._\- ](?:texts?|sentences)$", "", bare) if label_files.find(root / name) else bare
     pieces = re.split(r"([/._\- ]+)", _SHARD.sub("", bare).replace(".task.", "."))
     splits = {SPLIT_NAMES[piece.lower()] for piece in pieces if piece.lower() in SPLIT_NAMES}
     if len(splits) > 1:

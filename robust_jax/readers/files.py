@@ -1,32 +1,58 @@
-"""Opens users' files, gzipped or not, and turns what can go wrong into messages."""
+"""Opens users' files, compressed or not, and turns what can go wrong into messages."""
 
+import bz2
 import contextlib
 import functools
 import gzip
 import hashlib
+import io
+import lzma
 import pathlib
+import re
 import zlib
-from collections.abc import Iterator
-from typing import IO, cast
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 from robust_jax.core import limits
 from robust_jax.core.errors import UserError
+from robust_jax.readers import archives
+
+_OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_FENCE = "```"
+_OPENING_FENCE = re.compile(rf"{_FENCE}\w*")
+
+
+def bare_name(name: str) -> str:
+    """Without the ending of a compression."""
+    stem, dot, ending = name.rpartition(".")
+    return stem if dot + ending.lower() in _OPENERS else name
 
 
 def suffix(path: pathlib.Path) -> str:
-    """The file's ending, in lower case and under any `.gz`."""
-    return pathlib.Path(path.name.lower().removesuffix(".gz")).suffix
+    """The file's ending, in lower case and under any of a compression."""
+    return pathlib.Path(bare_name(path.name).lower()).suffix
+
+
+def exists(path: pathlib.Path) -> bool:
+    return archives.has(archive, path) if (archive := archives.holding(path)) else path.is_file()
+
+
+def packed_size(path: pathlib.Path) -> int:
+    return archives.packed_size(archive, path) if (archive := archives.holding(path)) else path.stat().st_size
 
 
 @contextlib.contextmanager
 def open_bytes(path: pathlib.Path) -> Iterator[IO[bytes]]:
+    archive, opener = archives.holding(path), _OPENERS.get(path.suffix.lower())
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield cast(IO[bytes], stream)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise UserError(f"{path} is cut off or is not a gzip file ({error}). Fetch or save it again.") from error
+        with archives.open_member(archive, path) if archive else path.open("rb") as stream:
+            yield opener(stream) if opener else stream
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if not opener or getattr(error, "errno", None):
+            raise
+        raise UserError(f"{path} is cut off or is no {path.suffix} file ({error}). Fetch or save it again.") from error
 
 
 def content_hash(path: pathlib.Path) -> str:
@@ -35,11 +61,11 @@ def content_hash(path: pathlib.Path) -> str:
         return hashlib.sha256("".join(map(content_hash, inside(path))).encode()).hexdigest()
     digest, size = hashlib.sha256(), 0
     with open_bytes(path) as stream:
-        packed = path.stat().st_size
+        packed = packed_size(path)
         while block := stream.read(2**20):
             digest.update(block)
             size += len(block)
-            check_unpacked(path, packed, size)
+            limits.check_unpacked(path, packed, size)
     return digest.hexdigest()
 
 
@@ -55,11 +81,6 @@ def _remembered_hash(path: pathlib.Path, *_: int) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def check_unpacked(path: pathlib.Path, packed: int, unpacked: int) -> None:
-    if unpacked > (most := min(limits.FILE_BYTES, max(limits.SMALL_FILE_BYTES, packed * limits.COMPRESSION_RATIO))):
-        raise UserError(f"{path} unpacks to more than the limit of {most:,} bytes. Use a part of it.")
-
-
 def inside(folder: pathlib.Path) -> list[pathlib.Path]:
     """The files of a data set that has one for each passage, as RACE does."""
     if not (paths := sorted(folder.rglob("[!.]*.txt"))):
@@ -67,22 +88,53 @@ def inside(folder: pathlib.Path) -> list[pathlib.Path]:
     return paths
 
 
-def read_lines(path: pathlib.Path, encoding: str = "utf-8") -> Iterator[str]:
-    """Lines with their endings. Only CR and LF end a line."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+def read_text(path: pathlib.Path, encoding: str) -> str:
+    """All of it, whatever the length of its lines."""
+    return "".join(read_lines(path, encoding, limits.FILE_BYTES))
+
+
+def read_lines(path: pathlib.Path, encoding: str = "utf-8", longest: int = 0) -> Iterator[str]:
+    """Lines with their endings. Only CR and LF end a line. A Markdown fence around them all gives two empty ones."""
+    lines = _decoded_lines(path, encoding, longest or limits.ROW_CHARACTERS)
+    for line in lines:
+        if _OPENING_FENCE.fullmatch(line.strip()):
+            yield "\n"
+            lines = _without_closing_fence(lines)
+            break
+        yield line
+        if line.strip():
+            break
+    yield from lines
+
+
+def _without_closing_fence(lines: Iterator[str]) -> Iterator[str]:
+    held: list[str] = []  # a fence, and the empty lines after it
+    for line in lines:
+        if line.strip():
+            yield from held
+            held = []
+        if held or line.strip() == _FENCE:
+            held.append(line)
+        else:
+            yield line
+    yield from ["\n"] * len(held)
+
+
+def _decoded_lines(path: pathlib.Path, encoding: str, longest: int) -> Iterator[str]:
     try:
-        # surrogateescape defers a decoding error until its line is known.
-        with open_bytes(path), opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(limits.ROW_CHARACTERS + 1), ""), 1):
-                if len(line) > limits.ROW_CHARACTERS:
-                    raise UserError(f"{path}, line {number}: over the limit of {limits.ROW_CHARACTERS:,} characters.")
+        with open_bytes(path) as content:
+            # surrogateescape defers a decoding error until its line is known.
+            stream = io.TextIOWrapper(content, encoding, errors="surrogateescape", newline="")
+            for number, line in enumerate(iter(lambda: stream.readline(longest + 1), ""), 1):
+                if len(line) > longest:
+                    raise UserError(f"{path}, line {number}: over the limit of {longest:,} characters. Shorten it.")
                 if "\0" in line:
-                    raise _wrong_encoding(f"{path}, line {number}, has a NUL character", encoding)
+                    raise _wrong_encoding(path, f", line {number}, has a NUL character", encoding)
                 if not (line.isascii() or _is_unicode(line)):
-                    raise _wrong_encoding(f"{path}, line {number}", encoding)
+                    raise _wrong_encoding(path, f", line {number}", encoding)
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError as error:
-        raise _wrong_encoding(str(path), encoding) from error
+        raise _wrong_encoding(path, "", encoding) from error
     except LookupError as error:
         raise UserError(f"Unknown data.encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from error
 
@@ -95,7 +147,8 @@ def _is_unicode(line: str) -> bool:
     return True
 
 
-def _wrong_encoding(place: str, encoding: str) -> UserError:
+def _wrong_encoding(path: pathlib.Path, place: str, encoding: str) -> UserError:
     return UserError(
-        f"{place}: not {encoding} text. Save the file as UTF-8, or set data.encoding (such as cp1252 or utf-16)."
+        f"{path}{place}: not {encoding} text. Save the file as UTF-8, or name its encoding, such as cp1252 or utf-16: "
+        f"data.per_file={path.name}:encoding=cp1252. data.encoding is for all files."
     )

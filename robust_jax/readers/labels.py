@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from robust_jax.core.errors import UserError
 _NOT_ENTAILED = ("neutral", "contradiction")
 _POLARITIES = {
     "0": "negative",
+    "-1": "negative",
     "neg": "negative",
     "negative": "negative",
     "1": "positive",
@@ -20,9 +22,10 @@ _POLARITIES = {
 
 
 def spelling_key(name: str) -> str:
-    """Equal for `Positive.` and `positive`, for `1.0` and `1`, and for Unicode's ways to write one letter."""
+    """Equal for `Positive.` and `positive`, for `+1`, `1.0` and `1`, and for Unicode's ways to write one letter."""
     folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub(r"^(-?\d+)[.,]0+$|(?<=[^\W\d]{2})\.$", r"\1", folded)
+    folded = re.sub(r"^\+(?=\d)", "", folded.replace("\u2212", "-"))
+    return re.sub(r"^(-?\d+)(?:\.0+|,00?)$|(?<=[^\W\d]{2})\.$", r"\1", folded)
 
 
 def commonest_spellings(*columns: pd.Series) -> dict[str, str]:
@@ -51,24 +54,41 @@ def unify_labels(splits: dict[str, pd.DataFrame], origins: dict[str, str]) -> di
 
 
 def match_labels(table: pd.DataFrame, known: list[str], origin: str) -> pd.DataFrame:
-    """Spells a table's labels as a model does. `not entailment` may stay, and stands for any other NLI label."""
-    given = list(table["label"].unique())
-    matches = {label: name for name in known for label in given if _meaning(label) == _meaning(name)}
-    if len(known) == 2 and not matches:
-        matches = {label: name for name in known for label in given if _polarity(label) == _polarity(name)}
+    """Spells a table's labels as a model does, and refuses one that it lacks."""
+    spelt = matches(list(table["label"].unique()), known)
+    if len(unseen := table["label"][~table["label"].isin(spelt)]):
+        label = unseen.iloc[0]
+        is_number, has_numbers = _meaning(label).isdecimal(), all(_meaning(name).isdecimal() for name in known)
+        advice = "Name the numbers with data.label_names" if is_number != has_numbers else "Correct it"
+        raise UserError(
+            f"{origin}, line {unseen.index[0]}: the label {label!r:.100} is not among the model's, which are "
+            f"{', '.join(known):.200}. {advice}, or add training rows with it."
+        )
+    return table.assign(label=table["label"].map(spelt))
+
+
+def with_names(labels: pd.Series, names: Sequence[str]) -> pd.Series:
+    """`names` in place of the labels 0, 1, ... and LABEL_0, LABEL_1, ..."""
+    by_number = {str(number): name for number, name in enumerate(names)}
+    return labels.map({label: by_number.get(_meaning(label), label) for label in labels.unique()}) if names else labels
+
+
+def matches(given: list[str], known: list[str]) -> dict[str, str]:
+    """The known label of each given one that has one. `not entailment` may stay, for any other NLI label."""
+
+    def by(key: Callable[[str], str]) -> dict[str, str]:
+        names = {key(name): name for name in known}
+        return {label: names[key(label)] for label in given if key(label) in names}
+
+    spelt = by(_meaning) or (by(_polarity) if len(known) == 2 else {})
+    spelt |= {label: label for label in {*given} & {*known}}
     if "entailment" in map(_meaning, known):
         two_way = next((name for name in known if is_not_entailment(name)), None)
         others = [
             label for label in given if is_not_entailment(label) or (two_way and _meaning(label) in _NOT_ENTAILED)
         ]
-        matches |= dict.fromkeys(others, two_way or next(iter(others), ""))
-    if len(unseen := table["label"][~table["label"].isin(matches)]):
-        advice = "Name the numbers with data.label_names" if unseen.iloc[0].isdecimal() else "Correct it"
-        raise UserError(
-            f"{origin}, line {unseen.index[0]}: the label {unseen.iloc[0]!r} is not among the model's, which are "
-            f"{', '.join(known):.200}. {advice}, or add training rows with it."
-        )
-    return table.assign(label=table["label"].map(matches))
+        spelt |= dict.fromkeys(others, two_way or next(iter(others), ""))
+    return spelt
 
 
 def in_order_of(published: list[str], names: list[str]) -> list[str] | None:

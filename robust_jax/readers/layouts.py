@@ -1,5 +1,6 @@
 """Reads one file in any layout that we know, and says which task it is for."""
 
+import dataclasses
 import functools
 import itertools
 import pathlib
@@ -10,12 +11,40 @@ import pandas as pd
 
 from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
-from robust_jax.readers import columns, documents, files, label_types, line_layouts, tables
+from robust_jax.core.errors import NoAnswersError, UserError
+from robust_jax.readers import (
+    archives,
+    columns,
+    delimited,
+    files,
+    headers,
+    label_files,
+    label_types,
+    line_layouts,
+    other_tasks,
+    per_file,
+    tables,
+)
 from robust_jax.readers.schema import SCHEMAS, TEXT_COLUMNS, TaskSchema
 from robust_jax.readers.settings import ReadSettings
 
 _STRUCTURED = (*tables.JSON_SUFFIXES, ".parquet", ".pq", ".xlsx")
+_UNREAD = (
+    ".xls",
+    ".ods",
+    ".pkl",
+    ".pickle",
+    ".arrow",
+    ".feather",
+    ".db",
+    ".sqlite",
+    ".7z",
+    ".rar",
+    ".zst",
+    ".docx",
+    ".pdf",
+)
+_HEAD_LINES = 100
 
 
 class Rows(NamedTuple):
@@ -26,7 +55,18 @@ class Rows(NamedTuple):
 
 
 def read_file(path: pathlib.Path, settings: ReadSettings, training: bool = True, labelled: bool = True) -> Rows:
-    return interpret(_read_cells(path, settings, labelled), str(path), settings, training, labelled)
+    settings = per_file.settings_for(path, settings)
+    cells = _read_cells(path, settings, labelled)
+    notes = [f"In {path.name}, {note}." for note in cells.attrs.pop(delimited.NOTES, ())]
+    if headers.is_positional(cells) and not any(name in cells for name in dataclasses.astuple(settings.columns)):
+        if labelled and cells.shape[1] == 1 and (wanted := label_files.names_for(path)):
+            raise NoAnswersError(f"{path} has texts and no labels. Put those in {wanted[0]}, one to a line.")
+        if settings.task == "auto" and not settings.header:
+            other_tasks.check_numbers(cells, str(path))
+        cells, naming = headers.named(cells, path.name, settings, labelled)
+        notes += naming
+    rows = interpret(cells, str(path), settings, training, labelled)
+    return rows._replace(notes=(*notes, *rows.notes))
 
 
 def interpret(
@@ -37,17 +77,56 @@ def interpret(
     for _, column in cells.items():
         if len(long := column.index[column.str.len() > limits.ROW_CHARACTERS]):
             raise UserError(f"{origin}, line {long[0]}: over the limit of {limits.ROW_CHARACTERS:,} characters.")
-    known = columns.schema_of(cells, settings.columns) if settings.task == "auto" else SCHEMAS[settings.task]
+    read = functools.partial(_as_task, cells, types, origin, settings, training, labelled)
+    if settings.task != "auto":
+        return read(SCHEMAS[settings.task])
+    known, default = columns.schema_of(cells, settings.columns), next(iter(SCHEMAS.values()))
+    try:
+        return read(known)
+    except UserError as error:
+        if known and _can_read(read, default):
+            advice = f"Its columns made it a file for {known.name}; data.task={default.name} reads it otherwise."
+            raise UserError(f"{error} {advice}") from error
+        raise
+
+
+def _can_read(read: "functools.partial[Rows]", schema: TaskSchema) -> bool:
+    try:
+        return read(schema).table[schema.answer].duplicated().mean() > 0.3
+    except UserError:
+        return False
+
+
+def _as_task(
+    cells: pd.DataFrame,
+    types: dict[str, str],
+    origin: str,
+    settings: ReadSettings,
+    training: bool,
+    labelled: bool,
+    known: TaskSchema | None,
+) -> Rows:
     schema = known or next(iter(SCHEMAS.values()))
-    table = columns.assign_roles(cells, origin, settings.columns, schema, training, labelled)
+    chosen, notes = columns.in_file(cells, origin, settings.columns, schema, training)
+    try:
+        table = columns.assign_roles(cells, origin, chosen, schema, labelled)
+    except UserError:
+        if not known and not any(dataclasses.astuple(chosen)):
+            other_tasks.check_columns(cells, origin)
+        raise
     if labelled and not known:
+        other_tasks.check_rows(table, origin)
         schema = next((other for other in SCHEMAS.values() if other.recognises_labels(table[schema.answer])), schema)
     if "id" not in table and "pairid" in table:
         table = table.assign(id=table["pairid"])
     has_labels = labelled and schema.can(Capability.LABEL_SET)
     label_type = label_types.of_answers(table[schema.answer], cells, types) if has_labels else ""
-    table, notes = schema.complete(table, origin, settings, labelled)
-    return Rows(schema, table, (*notes, *(_empty_inputs(table, origin) if schema.inputs else ())), label_type)
+    table, completing = schema.complete(table, origin, settings, labelled)
+    if table.empty:
+        raise UserError(f"{origin} has no row with a label. Check data.columns.label.")
+    return Rows(
+        schema, table, (*notes, *completing, *(_empty_inputs(table, origin) if schema.inputs else ())), label_type
+    )
 
 
 def _empty_inputs(table: pd.DataFrame, origin: str) -> Iterator[str]:
@@ -61,23 +140,33 @@ def _empty_inputs(table: pd.DataFrame, origin: str) -> Iterator[str]:
 
 
 def _read_cells(path: pathlib.Path, settings: ReadSettings, labelled: bool) -> pd.DataFrame:
-    score = functools.partial(columns.header_score, settings.columns)
+    score, kind = functools.partial(columns.header_score, settings.columns), files.suffix(path)
     if path.is_dir():  # RACE has a file for each passage
         records = itertools.chain.from_iterable(tables.read_document(f, settings.encoding) for f in files.inside(path))
-        return tables.from_records(str(path), documents.flattened(str(path), records))
+        return tables.from_json(str(path), enumerate((record for _, record in records), 1), score)
+    if kind in _UNREAD or archives.is_archive(path):
+        raise UserError(f"{path} is in a format that is not read. Unpack it, or save it as CSV, JSON Lines or Parquet.")
     if ".task." in path.name:
         return line_layouts.FDU.read(path, settings.encoding)
-    if files.suffix(path) not in _STRUCTURED:
-        first = next(filter(None, map(str.strip, itertools.islice(files.read_lines(path, settings.encoding), 30))), "")
+    if kind in _STRUCTURED:
+        return tables.read_table(path, settings, score)
+    other_tasks.check_suffix(path)
+    head = list(itertools.islice(files.read_lines(path, settings.encoding), _HEAD_LINES))
+    first = next(filter(None, map(str.strip, head)), "")
+    if labelled and (labels := label_files.find(path)) and not score(first.split("\t")):
+        cells = label_files.read(path, labels, settings.encoding)
+        cells.attrs[delimited.NOTES] = [f"each line has its label on the same line of {labels.name}"]
+        return cells
+    if not settings.header:
         if layout := next((known for known in line_layouts.RECOGNISED if known.fits(first)), None):
             return layout.read(path, settings.encoding)
         if "\tsentence1_binary_parse\t" in first:
             return line_layouts.read_nli(path, settings.encoding)
         if first.startswith('{"'):
-            document = tables.read_document(path, settings.encoding)
-            return tables.from_records(str(path), documents.flattened(str(path), document))
-        if not labelled and files.suffix(path) not in (".csv", ".tsv") and not score(first.split("\t")):
+            return tables.from_json(str(path), tables.read_document(path, settings.encoding), score)
+        if not labelled and kind not in (".csv", ".tsv") and not score(first.split("\t")):
             lines = line_layouts.PLAIN.read(path, settings.encoding)
             roles = SCHEMAS[settings.task].inputs if settings.task in SCHEMAS else ()
             return lines.set_axis(roles, axis=1) if len(roles) == 1 else lines
+        other_tasks.check_lines(path, head)
     return tables.read_table(path, settings, score)

@@ -35,11 +35,11 @@ class LineLayout:
         return pd.DataFrame(list(rows.values()), list(rows), list(pattern.groupindex), dtype="str")
 
 
-SCAN = LineLayout("IN: command OUT: actions", r"IN:\s*(?P<source>.*?)\s+OUT:\s*(?P<target>\S.*)")
+SCAN = LineLayout("IN: command OUT: actions", r"IN:(?P<source>.*?)\sOUT:\s*+(?P<target>\S.*)")
 COGS = LineLayout(
     "a sentence, a logical form and a case, separated by tabs",
     r"(?P<source>[^\t]+)\t(?P<target>[^\t]+)\t(?P<case>[^\t]+)",
-    r"\t[^\t]* \( [^\t]+ \)[^\t]*\t",
+    r"\t(?>[^\t]*? \( )(?>[^\t]+? \))[^\t]*+\t",
 )
 STS = LineLayout(
     "the STS Benchmark's seven or nine fields, separated by tabs",
@@ -49,7 +49,10 @@ STS = LineLayout(
 COLA = LineLayout("CoLA's four fields, separated by tabs", r"(?P<author>[\w-]+)\t(?P<label>[01])\t[*?]*\t(?P<text>.+)")
 FDU = LineLayout("0 or 1, a tab and a text", r"(?P<label>[01])(?:\t(?P<text>.*))?", encoding="latin-1")
 PLAIN = LineLayout("a text", r"(?P<text>.+)")
-RECOGNISED = (SCAN, COGS, STS, COLA)
+FASTTEXT = LineLayout(
+    "__label__NAME and a text", r"__label__(?P<label>\S+(?:\s+__label__\S+)*+)(?:\s+,(?=\s))?(?P<text>.*)"
+)
+RECOGNISED = (FASTTEXT, SCAN, COGS, STS, COLA)
 
 
 def read_nli(path: pathlib.Path, encoding: str) -> pd.DataFrame:
@@ -61,7 +64,7 @@ def read_nli(path: pathlib.Path, encoding: str) -> pd.DataFrame:
     header = next(filled)[1]
     if "sentence1" not in header:  # the numerical stress test keeps plain sentences under the parses' names
         header = [name.removesuffix("_binary_parse") for name in header]
-    kept = {i: name for i, name in enumerate(header) if not re.fullmatch(r".*_parse|label\d", name)}
+    kept = {i: name for i, name in enumerate(header) if not re.fullmatch(r".*_parse|label\d", name)} or {0: header[0]}
     rows = {}
     for number, fields in filled:
         if not max(kept) < len(fields) <= len(header):

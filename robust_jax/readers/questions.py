@@ -7,6 +7,7 @@ In both, `answers` is a JSON list of every right answer.
 """
 
 import json
+import pathlib
 import re
 import string
 from typing import Any
@@ -20,6 +21,8 @@ from robust_jax.readers.labels import spelling_key
 OPTION_LISTS = ("options", "choices", "endings", "candidates")
 OPTION_COLUMN = re.compile(r"(ending|option|choice)_?(\d+|[a-h])")
 
+_FARTHEST_MOVE = 20  # characters
+
 _ADDED_SENTENCE = re.compile(r"-high-conf(-turk\d+)?$")  # how adversarial SQuAD names a question's variants
 
 _SENTENCE_END = re.compile(r"(?:(?<!\b[A-Z])(?<!\b[DMS][rt])[.!?][\"')\]]?\s|\n)\s*(?=[A-Z\"])")
@@ -29,18 +32,21 @@ def sentence_starts(passage: str) -> np.ndarray:
     return np.array([0, *(match.end() for match in _SENTENCE_END.finditer(passage))])
 
 
-def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame:
+def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> tuple[pd.DataFrame, tuple[str, ...]]:
     if labelled and "label" not in table and "answers" not in table:
         raise UserError(f"{origin} has no answer column. Set data.columns.label, or add `answer` or `answers`.")
-    rows = []
+    rows, moved = [], []
     cells = table.reindex(columns=["text_pair", "label", "answers", "answer_start"], fill_value="")
     for line, passage, label, listed, stated in cells.itertuples():
         texts, offsets = _answers(listed, f"{origin}, line {line}")
         answer = label or next(iter(texts), "")
         offset = str(offsets[0]) if offsets and not label else stated
-        given = re.fullmatch(r"(\d+)(\.0)?", offset)
+        given = re.fullmatch(r"([0-9]{1,9})(\.0)?", offset)
         start = -1 if not answer else int(given[1]) if given else _first_mention(answer, passage)
         start += len(passage[start:]) - len(passage[start:].lstrip()) if start >= 0 else 0
+        if answer and given and not passage.startswith(answer.strip(), start):
+            start = _mention_near(answer.strip(), passage, start)
+            moved.append(line)
         if answer and (start < 0 or not passage.startswith(answer.strip(), start)):
             name = f" (id {table['id'][line]})" if "id" in table else ""
             where = (
@@ -53,8 +59,11 @@ def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame
         rows.append((answer.strip(), start, json.dumps(texts or [answer] * bool(answer), ensure_ascii=False), sentence))
     table = table.assign(**pd.DataFrame(rows, table.index, ["label", "answer_start", "answers", "answer_sentence"]))
     if "id" in table and (originals := table["id"].str.replace(_ADDED_SENTENCE, "", regex=True)).ne(table["id"]).any():
-        return table.assign(variant_of=originals)
-    return table
+        table = table.assign(variant_of=originals)
+    if not moved:
+        return table, ()
+    count = "1 offset was" if len(moved) == 1 else f"{len(moved):,} offsets were"
+    return table, (f"In {pathlib.Path(origin).name}, {count} moved to the answer's text, as on line {moved[0]}.",)
 
 
 def with_options(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame:
@@ -110,9 +119,11 @@ def _answers(cell: str, place: str) -> tuple[list[str], list[int]]:
     try:
         value: Any = json.loads(cell)
         if isinstance(value, dict):
-            return list(map(str, value["text"])), value.get("answer_start", [])
+            texts = value["text"] if isinstance(value["text"], list) else [value["text"]]
+            starts = value.get("answer_start", [])
+            return list(map(str, texts)), starts if isinstance(starts, list) else [starts]
         if value and isinstance(value[0], dict):
-            return [item["text"] for item in value], [item["answer_start"] for item in value]
+            return [str(item["text"]) for item in value], [item["answer_start"] for item in value]
         return list(map(str, value)), []
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise UserError(f'{place}: {cell:.60} is no JSON list. Write it as ["one", "two"].') from error
@@ -121,3 +132,13 @@ def _answers(cell: str, place: str) -> tuple[list[str], list[int]]:
 def _first_mention(answer: str, passage: str) -> int:
     whole_words = re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", passage)
     return whole_words.start() if whole_words else passage.find(answer)
+
+
+def _mention_near(answer: str, passage: str, stated: int) -> int:
+    """The nearest, if it is close or the only one; or else `stated`. Offsets drift when spaces or bytes are counted."""
+    mentions = {passage.rfind(answer, 0, stated + len(answer)), passage.find(answer, stated)} - {-1}
+    by_distance = sorted((abs(start - stated), start) for start in mentions)
+    if not by_distance or (len(by_distance) > 1 and by_distance[0][0] == by_distance[1][0]):
+        return stated
+    distance, start = by_distance[0]
+    return start if distance <= _FARTHEST_MOVE or passage.count(answer) == 1 else stated

@@ -50,6 +50,10 @@ class TaskSchema:
         """Whether a file with these columns is for this task. Tasks that were registered later are asked first."""
         return False
 
+    def suits_cells(self, head: pd.DataFrame) -> bool:
+        """Whether the first rows of a file that it `recognises` bear that out."""
+        return True
+
     def recognises_labels(self, labels: pd.Series) -> bool:
         """Whether a file that no task knew by its columns is for this one."""
         return False

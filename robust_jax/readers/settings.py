@@ -22,3 +22,12 @@ class ReadSettings:
     columns: Columns = section(Columns)
     encoding: str = setting("utf-8", "The text encoding of your files.")
     quoting: str = setting("auto", "Whether quotes enclose a table's fields.", choices=("auto", "on", "off"))
+    header: tuple[str, ...] = setting((), "The names of the columns, in their order, for files that have no header.")
+    decimal_mark: str = setting(
+        "auto", "In scores. The other mark then separates thousands.", choices=("auto", "point", "comma")
+    )
+    per_file: tuple[str, ...] = setting(
+        (),
+        "How to read single files, each as FILE:KEY=VALUE. KEY is encoding, quoting, header, decimal_mark or a role.",
+    )
+    strict: bool = setting(True, "Off, files are read and split without the checks that format 1 lacked.")

@@ -1,14 +1,14 @@
 """Reads a table of strings from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, indexed by line or row number."""
 
 import collections
+import contextlib
 import io
 import itertools
 import json
 import pathlib
 import re
 import zipfile
-import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from robust_jax.core import extras, limits
 from robust_jax.core.errors import UserError
-from robust_jax.readers import delimited, documents, files, label_types
+from robust_jax.readers import delimited, documents, files, headers, json_tables, label_types
 from robust_jax.readers.settings import ReadSettings
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -29,11 +29,11 @@ def read_table(path: pathlib.Path, settings: ReadSettings, score: delimited.Head
     if kind in JSON_SUFFIXES:
         whole = kind == ".json" or _starts_an_array(path, settings.encoding)
         records = (read_document if whole else _read_json_lines)(path, settings.encoding)
-        return from_records(str(path), documents.flattened(str(path), records))
+        return from_json(str(path), records, score)
     if kind in (".parquet", ".pq"):
         return _read_parquet(path)
     if kind == ".xlsx":
-        return _read_workbook(path, score)
+        return _read_workbook(path, settings, score)
     return delimited.read_delimited(path, settings, score)
 
 
@@ -48,6 +48,16 @@ def as_text(value: Any) -> str:
     if value is None or value != value:
         return ""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def from_json(origin: str, records: Iterable[tuple[int, Any]], score: delimited.HeaderScore) -> pd.DataFrame:
+    """Rows may be lists, and then the first may be a header."""
+    rows = documents.flattened(origin, records)
+    table = from_records(origin, ((line, json_tables.as_record(row)) for line, row in rows))
+    if headers.is_positional(table) and len(table) > 1 and score(names := table.iloc[0].tolist()) > 1:
+        table = table.iloc[1:].set_axis(names, axis=1)
+        table.attrs.clear()
+    return table
 
 
 def from_records(origin: str, records: Iterable[tuple[int, Any]]) -> pd.DataFrame:
@@ -81,16 +91,14 @@ def _read_json_lines(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, A
 
 
 def read_document(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]]:
-    """Numbered JSON values: a file's lines, the members of its one array, or its one document."""
-    with files.open_bytes(path) as stream:
-        try:
-            text = stream.read().decode(encoding).removeprefix("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise UserError(f"{path}: not {encoding} text ({error}). Set data.encoding.") from error
+    """Numbered JSON values: a file's lines, the rows of its one array or object, or its one document."""
+    text = files.read_text(path, encoding)
     numbered = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if len(numbered) > 1 and numbered[0][1].startswith("{") and numbered[0][1].rstrip().endswith("}"):
+    if len(numbered) > 1 and numbered[0][1][0] + numbered[0][1].rstrip()[-1] in ("{}", "[]"):
         return ((number, _parse(path, line, number)) for number, line in numbered)  # JSON Lines, named .json
     document = _parse(path, text, 1)
+    if isinstance(document, dict) and not documents.is_known(document):
+        document = json_tables.rows_of(document)
     return enumerate(document if isinstance(document, list) else [document], 1)
 
 
@@ -115,19 +123,33 @@ def _depth(value: Any) -> int:
 
 
 def _read_parquet(path: pathlib.Path) -> pd.DataFrame:
+    with files.open_bytes(path) as stream:
+        content = pa.py_buffer(stream.read())
+    with _naming_damage(path, "Parquet"):
+        return _parquet_cells(path, content)
+
+
+@contextlib.contextmanager
+def _naming_damage(path: pathlib.Path, kind: str) -> Iterator[None]:
     try:
-        with files.open_bytes(path) as stream:
-            content = pa.py_buffer(stream.read())
-        about = pq.read_metadata(pa.BufferReader(content))
-        stored = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
-        files.check_unpacked(path, path.stat().st_size, stored + about.num_rows * about.num_columns)
-        # One stored text can stand for any number of rows, so they are measured before they are spelt out.
-        table = pq.read_table(pa.BufferReader(content), read_dictionary=about.schema.names)
-        texts = (part for column in table.columns for part in column.chunks if pa.types.is_dictionary(part.type))
-        size = sum(pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0 for part in texts)
-        files.check_unpacked(path, path.stat().st_size, size)
-    except pa.ArrowException as error:
-        raise UserError(f"{path} is cut off or is not Parquet ({error}).") from error
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # pyarrow and openpyxl raise a dozen kinds for damaged bytes
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"{path} is cut off or is not {kind} ({cause:.200}). Fetch or save it again.") from error
+
+
+def _parquet_cells(path: pathlib.Path, content: pa.Buffer) -> pd.DataFrame:
+    about = pq.read_metadata(pa.BufferReader(content))
+    stored = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
+    limits.check_unpacked(path, files.packed_size(path), stored + about.num_rows * about.num_columns)
+    # One stored text can stand for any number of rows, so they are measured before they are spelt out.
+    table = pq.read_table(pa.BufferReader(content), read_dictionary=about.schema.names)
+    table.validate(full=True)
+    texts = (part for column in table.columns for part in column.chunks if pa.types.is_dictionary(part.type))
+    size = sum(pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0 for part in texts)
+    limits.check_unpacked(path, files.packed_size(path), size)
     if not len(table):
         raise UserError(f"{path} has no rows.")
     columns = [
@@ -146,22 +168,24 @@ def _read_parquet(path: pathlib.Path) -> pd.DataFrame:
     return frame
 
 
-def _read_workbook(path: pathlib.Path, score: delimited.HeaderScore) -> pd.DataFrame:
+def _read_workbook(path: pathlib.Path, settings: ReadSettings, score: delimited.HeaderScore) -> pd.DataFrame:
     extras.require("xlsx", f"The workbook {path}")
-    try:
-        with files.open_bytes(path) as stream:
-            content = io.BytesIO(stream.read())
+    with files.open_bytes(path) as stream:
+        content = io.BytesIO(stream.read())
+    with _naming_damage(path, "an xlsx workbook"):
         with zipfile.ZipFile(content) as archive:
-            files.check_unpacked(path, path.stat().st_size, sum(member.file_size for member in archive.infolist()))
+            limits.check_unpacked(path, files.packed_size(path), sum(member.file_size for member in archive.infolist()))
         book = pd.read_excel(content, None, header=None, dtype=object, na_filter=False)
-    except UserError:
-        raise
-    except (SyntaxError, zlib.error, zipfile.BadZipFile, ValueError, KeyError) as error:
-        raise UserError(f"{path} is cut off or is not an xlsx workbook ({error}).") from error
     sheets = {name: sheet.map(as_text).to_numpy().tolist() for name, sheet in book.items() if not sheet.empty}
     named = {name: rows for name, rows in sheets.items() if any(map(score, rows[: delimited.HEAD_LINES]))} or sheets
     if len(named) != 1:
         raise UserError(f"{path} has {len(named)} sheets with data ({', '.join(named)}). Save the one to read alone.")
     (rows,) = named.values()
-    first = delimited.header_index(rows[: delimited.HEAD_LINES], score)
-    return delimited.to_table(path, enumerate(rows[first:], first + 1))
+    if not any(cell.strip() for row in rows[: delimited.HEAD_LINES] for cell in row):
+        raise UserError(f"{path} starts with {delimited.HEAD_LINES} empty rows. Remove them.")
+    start = delimited.find_start(rows[: delimited.HEAD_LINES], score)
+    return delimited.with_or_without_header(
+        lambda has_header: delimited.to_table(path, enumerate(rows[start.line :], start.line + 1), has_header),
+        start,
+        settings,
+    )

@@ -9,7 +9,7 @@ from robust_jax.core import storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.datasets.dataset import VALIDATION_SPLITS
-from robust_jax.experiment import record
+from robust_jax.experiment import integrity, record
 from robust_jax.sweeps import manifest, outcomes
 from robust_jax.sweeps.manifest import Benchmark, Trial
 from robust_jax.sweeps.outcomes import Run
@@ -114,6 +114,8 @@ def _benchmarks(folder: Path) -> list[Benchmark]:
     stored = storage.read_record(folder / record.NAME) if (folder / record.NAME).exists() else {}
     if "config" not in stored:
         raise UserError(f"{folder} holds no sweep and no run. Give the --workdir of one.")
+    if (folder / integrity.RESULTS).exists():
+        integrity.check(folder, (integrity.RESULTS,))
     config = record.config_of(stored)
     rule, trial = Rule(config["select"], "", config["select"]), Trial(".", config["method"], 0, {}, config["seed"], "")
     return [Benchmark(stored["data"]["name"], config, {}, {}, stored["data"]["hashes"], [rule], [trial], {})]
@@ -123,6 +125,8 @@ def _choose(benchmark: Benchmark, rule: Rule, runs: list[Run]) -> Winner | None:
     best, tried = outcomes.choose(rule, runs)
     if not best:
         return None
+    for one in best:
+        integrity.check(one.folder, (record.NAME, "predictions/"))
     ran_with = record.config_of(storage.read_record(best[0].folder / record.NAME)).values
     movable = {key: value for key, value in benchmark.config.values.items() if not identity.has_effect(key)}
     stated = {"select": rule.checkpoint, "defaults": "fixed"}  # so that nothing is fitted anew

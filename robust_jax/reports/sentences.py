@@ -87,6 +87,7 @@ def majority(table: Table) -> str:
 
 def length_notes(results: Mapping[str, Any]) -> list[str]:
     notes = [f"It stopped at step {results['stopped_at']:,}, out of patience."] if "stopped_at" in results else []
+    notes += results.get("limitations", ())
     return notes + [f"It was extended from {steps:,} steps." for steps in results.get("extended_from", ())]
 
 

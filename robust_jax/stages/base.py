@@ -48,8 +48,8 @@ class StageContext(Protocol):
     def inspect(self, params: PyTree, examples: Encoded, *names: str) -> dict[str, np.ndarray]:
         """See `training.inspection`."""
 
-    def validation(self) -> tuple[Encoded, np.ndarray]:
-        """The validation examples, and each one's group."""
+    def validation(self, held_out: float) -> tuple[Encoded, np.ndarray]:
+        """Validation examples to fit on, and each one's group. The run is then scored only on the share `held_out`."""
 
     def remember(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """Computes what depends only on the data, the model's tokens and `name` once."""

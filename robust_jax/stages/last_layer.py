@@ -31,6 +31,7 @@ class Dfr(Stage):
 
     Args:
       fits: Heads to average.
+      held_out: The share of validation rows that no head is fitted on. Scores and calibration use only those.
 
     References:
       Kirichenko et al. 2023, https://arxiv.org/abs/2204.02937
@@ -39,12 +40,13 @@ class Dfr(Stage):
     requires = Capability.LABEL_SET
 
     fits: int = setting(20, "Heads to average, each on its own sample.", low=1, high=1000)
+    held_out: float = setting(0.25, "The share of validation rows to keep for scores and calibration.", high=0.9)
 
     def check(self, context: StageContext) -> None:
-        context.validation()
+        context.validation(self.held_out)
 
     def after(self, params: PyTree, plan: Plan, context: StageContext) -> PyTree:
-        examples, groups = context.validation()
+        examples, groups = context.validation(self.held_out)
         x, y, generator = (
             context.inspect(params, examples, "features")["features"],
             examples.labels,

@@ -1,9 +1,11 @@
 """A sweep may grow by seeds, methods and settings. It never loses a trial, nor mixes two versions of what it loads."""
 
+import logging
+
 from robust_jax.config import identity
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import DamagedError, UserError
 from robust_jax.core.storage import Path
-from robust_jax.experiment import record, run
+from robust_jax.experiment import integrity, record, run
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.sweeps import manifest
@@ -24,14 +26,26 @@ def check_extends(folder: Path, earlier: list[Benchmark], benchmarks: list[Bench
 
 def check_started(folder: Path, benchmarks: list[Benchmark], cache: RunCache) -> None:
     """One started trial stands for all that have its method and files."""
-    present = {child.name for child in folder.iterdir()}
+    present, changes = {child.name for child in folder.iterdir()}, dict[str, None]()
     for benchmark in benchmarks:
         checked, goes_on = set(), _goes_on(folder, benchmark)
         for trial in (trial for trial in benchmark.trials if trial.folder in present):
-            if _loads(trial) not in checked and (stored := record.read(folder / trial.folder)):
+            if _loads(trial) not in checked and (stored := sound_record(folder / trial.folder)):
                 checked.add(_loads(trial))
                 config = record.continuing(benchmark.config_of(trial), stored).changed(run.ANYWHERE)
                 record.check(folder / trial.folder, stored, Experiment(config, cache), goes_on)
+                changes |= dict.fromkeys(record.changes_of_machine(stored, of_sweep=True) if goes_on else ())
+    for change in changes:
+        logging.getLogger(__name__).warning("%s was begun %s", folder, change)
+
+
+def sound_record(folder: Path) -> record.Record | None:
+    try:
+        if (folder / run.RESULTS).exists():
+            integrity.check(folder, (record.NAME,))
+        return record.read(folder)
+    except DamagedError:
+        return None
 
 
 def _loads(trial: Trial) -> tuple[object, ...]:

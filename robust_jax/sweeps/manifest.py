@@ -12,7 +12,7 @@ from robust_jax.core import locks, storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Range
 from robust_jax.core.storage import Path
-from robust_jax.experiment import run
+from robust_jax.experiment import integrity, run
 from robust_jax.experiment.defaults import DECIDING
 from robust_jax.sweeps.search import Ranges
 from robust_jax.sweeps.selection import Rule
@@ -117,17 +117,19 @@ def trials_of(benchmarks: list[Benchmark]) -> dict[str, tuple[Benchmark, Trial]]
     return {trial.folder: (benchmark, trial) for benchmark in benchmarks for trial in benchmark.trials}
 
 
-def state(folder: Path) -> str:
-    """Of one run. One that was killed is waiting."""
+def state(folder: Path, thorough: bool = False) -> str:
+    """Of one run. One that was killed is waiting. One with damaged results has failed, or any file if `thorough`."""
     if (folder / run.RESULTS).exists():
-        return "done"
+        return "failed" if integrity.damaged(folder, ("",) if thorough else (run.RESULTS,)) else "done"
     return "running" if locks.is_held(folder) else "failed" if (folder / run.FAILURE).exists() else "waiting"
 
 
-def states(folder: Path) -> dict[str, str]:
-    return {name: state(folder / name) for name in trials_of(read(folder))}
+def states(folder: Path, thorough: bool = False) -> dict[str, str]:
+    return {name: state(folder / name, thorough) for name in trials_of(read(folder))}
 
 
 def failure(folder: Path) -> str:
     """Of a failed run."""
+    if (folder / run.RESULTS).exists():
+        return integrity.message(folder, integrity.damaged(folder))
     return f"{storage.read_record(folder / run.FAILURE)['message']} Its log is {folder / run.FAILURE_LOG}."

@@ -8,7 +8,7 @@ from typing import Any
 
 from robust_jax.core import storage
 from robust_jax.core.storage import Path
-from robust_jax.experiment import run
+from robust_jax.experiment import integrity, run
 from robust_jax.sweeps.manifest import Benchmark, Trial
 from robust_jax.sweeps.selection import Rule
 from robust_jax.tasks import scoring
@@ -25,6 +25,7 @@ class Run:
 
     @functools.cached_property
     def log(self) -> list[dict[str, Any]]:
+        integrity.check(self.folder, ("metrics.jsonl",))
         return list(storage.read_lines(self.folder / "metrics.jsonl"))
 
     def sign(self, score: str) -> int:
@@ -53,7 +54,9 @@ class Run:
 def finished_by_method(benchmark: Benchmark, folder: Path) -> dict[str, list[Run]]:
     runs = collections.defaultdict(list)
     for trial in benchmark.trials:
-        if (folder / trial.folder / run.RESULTS).exists():
+        if (folder / trial.folder / run.RESULTS).exists() and not integrity.damaged(
+            folder / trial.folder, (run.RESULTS,)
+        ):
             runs[trial.method].append(Run(trial, folder / trial.folder))
     return runs
 

@@ -3,14 +3,15 @@
 import collections
 import itertools
 import logging
+import secrets
 from collections.abc import Sequence
 
 from robust_jax.config import user_code
 from robust_jax.config.given import Config
-from robust_jax.core import locks
+from robust_jax.core import failures, locks, storage
 from robust_jax.core.errors import BusyError, unknown
 from robust_jax.core.storage import Path
-from robust_jax.experiment import run
+from robust_jax.experiment import integrity, record, run
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.run import ANYWHERE
@@ -51,13 +52,16 @@ def work(folder: Path, trial: str = "", share: tuple[int, int] | None = None) ->
             (folder / trial / run.FAILURE).unlink(missing_ok=True)
     elif share:  # dealt in turn, so that each share has its part of every method, and of what is left
         names = names[share[0] :: share[1]]
+    for name in names:
+        if trial or share or manifest.state(folder / name) == "failed":  # or each worker would read all trials' files
+            _repair(folder / name)
     _run_trials(folder, names, cache, wait=bool(trial or share))
     return sum(manifest.state(folder / name) == "failed" for name in names)
 
 
 def checked_plan(config: Config, folder: Path | None, cache: RunCache) -> list[Benchmark]:
     """A method that does not suit the data is refused now, not after hours of the others."""
-    earlier = manifest.read_if_any(folder)
+    earlier, notes = manifest.read_if_any(folder), dict[str, None]()  # those on splits' sizes are left to the report
     benchmarks = planning.plan(config, cache, earlier)
     if folder and earlier:
         continuity.check_started(folder, benchmarks, cache)
@@ -65,7 +69,10 @@ def checked_plan(config: Config, folder: Path | None, cache: RunCache) -> list[B
     for benchmark in benchmarks:
         for trial in {(trial.holdout, trial.method): trial for trial in benchmark.trials}.values():
             if folder is None or not (folder / trial.folder / run.RESULTS).exists():
-                run.check(Experiment(benchmark.config_of(trial).changed(ANYWHERE), cache))
+                run.check(experiment := Experiment(benchmark.config_of(trial).changed(ANYWHERE), cache))
+                notes |= dict.fromkeys(note for note in experiment.dataset.notes if not note.startswith("`"))
+    for note in notes:
+        _log.info("%s", note)
     for benchmark in benchmarks:
         title = " without ".join(filter(None, (benchmark.name, benchmark.test_environment)))
         run.note_chosen(title, benchmark.config, is_started=bool(earlier))
@@ -75,14 +82,28 @@ def checked_plan(config: Config, folder: Path | None, cache: RunCache) -> list[B
 def _write_plan(folder: Path, benchmarks: list[Benchmark], retry: bool) -> list[str]:
     earlier = manifest.read_if_any(folder)
     continuity.check_extends(folder, earlier, benchmarks)  # another command may have planned meanwhile
+    for name in manifest.trials_of(earlier) if retry else ():
+        _repair(folder / name)
     benchmarks = [planning.with_winner_seeds(benchmark, earlier, folder) for benchmark in benchmarks]
     manifest.write(folder, benchmarks)
     by_state = collections.defaultdict(set)
     for name in (names := manifest.trials_of(benchmarks)):
         by_state[manifest.state(folder / name)].add(name)
     for name in by_state["failed"] if retry else ():
-        (folder / name / run.FAILURE).unlink()
+        (folder / name / run.FAILURE).unlink(missing_ok=True)
     return [name for name in names if name not in by_state["done"] and (retry or name not in by_state["failed"])]
+
+
+def _repair(folder: Path) -> None:
+    """A damaged trial goes on from its last checkpoint. That cannot be trusted without the record."""
+    if not (folder / record.NAME).exists():
+        return
+    if continuity.sound_record(folder):
+        integrity.reopen_if_damaged(folder)
+    elif not storage.in_bucket(folder):  # which has no rename
+        aside = folder.with_name(f"{folder.name}.damaged-{secrets.token_hex(2)}")
+        _log.warning("%s is damaged, so its trial starts anew. Its files are now in %s.", folder / record.NAME, aside)
+        folder.rename(aside)
 
 
 def _run_trials(folder: Path, names: Sequence[str], cache: RunCache, wait: bool) -> None:
@@ -101,8 +122,8 @@ def _run_trials(folder: Path, names: Sequence[str], cache: RunCache, wait: bool)
                 _log.warning("%s: warning: %s", title, warning["message"])
         except BusyError:
             continue
-        except OSError:  # a full disk would fail all the others too
-            raise
         except Exception as error:
+            if failures.is_of_storage(error):  # a full disk would fail all the others too
+                raise
             run.write_failure(folder / name, error)
             _log.warning("%s failed. %s", title, manifest.failure(folder / name))

@@ -103,6 +103,14 @@ class Task(abc.ABC):
         A `confidence` needs `accuracy` or `exact_match` beside it, to be calibrated against.
         """
 
+    def limitations(self, table: pd.DataFrame) -> list[str]:
+        """Notes on labelled rows that the model cannot get right, as it is set up."""
+        return []
+
+    def share_unknown(self, inputs: Encoded) -> float:
+        """Of their tokens, where the vocabulary is one of words from the training rows."""
+        return 0.0
+
     def deciding_examples(self, inputs: Encoded, results: Results) -> np.ndarray:
         """For each row, the example that its prediction comes from."""
         return np.arange(len(inputs))

@@ -18,7 +18,7 @@ from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
 from robust_jax.tasks.classification import likeliest
 from robust_jax.tasks.encoder_task import EncoderTask
-from robust_jax.tasks.metrics import ACCURACY
+from robust_jax.tasks.metrics import ACCURACY, answer_scores
 
 _BLANK = re.compile(r"@placeholder|(?<!\w)_+(?!\w)")
 
@@ -53,6 +53,10 @@ class ChoiceSchema(TaskSchema):
     def recognises(self, present: Set[str], columns: Columns) -> bool:
         numbered = [name for name in present if questions.OPTION_COLUMN.fullmatch(name)]
         return bool(present & {*questions.OPTION_LISTS}) or len(numbered) > 1
+
+    def suits_cells(self, head: pd.DataFrame) -> bool:
+        lists = head.loc[:, head.columns.isin(questions.OPTION_LISTS)]
+        return lists.empty or any(cell.lstrip().startswith(("[", "{")) for cell in lists.to_numpy().ravel())
 
     def complete(
         self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
@@ -89,7 +93,9 @@ class Choice(EncoderTask):
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         chosen, confidence = likeliest(results["logits"])
         predictions = [options[index] for options, index in zip(options_of(table), chosen, strict=True)]
-        right = [option in json.loads(answers) for option, answers in zip(predictions, table["answers"], strict=True)]
-        return pd.DataFrame(
-            {"prediction": predictions, "target": table["label"].array, "confidence": confidence, "accuracy": right}
-        )
+        pairs = list(zip(predictions, map(json.loads, table["answers"]), strict=True))
+        rows = pd.DataFrame({"prediction": predictions, "target": table["label"].array, "confidence": confidence})
+        if not table["text_pair"].str.contains("@placeholder", regex=False).all():
+            return rows.assign(accuracy=[option in answers for option, answers in pairs])
+        right, f1 = zip(*(answer_scores(*pair) for pair in pairs), strict=True)  # ReCoRD is scored as SQuAD is
+        return rows.assign(accuracy=right, exact_match=right, f1=f1)

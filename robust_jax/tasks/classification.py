@@ -21,14 +21,28 @@ from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.tasks.metrics import ACCURACY, MACRO_F1
 
 LABEL_NAMES = ("gold_label", "labels", "class", "sentiment", "target", "y", "is_duplicate", "intent", "quality")
+_RATING_NAMES = ("rating", "stars", "star_rating", "overall")
+_LOGITS_AT_ONCE = 2**18
+_TWINS = {"a": "b", "1": "2"}
 
 
 class TextSchema(TaskSchema):
     """One answer for a text or a pair."""
 
     def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
-        if {"question", "sentence"} <= {*table} and not (columns.text or columns.text_pair):  # as in QNLI
+        """Weaker signs count only where no column has a usual name."""
+        present = {*table.columns}
+        ratings = [name for name in _RATING_NAMES if name in present]
+        if len(ratings) == 1 and not (columns.label or self.has(present, "label")):
+            columns = dataclasses.replace(columns, label=ratings[0])
+        if columns.text or columns.text_pair:
+            return columns
+        if {"question", "sentence"} <= present:  # as in QNLI
             return dataclasses.replace(columns, text="question", text_pair="sentence")
+        twins = [(name, name[:-1] + _TWINS[name[-1]]) for name in table.columns if name[-1] in _TWINS]
+        twins = [pair for pair in twins if pair[1] in present and table[pair[0]].head(100).str.contains(" ").any()]
+        if len(twins) == 1 and not self.has(present, "text"):  # such as sentence_A and sentence_B
+            return dataclasses.replace(columns, text=twins[0][0], text_pair=twins[0][1])
         return columns
 
 
@@ -43,8 +57,7 @@ class ClassificationSchema(TextSchema):
         self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
     ) -> tuple[pd.DataFrame, tuple[str, ...]]:
         marks_undecided = settings.label_names or (table["label"] == "entailment").any()
-        if settings.label_names:
-            table = table.assign(label=table["label"].replace({str(i): n for i, n in enumerate(settings.label_names)}))
+        table = table.assign(label=labels.with_names(table["label"], settings.label_names))
         undecided = table["label"].isin(["-", "-1"] if marks_undecided else [])
         if not undecided.any():
             return table, ()
@@ -54,8 +67,9 @@ class ClassificationSchema(TextSchema):
 
 def likeliest(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The class and its probability, from logits [example, 1, class]."""
-    probabilities = scipy.special.softmax(logits[:, 0].astype(float), axis=-1)
-    return probabilities.argmax(axis=-1), probabilities.max(axis=-1)
+    pieces = np.array_split(logits[:, 0], 1 + logits.size // _LOGITS_AT_ONCE)
+    confidence = [scipy.special.softmax(piece.astype(float), axis=-1).max(axis=-1) for piece in pieces if len(piece)]
+    return logits[:, 0].argmax(axis=-1), np.concatenate(confidence)
 
 
 class Classification(EncoderTask):

@@ -13,6 +13,7 @@ from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline import tokenization
+from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.input_pipeline.terms import Terms
 from robust_jax.models.encoder import Encoder
 from robust_jax.models.pretrained import bert, tuning, weights
@@ -99,6 +100,11 @@ class EncoderTask(Task):
 
     def inference(self, table: pd.DataFrame) -> Inference:
         return Inference(Forward(self.network), self.encode(table), self.layout)
+
+    def share_unknown(self, inputs: Encoded) -> float:
+        ids = inputs.streams[0].values["ids"]
+        words = ids[(ids == 0) | (ids >= len(tokenization.SPECIAL))]
+        return float((words == 0).mean()) if len(words) and "config" not in self.spec.learned else 0.0
 
     def inference_with_features(self, table: pd.DataFrame) -> Inference:
         return self.inference(table)._replace(function=Forward(self.network, features=True))

@@ -16,7 +16,8 @@ from robust_jax.readers.settings import Columns
 from robust_jax.tasks.base import Spec, Task
 from robust_jax.tasks.metrics import EXACT_MATCH, Metric, order_free_match
 
-_UNLABELLED_LENGTH = 511
+_PUBLISHED_LENGTH = 511  # where the training targets are not known
+_ROOM = 4  # times the longest training target; SCAN's and COGS's longest test targets are 2.2 and 3.2 times that
 
 
 class ShortForm(NamedTuple):
@@ -51,6 +52,13 @@ class Generation(Task):
     default_model = "transformer"
     published_head = PublishedHead.GENERATION
 
+    def too_long_to_decode(self, target_lengths: Iterable[int]) -> list[str]:
+        """For `limitations`."""
+        most = output_length(self.spec) - 1
+        over = [length for length in target_lengths if length > most]
+        advice = f"Set decode.max_length={min(max(over, default=0), limits.SEQUENCE_TOKENS)} to leave room for them."
+        return [f"{len(over):,} targets are longer than the {most:,} tokens that are decoded. {advice}"] * bool(over)
+
 
 def score_strings(predictions: list[str], table: pd.DataFrame, valid: Iterable[bool]) -> pd.DataFrame:
     """Compares text with text. An output that is not `valid` matches nothing."""
@@ -67,13 +75,12 @@ def score_strings(predictions: list[str], table: pd.DataFrame, valid: Iterable[b
     return pd.DataFrame(rows, columns=["prediction", "target", "exact_match", "order_free_match"])
 
 
-def output_length(spec: Spec, longest: int) -> int:
-    """The steps to decode for. They tell the decoder nothing about a row: an output must still end by itself."""
+def output_length(spec: Spec) -> int:
+    """The steps to decode for. No test target has a say in them."""
     if spec.decode.max_length:
         return spec.decode.max_length + 1
-    if longest > limits.SEQUENCE_TOKENS:
-        raise _too_long("target", longest)
-    return round_up((longest or _UNLABELLED_LENGTH) + 1, 16)
+    longest = spec.learned.get("longest_target")
+    return round_up(min(_ROOM * longest if longest else _PUBLISHED_LENGTH, limits.SEQUENCE_TOKENS) + 1, 16)
 
 
 def within_limit(side: str, sequences: Ragged) -> Ragged:

@@ -12,6 +12,7 @@ import pandas as pd
 import scipy.sparse
 
 _QUERY = re.compile(r"(.*?) \{ (.*) \}")
+_VERDICTS = (["yes"], ["no"], ["noanswer"])
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -99,10 +100,17 @@ def _clauses(form: str) -> tuple[str, set[str]]:
     return "", set(re.split(" ; | AND ", form))
 
 
-def answer_scores(prediction: str, answers: list[str]) -> tuple[bool, float]:
-    """SQuAD's exact match and F1, against the best of the answers. With none, the right answer is empty."""
+def answer_scores(prediction: str, answers: list[str], yes_no: bool = False) -> tuple[bool, float]:
+    """SQuAD's exact match and F1, against the best of the answers. With none, the right answer is empty.
+
+    With `yes_no` it is HotpotQA's, which gives no partial credit where either side is yes, no or noanswer.
+    """
     words = _answer_words(prediction)
     golds = [gold for gold in map(_answer_words, answers) if gold] or [[]]
+    if yes_no:
+        golds = [gold for gold in golds if gold == words or not (gold in _VERDICTS or words in _VERDICTS)]
+        if not golds:
+            return False, 0.0
     shared = [(collections.Counter(words) & collections.Counter(gold)).total() for gold in golds]
     f1 = max(
         2 * n / (len(words) + len(gold)) if n else float(words == gold) for n, gold in zip(shared, golds, strict=True)

@@ -1,6 +1,7 @@
 """A score for a text or for a pair of texts."""
 
 import dataclasses
+import pathlib
 from collections.abc import Mapping, Set
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from robust_jax.core.errors import UserError
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import Classifier
 from robust_jax.models.pretrained import weights
+from robust_jax.readers import numbers
 from robust_jax.readers.schema import GROUP_ROLE, TEXT_ROLES, Roles
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
@@ -23,12 +25,6 @@ _SCORE_NAMES = ("score", "similarity", "similarity_score", "relatedness_score")
 _FEWEST_SCORES = 12  # distinct numbers, some with fractions, that make labels a score; half stars are ten
 
 
-def _numbers(cells: pd.Series) -> pd.Series:
-    """By distinct cell."""
-    distinct = cells.drop_duplicates()
-    return pd.to_numeric(distinct.str.replace(",", "."), errors="coerce").astype(float).set_axis(distinct)
-
-
 class RegressionSchema(TextSchema):
     name = "regression"
     capabilities = Capability.FIXED_UNITS | Capability.SEQUENCE_LEVEL | Capability.FREE_TEXT
@@ -38,8 +34,8 @@ class RegressionSchema(TextSchema):
         return bool(present & {*_SCORE_NAMES}) and not (present & {"label", *LABEL_NAMES} or columns.label)
 
     def recognises_labels(self, labels: pd.Series) -> bool:
-        numbers = _numbers(labels)
-        return bool(len(numbers) >= _FEWEST_SCORES and numbers.notna().all() and (numbers % 1 != 0).any())
+        scores = numbers.lenient(labels.drop_duplicates())
+        return bool(len(scores) >= _FEWEST_SCORES and scores.notna().all() and (scores % 1 != 0).any())
 
     def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
         """A file that was recognised by its labels keeps them, whatever other scores it has."""
@@ -53,12 +49,10 @@ class RegressionSchema(TextSchema):
     ) -> tuple[pd.DataFrame, tuple[str, ...]]:
         if not labelled:
             return table, ()
-        scores = table["label"].map(_numbers(table["label"])).astype(float)
-        if len(bad := table["label"][~np.isfinite(scores)]):
-            raise UserError(f"{origin}, line {bad.index[0]}: the score {bad.iloc[0]!r} is not a number. Correct it.")
+        scores, notes = numbers.read(table["label"], pathlib.Path(origin).name, settings)
         if table["text"].iloc[-1].casefold().strip(":") in ("total", "sum", "grand total"):
             raise UserError(f"{origin}, line {table.index[-1]}: this looks like a row of totals. Remove or move it.")
-        return table.assign(label=scores), ()
+        return table.assign(label=scores), notes
 
 
 class Regression(EncoderTask):

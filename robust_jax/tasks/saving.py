@@ -1,7 +1,8 @@
 """A run's `model/`: all that is needed to use the trained model without its data."""
 
 import dataclasses
-from collections.abc import Mapping
+import io
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,24 @@ from robust_jax.core import storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree, flat, nested
+from robust_jax.datasets.dataset import Dataset, input_hashes
+from robust_jax.datasets.grouping import Grouping
 from robust_jax.models.settings import DecodeSettings, ModelSettings
+from robust_jax.tasks import scoring
 from robust_jax.tasks.base import Spec, Task
 
 _SAMPLE_ROWS = 5000
+_FITTED, _GROUPS = "fitted_inputs.npy", "groups.json"  # format 1 has neither
 
 
-def save(folder: Path, task: Task, params: PyTree, samples: Mapping[str, pd.DataFrame]) -> None:
-    """`samples` are for later use: training rows for detectors, and validation rows for calibration."""
+def save(folder: Path, task: Task, params: PyTree, dataset: Dataset, fitted_on: Sequence[pd.DataFrame]) -> None:
+    """With samples of the training rows, for detectors, and of the validation rows, for calibration."""
+    samples = {name: table for name, table in dataset.splits.items() if name in ("train", "validation")}
+    with storage.atomic(folder / _FITTED) as stream:
+        np.save(stream, np.unique(np.concatenate(list(map(input_hashes, fitted_on)))), allow_pickle=False)
+    groupings = scoring.groupings_of(dataset, samples["train"])
+    rules = {name: {"rule": one.rule, "learned": one.learned} for name, one in groupings.items()}
+    storage.write_record(folder / _GROUPS, {"groupings": rules})
     with storage.atomic(folder / "weights.safetensors") as stream:
         stream.write(numpy.save({path: np.asarray(array) for path, array in flat(params).items()}))
     for name, table in samples.items():
@@ -44,9 +55,27 @@ def load_weights(folder: Path) -> PyTree:
     try:
         return nested(numpy.load((folder / "weights.safetensors").read_bytes()))
     except SafetensorError as error:
-        raise UserError(f"The weights in {folder} are damaged ({error}). Delete results.json and rerun.") from error
+        raise UserError(f"The weights in {folder} are damaged ({error}). Restore them, or train again.") from error
 
 
 def load_sample(folder: Path, name: str) -> pd.DataFrame | None:
     path = folder / f"{name}.parquet"
     return pd.read_parquet(pa.BufferReader(path.read_bytes())) if path.exists() else None
+
+
+def load_fitted_inputs(folder: Path) -> np.ndarray:
+    """The `input_hashes` of the rows that its weights were fitted on."""
+    if (folder / _FITTED).exists():
+        return np.asarray(np.load(io.BytesIO((folder / _FITTED).read_bytes()), allow_pickle=False))
+    train = load_sample(folder, "train")
+    return np.zeros(0, np.uint64) if train is None else input_hashes(train)
+
+
+def load_groupings(folder: Path, rule: str) -> dict[str, Grouping]:
+    """As the run fitted them. For format 1, the `rule` of its config is fitted on its sample of training rows."""
+    if (train := load_sample(folder, "train")) is None:
+        return {}
+    if not (folder / _GROUPS).exists():
+        return {"group": Grouping(rule, train)} if rule else {}
+    stored = storage.read_record(folder / _GROUPS)["groupings"]
+    return {name: Grouping(one["rule"], train, one["learned"]) for name, one in stored.items()}

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax.datasets.dataset import Dataset
+from robust_jax.datasets.assembled import IDENTITIES
+from robust_jax.datasets.dataset import Dataset, pair_numbers
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.tasks.metrics import Metric, Predictions, rows_of
 
@@ -15,6 +16,7 @@ Members = Mapping[str, np.ndarray]  # each group's rows; groups may overlap
 
 _RESAMPLES = 1000
 _MANY_GROUPS = 20  # from here on the worst group is mostly noise, and the 10th percentile is given too
+_OFFICIAL = ("exact_match", "f1")  # which a task may add for one benchmark, as for ReCoRD
 _DERIVED = ("", "worst_group_", "percentile_10_", "all_variants_", "train_weighted_")
 
 
@@ -34,8 +36,13 @@ class Scorer:
     ) -> None:
         self._train_shares = train_shares or {}
         self._metrics, self._headline, self._table, self._rules = metrics, metrics[0], table, groupings
-        self._own = _own_groupings(table)
-        self._group_names = groupings["group"].names(table) if "group" in groupings and not self._own else None
+        self._own, rule = _own_groupings(table), groupings.get("group")
+        self._group_names = rule.names(table) if rule else None
+        if rule and self._own and self._group_names is not None:  # the one that yields becomes a breakdown
+            if _is_benchmark(table, rule.rule):
+                self._own[rule.rule], self._group_names = _members(self._group_names), None
+            else:
+                self._own["identities"] = self._own.pop("group")
 
     @property
     def selectable(self) -> list[str]:
@@ -96,10 +103,13 @@ class Scorer:
     def _summary(self, columns: Predictions, groups: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
         name, sign, table = self._headline.name, self._headline.sign, self._table
         scores = self._each_metric(self._counted(columns))
+        scores |= {
+            other: float(columns[other].mean()) for other in _OFFICIAL if other in columns.keys() - scores.keys()
+        }
         if "variant_of" in table:
             scores |= {f"all_variants_{metric}": score for metric, score in self._each_metric(columns).items()}
         if "pair_id" in table and name in columns and self._headline.higher_is_better:
-            right = pd.Series(columns[name] == 1).groupby(table["pair_id"].to_numpy())
+            right = pd.Series(columns[name] == 1).groupby(pair_numbers(table))
             if right.size().max() > 1:
                 scores["consistency"] = float(right.all()[right.size() > 1].mean())
         if merits := [sign * group[name] for group in groups.values()]:
@@ -163,12 +173,20 @@ def _members(names: pd.Series) -> Members:
     return {str(name): np.asarray(rows) for name, rows in sorted(names.groupby(names.to_numpy()).indices.items())}
 
 
+def _is_benchmark(table: pd.DataFrame, rule: str) -> bool:
+    """Whether its own groups are the published ones. CivilComments by `identity_any` is a benchmark of its own."""
+    return {"heuristic", "subcase"} <= {*table} or ({*IDENTITIES} <= {*table} and "identity_any" not in rule)
+
+
 def _own_groupings(table: pd.DataFrame) -> dict[str, Members]:
     """HANS is scored by label and heuristic, and CivilComments by label and identity. `group` is the main one."""
-    if {"heuristic", "subcase"} <= {*table}:
-        return {"group": _members(table["label"] + " / " + table["heuristic"]), "subcase": _members(table["subcase"])}
-    if "identities" in table:
+    if {"label", "heuristic", "subcase"} <= {*table}:
+        return {
+            "group": _members(table["label"].astype("str") + " / " + table["heuristic"]),
+            "subcase": _members(table["subcase"]),
+        }
+    if {"label", "identities"} <= {*table}:
         mentions = table["identities"].reset_index(drop=True).str.split("|").explode().loc[lambda name: name != ""]
-        names = table["label"].to_numpy()[mentions.index] + " / " + mentions
+        names = table["label"].astype("str").to_numpy()[mentions.index] + " / " + mentions
         return {"group": {name: mentions.index[rows].to_numpy() for name, rows in _members(names).items()}}
     return {}

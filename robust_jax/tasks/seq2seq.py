@@ -21,7 +21,7 @@ from robust_jax.tasks.text_to_text import TextToText
 
 PARSERS: dict[str, type[Generation]] = {}  # by `model.name`: models that predict a structure, and print it
 
-_POINTER = re.compile(r"@(\d+)")
+_POINTER = re.compile(r"@(\d{1,6})")
 _NO_TOKEN = "<unk>"
 _FUNCTION_WORD_SHARE = 0.01  # of the source tokens
 
@@ -80,7 +80,8 @@ class Transduction(Generation):
         sources = train["source"].tolist()
         targets = list(map(SHORT_FORMS[spec.decode.short_form].shorten, train["target"].tolist(), sources))
         lexicon = induce_lexicon(zip(sources, targets, strict=True)) if spec.model.output == "lexicon" else {}
-        return {"source": count_words(sources), "target": count_words(targets), "lexicon": lexicon}
+        learned = {"source": count_words(sources), "target": count_words(targets), "lexicon": lexicon}
+        return {**learned, "longest_target": max(len(target.split()) for target in targets)}
 
     def encode(self, table: pd.DataFrame) -> Encoded:
         ids = [[self._target_id(token) for token in target.split()] for target in self._short_targets(table)]
@@ -90,9 +91,15 @@ class Transduction(Generation):
         return Encoded(self._sources(table), np.arange(len(table)), targets=target)
 
     def inference(self, table: pd.DataFrame) -> Inference:
-        length = output_length(self.spec, max(len(target.split()) for target in self._short_targets(table)))
         inputs = Encoded(self._sources(table), np.arange(len(table)))
-        return Inference(Decoder(self.network, length, self.spec.decode.beam), inputs, "padded")
+        return Inference(Decoder(self.network, output_length(self.spec), self.spec.decode.beam), inputs, "padded")
+
+    def limitations(self, table: pd.DataFrame) -> list[str]:
+        return self.too_long_to_decode(len(target.split()) for target in self._short_targets(table))
+
+    def share_unknown(self, inputs: Encoded) -> float:
+        ids = inputs.streams[0].values["ids"]
+        return float((ids == UNKNOWN).sum() / max((ids != END).sum(), 1)) if self._model.output == "softmax" else 0.0
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         names = [_NO_TOKEN] * RESERVED + list(self._target_ids)

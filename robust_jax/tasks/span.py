@@ -13,6 +13,7 @@ from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import SpanFinder
 from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.readers import questions
+from robust_jax.readers.documents import YES_NO
 from robust_jax.readers.schema import GROUP_ROLE, PASSAGE_NAMES, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
@@ -42,7 +43,7 @@ class SpanSchema(TaskSchema):
     def complete(
         self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
     ) -> tuple[pd.DataFrame, tuple[str, ...]]:
-        return questions.with_spans(table, origin, labelled), ()
+        return questions.with_spans(table, origin, labelled)
 
 
 class Span(EncoderTask):
@@ -80,6 +81,17 @@ class Span(EncoderTask):
                 targets[index] = first + np.searchsorted(stops, begins[index], "right"), first + last
         return windows.replace(labels=targets)
 
+    @property
+    def _may_refuse(self) -> bool:
+        return self.spec.learned.get("unanswerable", False) or self.spec.decode.may_refuse
+
+    def limitations(self, table: pd.DataFrame) -> list[str]:
+        unanswerable = 0 if self._may_refuse else (table["answers"] == "[]").sum()
+        advice = "If it was trained to refuse, set decode.may_refuse."
+        return [f"{unanswerable:,} questions have no answer, and the model always gives one. {advice}"] * bool(
+            unanswerable
+        )
+
     def deciding_examples(self, inputs: Encoded, results: Results) -> np.ndarray:
         return pd.Series(self._best_spans(results["logits"])[0]).groupby(inputs.rows).idxmax().to_numpy()
 
@@ -87,8 +99,7 @@ class Span(EncoderTask):
         logits, answers = results["logits"], list(map(json.loads, table["answers"].tolist()))
         scores, starts, ends = self._best_spans(logits)
         no_answer = pd.Series(logits[:, :, 0].sum(axis=1)).groupby(inputs.rows).min().to_numpy()
-        # A published model does not say whether it was taught to refuse, so the questions do.
-        may_refuse = self.spec.learned.get("unanswerable", any(answers) and not all(answers))
+        may_refuse = self._may_refuse
         rows = []
         for row, (window, passage) in enumerate(
             zip(self.deciding_examples(inputs, results), table["text_pair"], strict=True)
@@ -99,7 +110,7 @@ class Span(EncoderTask):
             begin, end = (inputs.characters.sequence(window, n)[i] for n, i in zip(("begin", "end"), span, strict=True))
             text = "" if refused else passage[begin:end]
             probabilities = scipy.special.softmax(logits[window].astype(float), axis=-1)[(0, 1), span]
-            rows.append((text, probabilities.prod(), *answer_scores(text, answers[row])))
+            rows.append((text, probabilities.prod(), *answer_scores(text, answers[row], passage.startswith(YES_NO))))
         predictions = pd.DataFrame(rows, columns=["prediction", "confidence", "exact_match", "f1"])
         predictions.insert(1, "target", table["label"].array)
         return predictions

@@ -1,6 +1,6 @@
 """Sequence to sequence with T5's own tokens. Outputs are compared as text, and nothing is ever cut."""
 
-import logging
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,19 +27,24 @@ class TextToText(Generation):
         self._unknown = self._tokenizer.token_to_id(spec.learned["tokenizer_config"]["unk_token"])
         self._form = SHORT_FORMS[spec.decode.short_form]
 
+    @classmethod
+    def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
+        return {"longest_target": max(map(len, cls(spec)._targets(train))) - 1}
+
     def encode(self, table: pd.DataFrame) -> Encoded:
         ids = self._targets(table)
         target = within_limit("target", Ragged.of(ids=[[self._start, *row[:-1]] for row in ids], next=ids))
         return Encoded(self._sources(table), np.arange(len(table)), targets=target)
 
     def inference(self, table: pd.DataFrame) -> Inference:
-        targets = self._targets(table)
-        if unwritable := sum(self._unknown in row for row in targets):
-            message = "%d targets have characters that T5 cannot write, such as { and }, so they cannot match."
-            logging.getLogger(__name__).warning(message, unwritable)
-        length = output_length(self.spec, max(map(len, targets)) - 1)
-        decoder = Decoder(self.network, length, self.spec.decode.beam, self._start, self._end)
+        decoder = Decoder(self.network, output_length(self.spec), self.spec.decode.beam, self._start, self._end)
         return Inference(decoder, Encoded(self._sources(table), np.arange(len(table))), "padded")
+
+    def limitations(self, table: pd.DataFrame) -> list[str]:
+        targets = self._targets(table)
+        unwritable = sum(self._unknown in row for row in targets)
+        note = f"{unwritable:,} targets have characters that T5 cannot write, such as {{ and }}, so they cannot match."
+        return [*[note] * bool(unwritable), *self.too_long_to_decode(len(row) - 1 for row in targets)]
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         rows = results["tokens"].tolist()

@@ -1,19 +1,28 @@
 """Orbax checkpoints of everything that affects the next step, and of the log so far."""
 
 import contextlib
+import json
 import logging
+import os
+import time
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 
-from robust_jax.core import storage
-from robust_jax.core.errors import UserError
+from robust_jax.core import failures, storage
+from robust_jax.core.errors import DamagedError
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree
 
 _KEPT = 2  # so that a damaged newest one costs only the steps since the one before
+_PAUSES = (0.0, 0.2, 1.0)  # in seconds, before each try to read one
+_PASSING = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "PERMISSION_DENIED", "UNAUTHENTICATED", "ABORTED", "Input/output error")
+
+_log = logging.getLogger(__name__)
 
 
 class Checkpoints:
@@ -24,29 +33,28 @@ class Checkpoints:
 
     def save(self, step: int, arrays: PyTree, progress: dict[str, Any]) -> None:
         """Returns once the arrays are copied; writing goes on beside training."""
+        progress = {**progress, "checksums": _checksums(arrays, progress)}
         items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), progress=ocp.args.JsonSave(progress))
         with self._writing():
             self._manager.save(step, args=items, force=True)
 
     def restore(self, like: PyTree) -> tuple[int, PyTree, dict[str, Any]] | None:
-        """The newest readable checkpoint, on the devices of `like`."""
-        target = jax.tree.map(ocp.utils.to_shape_dtype_struct, like)
-        items = ocp.args.Composite(arrays=ocp.args.StandardRestore(target), progress=ocp.args.JsonRestore())
-        failures: dict[int, Exception] = {}
+        """The newest sound checkpoint, on the devices of `like`. Damaged ones are deleted, to be made again."""
+        target, damaged = jax.tree.map(ocp.utils.to_shape_dtype_struct, like), dict[int, DamagedError]()
         for step in sorted(self._manager.all_steps(), reverse=True):
             try:
-                restored = self._manager.restore(step, args=items)
-            except Exception as error:  # Orbax and TensorStore raise many kinds for damaged files
-                failures[step] = error
+                arrays, progress = self._read(step, target)
+            except DamagedError as error:
+                damaged[step] = error
                 continue
-            for damaged in failures:
-                logging.getLogger(__name__).warning("Checkpoint %d is damaged; going on from step %d.", damaged, step)
-                self._manager.delete(damaged)
-            return step, restored["arrays"], restored["progress"]
-        if failures:
-            cause = str(next(iter(failures.values()))).partition("\n")[0]
-            raise UserError(
-                f"No checkpoint in {self._folder} can be read ({cause:.200}). Delete it to train from the start."
+            for newer in damaged:
+                _log.warning("Checkpoint %d is damaged; going on from step %d.", newer, step)
+                self._manager.delete(newer)
+            return step, arrays, progress
+        if damaged:
+            cause = next(iter(damaged.values()))
+            raise DamagedError(
+                f"No checkpoint in {self._folder} can be read ({cause}). Delete it to train from the start."
             )
         return None
 
@@ -54,10 +62,58 @@ class Checkpoints:
         with self._writing():
             self._manager.close()
 
+    def _read(self, step: int, target: PyTree) -> tuple[PyTree, dict[str, Any]]:
+        """It counts as damaged only if every try fails, and none for a reason that may pass."""
+        items = ocp.args.Composite(arrays=ocp.args.StandardRestore(target), progress=ocp.args.JsonRestore())
+        errors: list[Exception] = []
+        for pause in _PAUSES:
+            time.sleep(pause)
+            try:
+                restored = self._manager.restore(step, args=items)
+                return restored["arrays"], _verified(restored["arrays"], dict(restored["progress"]))
+            except Exception as error:  # Orbax and TensorStore raise many kinds for damaged files
+                if failures.is_out_of_memory(error):
+                    raise
+                errors.append(error)
+        if passing := next(filter(_may_pass, errors), None):
+            raise OSError(f"Could not read {self._folder / str(step)} ({_cause(passing)})") from passing
+        raise DamagedError(_cause(errors[-1])) from errors[-1]
+
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except ValueError as error:  # as TensorStore reports a full disk
-            cause = str(error).partition("\n")[0].partition(" [")[0]
-            raise OSError(f"Could not save a checkpoint in {self._folder} ({cause:.300})") from error
+        except (ValueError, OSError) as error:  # TensorStore has the first
+            if number := next((number for number in failures.NO_ROOM if os.strerror(number) in str(error)), None):
+                raise OSError(number, os.strerror(number), str(self._folder)) from error
+            raise OSError(f"Could not save a checkpoint in {self._folder} ({_cause(error)})") from error
+
+
+def _checksums(arrays: PyTree, progress: dict[str, Any]) -> list[int | None]:
+    """Orbax keeps none of the arrays' bytes. An array that is split over hosts gets none here either."""
+
+    def of(array: jax.Array) -> int | None:
+        is_here = array.is_fully_addressable or array.is_fully_replicated
+        return zlib.crc32(np.asarray(array).ravel().view(np.uint8).data) if is_here else None
+
+    return [zlib.crc32(json.dumps(progress, sort_keys=True).encode()), *map(of, jax.tree.leaves(arrays))]
+
+
+def _verified(arrays: PyTree, progress: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no checksums."""
+    if stored := progress.pop("checksums", None):
+        pairs = zip(stored, _checksums(arrays, progress), strict=True)
+        if any(then != now for then, now in pairs if None not in (then, now)):
+            raise DamagedError("its checksum is wrong")
+    return progress
+
+
+def _may_pass(error: BaseException) -> bool:
+    is_of_the_store = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+    if is_of_the_store or failures.is_from_a_bucket(error) or any(sign in str(error) for sign in _PASSING):
+        return True
+    return error.__cause__ is not None and _may_pass(error.__cause__)
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).partition("\n")[0].partition(" [")[0] or type(error).__name__)[:200]

@@ -17,7 +17,7 @@ from robust_jax.training.train_step import Logs
 
 Listener = Callable[[dict[str, Any]], None]  # gets each row of the log
 
-_CHUNKS_IN_FLIGHT = 2  # the host reads a chunk's logs only when later chunks are queued behind it
+CHUNKS_IN_FLIGHT = 2  # the host reads a chunk's logs only when later chunks are queued behind it
 _SECONDS_BETWEEN_WRITES = 5.0
 
 
@@ -34,6 +34,7 @@ class RunLog:
         listener: Listener | None = None,
     ) -> None:
         self.rows = rows
+        self.latest: dict[str, Any] = {}  # the last step's row, whether or not it is among `rows`
         self._path, self._loop = folder / "metrics.jsonl", loop
         self._pending: collections.deque[tuple[int, int, Logs]] = collections.deque()
         self._events = EventFile(folder / "tensorboard", step)
@@ -43,7 +44,7 @@ class RunLog:
 
     def add_chunk(self, first: int, count: int, logs: Logs) -> None:
         self._pending.append((first, count, logs))
-        self.drain(_CHUNKS_IN_FLIGHT)
+        self.drain(CHUNKS_IN_FLIGHT)
         if time.monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
             self.write()
 
@@ -55,9 +56,9 @@ class RunLog:
             finite = np.isfinite(losses)
             good = count if finite.all() else int(finite.argmin())
             for step in range(first + 1, first + good + 1):
-                self._latest = {"step": step, **dict(zip(logs.names, values[step - first - 1].tolist(), strict=True))}
+                self.latest = {"step": step, **dict(zip(logs.names, values[step - first - 1].tolist(), strict=True))}
                 if step % self._loop.log_every == 0 or step == self._loop.steps:
-                    self.rows.append(self._latest)
+                    self.rows.append(self.latest)
             if good < count:
                 raise DivergedError(
                     f"The loss is {losses[good]} at step {first + good + 1}. Lower optimizer.learning_rate or the "
@@ -68,10 +69,10 @@ class RunLog:
     def add_scores(self, scores: dict[str, float]) -> None:
         """Adds to the row of the step just made."""
         self.drain()
-        if not self.rows or self.rows[-1] is not self._latest:
-            self.rows.append(self._latest)
+        if not self.rows or self.rows[-1]["step"] != self.latest["step"]:
+            self.rows.append(self.latest)
         self._in_events = min(self._in_events, len(self.rows) - 1)
-        self._latest.update(scores)
+        self.rows[-1].update(scores)
 
     def add_timings(self, step: int, figures: dict[str, float]) -> None:
         self._events.add({"step": step, **{f"throughput/{name}": value for name, value in figures.items()}})

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from robust_jax.core import stopping
-from robust_jax.core.errors import DivergedError
+from robust_jax.core import hosts, stopping
+from robust_jax.core.errors import DivergedError, Stopped
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree
 from robust_jax.training.checkpoints import Checkpoints
-from robust_jax.training.logs import Listener, RunLog
+from robust_jax.training.logs import CHUNKS_IN_FLIGHT, Listener, RunLog
 from robust_jax.training.settings import LoopSettings
 from robust_jax.training.throughput import Throughput
 from robust_jax.training.trainer import Trainer
+
+Evaluate = Callable[[int, PyTree], dict[str, float]]  # from a step and its weights, to scores named `split/metric`
 
 _STATE = "learner"  # the train state's key in checkpoints of every format
 
@@ -36,60 +38,97 @@ class Goal(NamedTuple):
 
 def train(
     trainer: Trainer,
-    evaluate: Callable[[int, PyTree], dict[str, float]],
+    evaluate: Evaluate,
     folder: Path,
     title: str,
     goal: Goal | None = None,
     listener: Listener | None = None,
 ) -> Selected:
-    """`evaluate` returns scores named `split/metric`."""
-    loop = trainer.loop
-    train_state = trainer.initial_state()
-    best = None if loop.select == "last" else _copy(train_state.params)
-    step = 0
-    progress: dict[str, Any] = {"rows": [], "best_step": loop.steps, "best_score": None}
-    with stopping.deferred(), contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
-        if restored := checkpoints.restore({_STATE: train_state, "best": best}):
-            step, arrays, progress = restored
-            train_state, best = arrays[_STATE], arrays["best"]
-        speed = Throughput(trainer, trainer.flops_per_step(train_state.params), folder)
-        log = RunLog(folder, loop, title, step, progress["rows"], listener)
+    votes = hosts.StopVotes()
+    with stopping.deferrable() as defer:
+        if hosts.several():  # the others would be left waiting
+            defer()
+        with contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
+            attempt = _Attempt(trainer, evaluate, goal, checkpoints)
+            rows = attempt.run(folder, title, listener, votes, defer)
+        votes.is_asked()
+    best, step = attempt.best, attempt.step
+    params = trainer.network_params(attempt.train_state.params if best is None else best)
+    return Selected(step if best is None else attempt.progress["best_step"], trainer.devices.whole(params), step, rows)
+
+
+class _Attempt:
+    """It starts from the newest checkpoint."""
+
+    def __init__(self, trainer: Trainer, evaluate: Evaluate, goal: Goal | None, checkpoints: Checkpoints) -> None:
+        self._trainer, self._evaluate, self._goal, self._checkpoints = trainer, evaluate, goal, checkpoints
+        self.step, self.train_state = 0, trainer.initial_state()
+        self.best = None if trainer.loop.select == "last" else _copy(self.train_state.params)
+        self.progress: dict[str, Any] = {"rows": [], "best_step": trainer.loop.steps, "best_score": None}
+        if restored := checkpoints.restore({_STATE: self.train_state, "best": self.best}):
+            self.step, arrays, self.progress = restored
+            self.train_state, self.best = arrays[_STATE], arrays["best"]
+        self._saved_step = self.step
+
+    def run(
+        self, folder: Path, title: str, listener: Listener | None, votes: hosts.StopVotes, defer: Callable[[], None]
+    ) -> list[dict[str, Any]]:
+        """Returns the log's rows."""
+        trainer, loop = self._trainer, self._trainer.loop
+        speed = Throughput(trainer, trainer.flops_per_step(self.train_state.params), folder)
+        log = RunLog(folder, loop, title, self.step, self.progress["rows"], listener)
         with contextlib.closing(log), contextlib.closing(speed):
-            for stop in () if _is_out_of_patience(loop, progress) else _stops(loop, step):
+            if unscored := self.progress.pop("unscored", None):
+                log.latest = unscored
+                self._score(log)
+            for stop in () if self._is_out_of_patience() else _stops(loop, self.step):
                 speed.resume()
-                for chunk in trainer.advance(train_state, step, stop):
-                    train_state = chunk.train_state
+                for chunk in trainer.advance(self.train_state, self.step, stop):
+                    defer()
+                    self.step, self.train_state = chunk.first + chunk.steps, chunk.train_state
                     log.add_chunk(chunk.first, chunk.steps, chunk.logs)
                     speed.add(chunk)
-                    step = chunk.first + chunk.steps
-                    if leaving := stopping.is_asked():
+                    if votes.is_asked(lag=CHUNKS_IN_FLIGHT):
                         break
                 log.drain()
-                log.add_timings(step, speed.pause())
-                if not _all_finite(train_state.params):
-                    raise DivergedError(f"The weights are not finite at step {step}. Lower optimizer.learning_rate.")
-                if _due(step, loop.eval_every, loop):
-                    scores = evaluate(step, trainer.network_params(train_state.params))
-                    log.add_scores(scores)
-                    progress["waited"] = progress.get("waited", 0) + 1
-                    if goal and goal.score in scores and _is_gain(goal, scores, progress["best_score"]):
-                        best = None if best is None else _copy(train_state.params)
-                        progress |= {"best_step": step, "best_score": scores[goal.score], "waited": 0}
-                    leaving = leaving or _is_out_of_patience(loop, progress)
-                if leaving or _due(step, loop.checkpoint_every, loop):
-                    checkpoints.save(step, {_STATE: train_state, "best": best}, {**progress, "rows": list(log.rows)})
+                log.add_timings(self.step, speed.pause())
+                if not _all_finite(self.train_state.params):
+                    raise DivergedError(
+                        f"The weights are not finite at step {self.step}. Lower optimizer.learning_rate."
+                    )
+                if _due(self.step, loop.eval_every, loop):
+                    self._score(log)
+                leaving = votes.is_asked() or self._is_out_of_patience()
+                if leaving or _due(self.step, loop.checkpoint_every, loop):
+                    self._save(log)
                 if leaving:
                     break
-    params = trainer.network_params(train_state.params if best is None else best)
-    return Selected(step if best is None else progress["best_step"], trainer.devices.whole(params), step, log.rows)
+        return log.rows
+
+    def _score(self, log: RunLog) -> None:
+        try:
+            scores = self._evaluate(self.step, self._trainer.network_params(self.train_state.params))
+        except Stopped:  # scoring can take minutes, so it is left to the next attempt
+            self._save(log, unscored=log.latest)
+            raise
+        log.add_scores(scores)
+        goal, best_score = self._goal, self.progress["best_score"]
+        self.progress["waited"] = self.progress.get("waited", 0) + 1
+        if goal and goal.score in scores and _is_gain(goal, scores, best_score):
+            self.best = None if self.best is None else _copy(self.train_state.params)
+            self.progress |= {"best_step": self.step, "best_score": scores[goal.score], "waited": 0}
+
+    def _save(self, log: RunLog, **more: Any) -> None:
+        if self.step > self._saved_step:
+            arrays, self._saved_step = {_STATE: self.train_state, "best": self.best}, self.step
+            self._checkpoints.save(self.step, arrays, {**self.progress, "rows": list(log.rows), **more})
+
+    def _is_out_of_patience(self) -> bool:
+        return bool(0 < self._trainer.loop.patience <= self.progress.get("waited", 0))
 
 
 def _is_gain(goal: Goal, scores: dict[str, float], best_score: float | None) -> bool:
     return best_score is None or goal.sign * scores[goal.score] > goal.sign * best_score
-
-
-def _is_out_of_patience(loop: LoopSettings, progress: dict[str, Any]) -> bool:
-    return bool(0 < loop.patience <= progress.get("waited", 0))
 
 
 def _stops(loop: LoopSettings, step: int) -> Iterator[int]:

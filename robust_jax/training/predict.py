@@ -7,6 +7,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from robust_jax.core import hosts, stopping
 from robust_jax.core.progress import Progress
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline import shapes
@@ -42,6 +43,8 @@ class Predictor:
         results: list[PyTree] = []
         progress = Progress("predicting", len(self._examples), "batch")
         for index, examples in enumerate(self._examples):
+            if not hosts.several():  # which stop only where they have agreed to
+                stopping.raise_if_asked()
             batch = self._packer.pack(examples[self._devices.own], np.arange(examples.shape[-1]), self._shape)
             outputs = _run(self._inference.function, params, self._devices.shard(batch))
             results.append(self._devices.whole({name: outputs[name] for name in names or outputs}))

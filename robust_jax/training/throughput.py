@@ -1,5 +1,6 @@
 """How fast a run goes, and a profile of it."""
 
+import re
 import time
 
 import jax
@@ -8,9 +9,24 @@ from robust_jax.core import hosts, storage
 from robust_jax.core.storage import Path
 from robust_jax.training.trainer import Chunk, Trainer
 
-# Dense bfloat16 TFLOP/s of one device, by a part of its kind's name. The first that fits counts.
-_PEAKS = {"H100 PCIe": 756, "H100": 989, "H200": 989, "A100": 312, "TPU v4": 275, "v5 lite": 197, "v5": 459, "v6": 918}
+# Dense bfloat16 TFLOP/s of one device, by the whole name of its kind. A TPU7x chip is two devices.
+_PEAKS = {
+    r"NVIDIA A100(-SXM4|-PCIE| 80GB PCIe).*": 312,
+    "NVIDIA H100 PCIe": 756,
+    "NVIDIA H[12]00 NVL": 835,
+    "NVIDIA (H100 80GB HBM3|H200)": 989,
+    "TPU v4": 275,
+    "TPU v5( lite|e)": 197,
+    "TPU v5p?": 459,
+    "TPU v6( lite|e)": 918,
+    "TPU7x": 1155,
+}
 _PROFILED_CHUNKS = range(1, 3)  # the first one compiles
+
+
+def peak_of(kind: str) -> float:
+    """0 if it is not known, as for a slice of a GPU."""
+    return next((peak for name, peak in _PEAKS.items() if re.fullmatch(name, kind) and "MIG" not in kind), 0)
 
 
 class Throughput:
@@ -43,7 +59,7 @@ class Throughput:
         rate, kind = self._steps / self._seconds, jax.devices()[0].device_kind
         figures = {"steps_per_second": rate, "tokens_per_second": rate * self._trainer.batches.tokens_per_step}
         figures["model_tflops"] = rate * self._flops / 1e12
-        if peak := self._trainer.parallel.peak_tflops or next((_PEAKS[name] for name in _PEAKS if name in kind), 0):
+        if peak := self._trainer.parallel.peak_tflops or peak_of(kind):
             figures["model_flop_utilisation"] = figures["model_tflops"] / peak / self._trainer.devices.count
         if hosts.is_lead():
             storage.write_record(self._folder / "throughput.json", figures)

@@ -21,6 +21,7 @@ from robust_jax.training.train_step import Hyperparameters, Logs
 
 _LONGEST_CHUNK = 100
 _CHUNK_TOKENS = 2**19
+_USUAL_WIDTH = 256
 _CHUNK_FLOPS = {"cpu": 5e10}  # about a second; an accelerator gets _ACCELERATOR_CHUNK_FLOPS
 _ACCELERATOR_CHUNK_FLOPS = 1e14
 
@@ -106,5 +107,7 @@ class Trainer:
 
     def _chunk_size(self, params: PyTree) -> int:
         budget = _CHUNK_FLOPS.get(jax.default_backend(), _ACCELERATOR_CHUNK_FLOPS) * self.devices.count
+        if self.task.layout != "flat":  # attention's cost, which the estimate leaves out, grows with a row's width
+            budget /= max(1, max(self.batches.shapes[-1].widths) / _USUAL_WIDTH)
         most = min(budget / max(self.flops_per_step(params), 1), _CHUNK_TOKENS / max(self.batches.tokens_per_step, 1))
         return int(np.clip(most, 1, _LONGEST_CHUNK))

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from robust_jax import Algorithm, UserError
+from robust_jax import UserError
 from robust_jax.config.given import Config
 from robust_jax.config.methods import METHODS
 from robust_jax.experiment import run
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
+from robust_jax.experiment.stage_runner import StageRunner
 from robust_jax.training.devices import Devices
 from robust_jax.training.inspection import inspect
 
@@ -65,18 +66,18 @@ def task(request, tmp_path_factory):
 
 
 def is_its_turn(kind, method):
-    """Each method and task is a program to compile, so an update rule trains on labels and on one other task.
+    """Each method and task is a program to compile, so a method trains on labels and on one other task.
 
-    On the rest it must be accepted. ROBUST_JAX_TEST_ALL=1 trains them all.
+    On the rest it must be accepted, and its stages run. ROBUST_JAX_TEST_ALL=1 trains them all.
     """
-    if kind == "classification" or not issubclass(METHODS[method].part, Algorithm) or method in ON_EVERY_TASK:
+    if kind == "classification" or method in ON_EVERY_TASK:
         return True
     others = [other for other in list(REFUSED)[1:] if method not in REFUSED[other]]
     return bool(os.environ.get("ROBUST_JAX_TEST_ALL")) or kind == others[list(METHODS).index(method) % len(others)]
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_it_trains_or_is_refused(task, method):
+def test_it_trains_or_is_refused(task, method, tmp_path):
     kind, changes, cache = task
     experiment = Experiment(Config.of({**helpers.TINY, **changes, "method": method}), cache)
     if method in REFUSED[kind]:
@@ -86,6 +87,7 @@ def test_it_trains_or_is_refused(task, method):
     prepared = experiment.prepared
     if not is_its_turn(kind, method):
         run.check(experiment)
+        assert StageRunner(experiment, tmp_path).before(experiment.plan()).counts.any()
         return
     examples = prepared.task.encode(experiment.dataset.splits["test"])
     before, after = (

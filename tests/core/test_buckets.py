@@ -6,6 +6,7 @@ import time
 import bucket
 import helpers
 import pytest
+from etils.epath import gpath
 
 import robust_jax
 from robust_jax.core import locks, storage
@@ -50,3 +51,20 @@ def test_a_lease_keeps_others_out_until_it_lapses(store, monkeypatch):
     store.objects["leased/.lock/7"] = 1, str(time.time() + 0.5).encode()  # as a killed command leaves it
     with locks.claim(folder, "config.json"):
         assert "leased/.lock/8" in store.objects
+
+
+def test_a_lease_outlives_a_refusal_that_is_no_os_error(store, monkeypatch):
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 3.0)
+    with locks.claim(storage.locate("gs://bucket/refused"), "config.json"):
+        first = store.objects["refused/.lock/0"]
+        store.refusals.append(409)  # gcsfs raises HttpError for this at once, and for 429 and 503 after its retries
+        while store.objects["refused/.lock/0"] == first:
+            assert any(thread.name.endswith("(_renew)") for thread in threading.enumerate())
+            time.sleep(0.05)
+    assert not store.refusals
+
+
+def test_a_bucket_never_goes_through_tensorflow(store, monkeypatch):
+    monkeypatch.delenv("EPATH_USE_TF", raising=False)
+    storage.locate("gs://bucket/any")
+    assert not gpath._epath_use_tf()

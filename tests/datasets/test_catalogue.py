@@ -108,6 +108,27 @@ def test_the_wilds_layouts(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("scheme", "test_rows", "group"),
+    [
+        ("official", ["d"], "x"),
+        ("time", ["d"], "2014"),
+        ("books_generalization", ["d"], "Books"),
+        ("category_subpopulation", ["c"], "Books"),
+        ("time_baseline", ["c"], "2014"),
+        ("a1cne_baseline", ["c"], "x"),
+    ],
+)
+def test_each_amazon_scheme_has_wilds_s_splits_and_groups(scheme, test_rows, group, tmp_path):
+    reviews = {"reviewerID": "x", "reviewText": [*"aabcd"], "category": "Books", "overall": [1, 5, 1, 1, 1]}
+    pd.DataFrame({**reviews, "reviewYear": 2014}).to_csv(tmp_path / "reviews.csv", index=False)
+    codes = pd.DataFrame({"split": [0, 0, 1, 2, 3 if test_rows == ["d"] else -1]})
+    codes.to_csv(tmp_path / f"{scheme.replace('official', 'user')}.csv", index=False)
+    dataset = helpers.dataset(f"amazon:{scheme}", dir=str(tmp_path))
+    assert dataset.splits["test"][["text", dataset.groups]].to_numpy().tolist() == [[*test_rows, group]]
+    assert dataset.in_distribution in dataset.splits
+
+
 def test_few_shots(tmp_path):
     train = helpers.dataset(train=helpers.task_file("classification", tmp_path), shots=4).splits["train"]
     assert train["label"].value_counts().tolist() == [4, 4]

@@ -28,3 +28,17 @@ def test_downloads_are_checked_cached_and_unpacked(server, tmp_path, monkeypatch
     shutil.rmtree(folder)
     assert source.get("train.txt", good).read_text() == "rows"
     assert not list(tmp_path.rglob("outside.txt"))
+
+
+def test_a_mirror_serves_where_the_original_does_not(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROBUST_JAX_CACHE", str(tmp_path / "cache"))
+    folder, url = server
+    (folder / "copy.json").write_text("[]")
+    download = Download(
+        f"{url}/gone.json", "0" * 64, mirror=Download(f"{url}/copy.json", hashlib.sha256(b"[]").hexdigest())
+    )
+    for _ in range(2):
+        source = Source("toy", DataSettings())
+        assert source.get("dev.json", download).read_text() == "[]"
+        assert "copy.json" in source.notes[0]
+        (folder / "copy.json").unlink(missing_ok=True)

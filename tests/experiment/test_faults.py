@@ -2,17 +2,26 @@
 
 import gzip
 import json
+import pathlib
 import signal
+import socket
 import subprocess
 import sys
+import threading
+import time
 import zipfile
 
 import helpers
+import jax
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import robust_jax
+from robust_jax.core import stopping
+from robust_jax.core.errors import Stopped
+from robust_jax.experiment import training
+from robust_jax.training.evaluator import Evaluator
 
 # A shell ignores it for what it runs in the background, and children inherit that.
 _HEEDING_CTRL_C = "import os, signal as s, sys; s.signal(s.SIGINT, s.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
@@ -42,8 +51,12 @@ def test_a_full_disk_ctrl_c_and_sigterm_each_stop_with_a_message(tmp_path):
     command = helpers.command("train", "--config=custom", f"--workdir={tmp_path}/run", *helpers.flags(changes))
     full = subprocess.run(capped("-f 30", command), capture_output=True, text=True, check=False)
     assert full.returncode == 1
-    assert "Could not save a checkpoint" in full.stderr
-    assert "Traceback" not in full.stderr
+    assert full.stderr.splitlines()[1:] == [
+        f"Error: The disk is full: there is no room for {tmp_path}/run/checkpoints. Free some space, and give the same "
+        "command again."
+    ]
+    with socket.create_server(("127.0.0.1", 0)) as free:  # alone, a process must heed SIGTERM all the same
+        command += [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=1", "--process=0"]
     for step, sent, status in ((250, signal.SIGINT, 130), (750, signal.SIGTERM, 143)):
         with subprocess.Popen(
             [sys.executable, "-c", _HEEDING_CTRL_C, *command], stderr=subprocess.PIPE, text=True
@@ -56,6 +69,51 @@ def test_a_full_disk_ctrl_c_and_sigterm_each_stop_with_a_message(tmp_path):
         assert "Traceback" not in message
     robust_jax.train(robust_jax.default_config(changes), tmp_path / "run")
     assert helpers.outcome(tmp_path / "run") == helpers.outcome(tmp_path / "whole")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads which signals a process handles")
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("seconds", [0, 0.7])
+def test_a_signal_during_the_imports_gives_one_line(sent, seconds, tmp_path):
+    command = helpers.command("train", "--config=shortcut", f"--workdir={tmp_path}/run")
+    with subprocess.Popen(
+        [sys.executable, "-c", _HEEDING_CTRL_C, *command], stderr=subprocess.PIPE, text=True
+    ) as process:
+        status = pathlib.Path(f"/proc/{process.pid}/status")
+        while not int(status.read_text().partition("SigCgt:")[2].split()[0], 16) >> (signal.SIGTERM - 1) & 1:
+            assert process.poll() is None
+        time.sleep(seconds)
+        process.send_signal(sent)
+        assert process.communicate()[1] == stopping.MESSAGES[128 + sent] + "\n"
+    assert process.returncode == 128 + sent
+
+
+@pytest.mark.parametrize("evaluation", [1, 2])
+def test_sigterm_while_scoring_saves_the_step_and_leaves_the_scoring(evaluation, tmp_path, monkeypatch):
+    changes = {**helpers.for_method("erm", tmp_path), "steps": 6, "eval_every": 3, "select": "validation/accuracy"}
+    helpers.train(changes, tmp_path / "whole")
+    read, count = Evaluator.read, iter(range(1, 99))
+
+    def asked_meanwhile(*arguments):
+        if next(count) == evaluation:
+            stopping.ask()
+        return read(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(stopping, "_asked", threading.Event())
+        patch.setattr(Evaluator, "read", asked_meanwhile)
+        helpers.train(changes, tmp_path / "run")
+    assert [path.name for path in (tmp_path / "run/checkpoints").iterdir()] == [str(3 * evaluation)]
+    helpers.train(changes, tmp_path / "run")
+    assert helpers.outcome(tmp_path / "run") == helpers.outcome(tmp_path / "whole")
+
+
+def test_running_out_of_memory_names_the_settings_to_lower(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "train_and_score", lambda *_: jax.numpy.zeros((2**24, 2**24)).block_until_ready())
+    flags = helpers.flags({**helpers.TINY, **helpers.for_method("erm", tmp_path)})
+    assert (
+        "Out of memory. Lower batch_size" in helpers.cli("train", *flags, f"--workdir={tmp_path}/run", status=1).stderr
+    )
 
 
 _REFUSALS = """

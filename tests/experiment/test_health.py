@@ -12,7 +12,8 @@ STEPS = {"steps": 80, "optimizer.learning_rate": 0.005}
 
 def skewed():
     """Nothing tells the labels apart, and nine in ten are `ham`."""
-    return pd.DataFrame({"text": "same", "label": np.where(np.arange(400) % 10, "ham", "spam"), "pair_id": range(400)})
+    texts = ["same" + " " * row + " text" for row in range(400)]
+    return pd.DataFrame({"text": texts, "label": np.where(np.arange(400) % 10, "ham", "spam")})
 
 
 @pytest.mark.parametrize(
@@ -69,3 +70,8 @@ def test_mistaken_class_weights(weights, message, tmp_path):
         helpers.train(
             {"class_weights": weights, "data.train": helpers.saved(skewed(), tmp_path / "a.csv")}, tmp_path / "run"
         )
+
+
+def test_a_vocabulary_of_whole_sentences_is_flagged(tmp_path):
+    results = helpers.train({"data.train": str(helpers.FAULTY / "no_spaces_thai.csv")}, tmp_path)
+    assert "100% of the words are unknown" in results["limitations"][0]

@@ -119,7 +119,8 @@ def test_a_run_records_every_value_with_no_auto_left(tmp_path):
     helpers.train({"method": "irm", "data.train": helpers.task_file("classification", tmp_path)}, tmp_path / "run")
     recorded = json.loads((tmp_path / "run/config.json").read_text())["config"]
     assert {"optimizer.b2", "irm.anneal_steps", "model.min_count", "data.validation_fraction"} <= recorded.keys()
-    assert {key for key, value in recorded.items() if value == "auto"} == {"data.quoting"}  # each file has its own
+    undecided = {key for key, value in recorded.items() if value == "auto"}
+    assert undecided == {"data.quoting", "data.decimal_mark"}  # each file has its own
 
 
 def test_a_run_resolves_its_config_once(tmp_path, monkeypatch):

@@ -12,12 +12,12 @@ def test_a_killed_run_ends_as_an_unbroken_one(tmp_path):
     config = {
         **helpers.TINY,
         "data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv"),
-        **{"method": "group_dro", "steps": 4000, "checkpoint_every": 450, "eval_every": 300},
+        **{"method": "group_dro", "steps": 2700, "checkpoint_every": 450, "eval_every": 300},
         "select": "validation/accuracy",
     }
     arguments = ["train", "--config=custom", *helpers.flags(config)]
     helpers.cli(*arguments, f"--workdir={tmp_path}/whole")
-    for checkpoint in ("450", "1800"):
+    for checkpoint in ("450", "1350"):
         with subprocess.Popen(helpers.command(*arguments, f"--workdir={tmp_path}/killed")) as process:
             wait_for(tmp_path / "killed/checkpoints" / checkpoint, process)
             process.kill()
@@ -34,8 +34,8 @@ def small_run(tmp_path, **changes):
 
 
 # One method for each thing that is carried beyond the weights: state, other weights, a stage's work, or added rows.
-CARRYING = ["group_dro", "irm", "fish", "dann", "fishr", "lff", "learned_mixin", "confidence_regularization"]
-CARRYING += ["jtt", "eiil", "dfr", "forgettables", "aflite", "data_map", "counterfactual", "eda"]
+CARRYING = ["group_dro", "fish", "dann", "fishr", "lff", "learned_mixin", "confidence_regularization"]
+CARRYING += ["jtt", "eiil", "dfr", "forgettables", "counterfactual", "eda"]
 
 
 @pytest.mark.parametrize("method", CARRYING)

@@ -1,5 +1,6 @@
 """Workers and launchers: on this machine, on a real Slurm, and against a stand-in gcloud."""
 
+import importlib.metadata
 import json
 import os
 import pathlib
@@ -14,6 +15,8 @@ from robust_jax.launch.job import Job
 from robust_jax.launch.tpu import Tpu
 
 import robust_jax
+from robust_jax.cli import process
+from robust_jax.cli.arguments import parse
 from robust_jax.sweeps import manifest
 
 AWKWARD = "a b'$(touch x);%j"
@@ -66,7 +69,7 @@ def test_a_requeued_array_and_a_two_task_job_on_slurm(tmp_path):
     with_slurm = os.environ.get("ROBUST_JAX_TEST_SLURM", "")
     if not (with_slurm and shutil.which("sbatch")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("ROBUST_JAX_TEST_SLURM names no Slurm wrapper")
-    changes = {**helpers.TINY, **helpers.for_method("erm", tmp_path), "steps": 3600, "checkpoint_every": 300}
+    changes = {**helpers.TINY, **helpers.for_method("erm", tmp_path), "steps": 2700, "checkpoint_every": 300}
     folder = tmp_path / AWKWARD
     environment = {**os.environ, "PYTHON": sys.executable, "FOLDER": str(folder), "JAX_NUM_CPU_DEVICES": "1"}
     del environment["OMP_NUM_THREADS"]  # `nproc` heeds it, and the node needs two CPUs
@@ -88,7 +91,11 @@ def test_a_requeued_array_and_a_two_task_job_on_slurm(tmp_path):
 def tpus(tmp_path, monkeypatch):
     """Launches against a script of what happens to each TPU, and leaves a record of the calls."""
     (tmp_path / "gcloud").write_text(f'#!/bin/sh\nexec {sys.executable} {helpers.SUPPORT}/gcloud.py "$@"')
-    (tmp_path / "gcloud").chmod(0o755)
+    (tmp_path / "ssh-add").write_text('#!/bin/sh\n[ -n "$SSH_AUTH_SOCK" ] && echo "ssh-ed25519 another-key"')
+    for name in ("gcloud", "ssh-add"):
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "no-agent"))
+    monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "someone-elses-tpu").mkdir()
     for name in ("own.whl", "rows.csv"):
         (tmp_path / name).touch()
@@ -120,6 +127,36 @@ def test_a_tpu_is_awaited_and_recreated_after_preemption(tpus, tmp_path, capfd):
         "--coordinator=tpu",
     ]
     assert "rows.csv" in capfd.readouterr().out  # the job's log, in which it lists its folder
+
+
+def test_a_tpu_that_restarted_counts_as_preempted_and_gets_the_versions_used_here(tpus, tmp_path):
+    assert tpus((["ACTIVE"], "restarted"), (["ACTIVE"], "")).train(JOB) == 0
+    assert len(list(tmp_path.glob("*.ran"))) == 1
+    pins = (tmp_path / "constraints.txt").read_text().splitlines()
+    assert pins[0] == "# python {}.{}".format(*sys.version_info)
+    assert {f"{name}=={importlib.metadata.version(name)}" for name in ("jax", "jaxlib", "tensorstore")} <= {*pins}
+    assert not any(pin.startswith(("torch", "pytest")) for pin in pins)
+
+
+def test_a_sweep_on_a_tpu_of_several_hosts_is_refused_before_one_is_created():
+    flags = ["--zone=z", "--accelerator_type=v4-32", "--runtime_version=r", "--config=shortcut", "--workdir=gs://b/a"]
+    assert "--accelerator_type=v4-8" in helpers.cli("launch", "tpu", "sweep", *flags, "--dry_run", status=2).stderr
+
+
+def test_a_slurm_step_gets_the_job_s_cpus(tmp_path):
+    shown = helpers.cli(
+        "launch", "slurm", "train", "--config=shortcut", f"--workdir={tmp_path}/run", "--dry_run"
+    ).stdout
+    (tmp_path / "srun").write_text('#!/bin/sh\necho "$SRUN_CPUS_PER_TASK"')
+    (tmp_path / "srun").chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_CPUS_PER_TASK": "8"}
+    assert subprocess.check_output(["bash", "-c", shlex.split(shown)[2]], env=environment, text=True) == "8\n"
+
+
+def test_hosts_share_their_compiled_programs():
+    flags = ["robust-jax", "train", "--workdir=gs://b/run", "--coordinator=tpu"]
+    assert process.compilation_cache(parse(flags)) == "gs://b/run/.compiled"
+    assert not process.compilation_cache(parse(flags[:3])).startswith("gs:")
 
 
 def test_a_failed_job_is_not_restarted(tpus):

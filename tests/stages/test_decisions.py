@@ -93,7 +93,7 @@ def test_dfr_s_head_leaves_the_feature_that_misleads_in_small_groups(staged):
     features = 5 + np.stack([labels + generator.normal(0, 0.4, 2000), labels ^ misled], axis=1)
     plan, context = staged(table, **{"data.groups": "label*marker"})
     context.inspect = lambda params, examples, name: {name: features}
-    head = flat(last_layer.Dfr(fits=3).after({"head": {"bias": np.zeros(2)}}, plan, context))
+    head = flat(last_layer.Dfr(fits=3, held_out=0).after({"head": {"bias": np.zeros(2)}}, plan, context))
     right = (features @ head["head/kernel"] + head["head/bias"]).argmax(axis=1) == labels
     assert min(right[misled].mean(), right[~misled].mean()) > 0.85  # the first feature alone gives 0.89
     assert context.findings[""]["held_out_score"] > 0.8

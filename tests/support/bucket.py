@@ -17,6 +17,7 @@ class Store(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.objects, self.uploads, self.lock, self.generations = {}, {}, threading.Lock(), itertools.count(1)
+        self.refusals = []  # statuses to answer the next requests with, as the real one does under load
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     @property
@@ -31,7 +32,6 @@ class Store(http.server.ThreadingHTTPServer):
             "TENSORSTORE_GCS_BACKEND": "gcs",
             "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
             "GOOGLE_APPLICATION_CREDENTIALS": "/nonexistent",
-            "EPATH_USE_TF": "false",
         }
 
 
@@ -47,7 +47,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         query, body = dict(urllib.parse.parse_qsl(url.query)), self.rfile.read(int(self.headers["Content-Length"] or 0))
         _, listing, name = re.search(r"/b/([^/]+)(/o)?/?(.*)", url.path).groups()
         with self.server.lock:
-            if url.path.startswith("/upload"):
+            if self.server.refusals:
+                status, content, headers = self.server.refusals.pop(), None, {}
+            elif url.path.startswith("/upload"):
                 status, content, headers = self.upload(query, body)
             elif name:
                 status, content, headers = self.one(urllib.parse.unquote(name), query)

@@ -23,7 +23,7 @@ FLAGS = {
     "queued-resources describe": ["--format"],
     "queued-resources delete": ["--force"],
     "tpu-vm scp": ["--worker"],
-    "tpu-vm ssh": ["--worker", "--command"],
+    "tpu-vm ssh": ["--worker", "--command", "--ssh-flag"],
 }
 assert sys.argv[1:3] == ["compute", "tpus"]
 for flag in FLAGS[" ".join(sys.argv[3:5])]:
@@ -56,14 +56,23 @@ elif action == "delete":
 elif states[0] != "ACTIVE":
     sys.exit(255)
 elif action == "scp":
+    agent = subprocess.run(["ssh-add", "-L"], capture_output=True, text=True, check=False)
+    if agent.returncode == 0 and "gcloud-s-key" not in agent.stdout:
+        sys.exit("ERROR: SSH Key is not present in the SSH agent")
     shutil.copy(given.words[1], home)
 elif "tpu_install.sh" in given.command:  # it would download Python and JAX
     with tarfile.open(home / "job.tar") as archive:
         archive.extractall(home / "job", filter="data")
+    shutil.copy(home / "job/.robust_jax/constraints.txt", root)
+    if fate == "restarted":  # the disk is kept, and the job is gone
+        (home / "job/.robust_jax/pid").write_text("1")
+        (home / "job/.robust_jax/log").touch()
     program = home / "job/.robust_jax/venv/bin/robust-jax"
     program.parent.mkdir(parents=True, exist_ok=True)
     program.write_text(f'#!/bin/bash\nprintf "%s\\n" "$@" >{root}/{name}.ran\nls\nexit {2 if fate == "fails" else 0}\n')
     program.chmod(0o755)
+elif "ServerAliveInterval" not in given.ssh_flag:  # the network forgets an idle connection
+    sys.exit(255)
 elif fate == "preempted":
     (home / "states").write_text("SUSPENDING SUSPENDED")
     sys.exit(255)

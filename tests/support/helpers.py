@@ -1,9 +1,11 @@
 """Tiny data and short cuts that tests share."""
 
 import contextlib
+import dataclasses
 import importlib
 import io
 import json
+import logging
 import os
 import pathlib
 import subprocess
@@ -28,6 +30,7 @@ from robust_jax.training.checkpoints import Checkpoints
 
 ROOT = pathlib.Path(__file__).parents[2]
 SUPPORT = pathlib.Path(__file__).parent
+FAULTY = ROOT / "tests/faulty_inputs"
 TINY = {"model.width": 8, "model.heads": 2, "model.layers": 1, "batch_size": 22, "steps": 3, "parallel.devices": 1}
 TINY |= {"defaults": "fixed"}
 SGD = {"optimizer.name": "sgd", "optimizer.learning_rate": 0.3, "model.dropout": 0.2}
@@ -122,6 +125,15 @@ def as_vector(tree):
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
 
 
+def as_bytes(value):
+    """Equal where all the arrays in two structures of dataclasses, lists and dicts are."""
+    if dataclasses.is_dataclass(value):
+        return as_bytes([getattr(value, field.name) for field in dataclasses.fields(value)])
+    if isinstance(value, dict | list | tuple):
+        return [*map(as_bytes, value.values() if isinstance(value, dict) else value)]
+    return value if value is None else np.asarray(value).tobytes()
+
+
 def flags(changes):
     return [f"--config.{key}={value}" for key, value in changes.items()]
 
@@ -150,6 +162,20 @@ def cli(*arguments, status=0):
         returned = main.execute(parse(words))
     assert returned == status, stderr.getvalue()
     return subprocess.CompletedProcess(words, returned, stdout.getvalue(), stderr.getvalue())
+
+
+@contextlib.contextmanager
+def logged():
+    """What the package logs, wherever earlier tests have sent that."""
+    logger, handler = logging.getLogger("robust_jax"), logging.StreamHandler(io.StringIO())
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield handler.stream
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def needed(package):

@@ -1,3 +1,6 @@
+import json
+
+import helpers
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +10,11 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from robust_jax.datasets.grouping import Grouping
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.models.settings import DecodeSettings, ModelSettings
+from robust_jax.readers import layouts
 from robust_jax.tasks import metrics, scoring
+from robust_jax.tasks.registry import fit_task
 
 
 @pytest.mark.parametrize(
@@ -102,3 +109,45 @@ def test_groups_are_averaged_in_their_training_proportions():
 
     assert summary({"a": 0.9, "b": 0.1})["train_weighted_accuracy"] == pytest.approx(0.95)
     assert "train_weighted_accuracy" not in summary({"a": 0.9, "unseen": 0.1})
+
+
+def scores_by(rule, dataset):
+    test = dataset.splits["test"]
+    right = pd.DataFrame({"prediction": test["label"], "target": test["label"], "accuracy": True})
+    return scoring.Scorer([metrics.ACCURACY], test, {"group": Grouping(rule, dataset.splits["train"])}).scores(right)
+
+
+def test_a_column_called_identities_does_not_displace_the_groups():
+    scores = scores_by("domain", helpers.dataset(train=str(helpers.FAULTY / "identities_column.csv")))
+    assert [*scores["groups"]] == ["forum", "shop"]
+    assert "neg / buyer" in scores["breakdowns"]["identities"]
+
+
+def test_civil_comments_by_any_identity_has_four_groups_and_else_wilds_s():
+    dataset = helpers.dataset("civil_comments", dir=str(helpers.FAULTY / "civil_comments"))
+    assert len(scores_by("label*identity_any", dataset)["groups"]) == 4
+    assert "toxic / white" in scores_by("label*black", dataset)["groups"]
+
+
+def test_rows_without_a_pair_id_are_no_pair():
+    table = pd.DataFrame({"pair_id": ["a", "a", "", ""]})
+    rows = pd.DataFrame({"prediction": 0, "target": 0, "accuracy": [True, True, True, False]})
+    assert scoring.Scorer([metrics.ACCURACY], table, {}).summary(rows)["consistency"] == 1
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answer", "f1"),
+    [("yes no", "yes", 0), ("no", "No Doubt", 0), ("Yes.", "yes", 1), ("b c", "b", 2 / 3)],
+)
+def test_hotpotqa_gives_no_partial_credit_for_yes_and_no(prediction, answer, f1):
+    assert metrics.answer_scores(prediction, [answer], yes_no=True) == (f1 == 1, pytest.approx(f1))
+
+
+def test_record_is_scored_without_case_punctuation_and_articles():
+    options = ["The U.S.", "US", "US Navy"]
+    row = {"context": "x", "question": "@placeholder won", "options": json.dumps(options), "answers": '["US"]'}
+    table = layouts.interpret(pd.DataFrame([row] * 3), "record", DataSettings()).table
+    task = fit_task("choice", table, ModelSettings("bag", dtype="float32"), DecodeSettings())
+    rows = task.read(table, task.encode(table), {"logits": np.eye(3)[:, None]})
+    summary = scoring.Scorer(task.metrics, table, {}).summary(rows)
+    assert summary == pytest.approx({"accuracy": 2 / 3, "exact_match": 2 / 3, "f1": (1 + 1 + 2 / 3) / 3})

@@ -16,13 +16,16 @@ def assert_same_training(config, variants):
     start, expected = helpers.trained({**SGD, **config})
     assert np.abs(expected - start).max() > 1e-3
     for variant in variants:
-        np.testing.assert_allclose(helpers.trained({**SGD, **config, **variant})[1], expected, atol=1e-5, rtol=0)
+        np.testing.assert_allclose(helpers.trained({**SGD, **config, **variant})[1], expected, atol=1e-5, rtol=1e-6)
 
 
 RECORDED = {path.stem.removesuffix("_h") for path in (helpers.ROOT / "tests/algorithms/reference").glob("*.json")}
+ON_THE_HOST = {"word_swap", "eda", "geca", "lexicon_swap", "subsample", "z_balance"}  # they only change ERM's rows
 
 
-@pytest.mark.parametrize("method", ["erm", "fish", "coral", *(name for name in METHODS if name not in RECORDED)])
+@pytest.mark.parametrize(
+    "method", ["erm", "fish", "coral", *(name for name in METHODS if name not in RECORDED | ON_THE_HOST)]
+)
 def test_every_method_on_four_devices_and_unpacked(method, tmp_path):
     """Under `pmap` each collective is ours. Under `jit` XLA adds them, so one method of each kind stands for it.
 

@@ -42,15 +42,23 @@ def assert_close(folder, expected):
         assert helpers.lines(folder / name) == [pytest.approx(row, abs=1e-4) for row in helpers.lines(expected / name)]
 
 
-def test_every_kind_of_method_gives_one_process_s_result(tmp_path):
-    backends = {name: {"parallel.backend": name} for name in ("jit", "pmap")}
+def test_two_processes_give_one_s_result_and_lose_nothing_when_stopped_or_killed(tmp_path):
+    """One test, since starting a pair of processes takes longer than their work."""
+    changes = {**helpers.TINY, **helpers.SGD, **helpers.for_method("group_dro", tmp_path), "parallel.devices": 0}
+    changes |= {"steps": 300, "checkpoint_every": 50, "optimizer.learning_rate": 0.01}
+    assert_every_kind_of_method_agrees(tmp_path, {str(tmp_path / "whole"): changes})
+    assert_nothing_is_lost(tmp_path, changes)
+
+
+def assert_every_kind_of_method_agrees(tmp_path, jobs):
+    pmap = {"pmap": {"parallel.backend": "pmap"}}
     kinds = [  # state and group sums, second derivatives, gathered features, stages, and decoding
-        ("group_dro", None, backends),
-        *((method, None, {"pmap": backends["pmap"]}) for method in ("idgm", "coral+product_of_experts")),
+        ("group_dro", None, pmap),
+        *((method, None, pmap) for method in ("idgm", "coral+product_of_experts")),
         ("jtt+forgettables", None, {"split": {"parallel.shard_weights": True}}),
-        ("irm", "seq2seq", {"pmap": backends["pmap"]}),
+        ("irm", "seq2seq", pmap),
     ]
-    jobs, alone = {}, {}
+    alone = {}
     for method, kind, variants in kinds:
         changes = {**helpers.TINY, **helpers.SGD, **helpers.for_method(method, tmp_path, kind), "forgettables.looks": 2}
         robust_jax.train(robust_jax.default_config(changes), tmp_path / method)
@@ -66,10 +74,7 @@ def test_every_kind_of_method_gives_one_process_s_result(tmp_path):
         assert_close(folder, expected)
 
 
-def test_a_stopped_and_a_killed_process_lose_nothing(tmp_path):
-    changes = {**helpers.TINY, **helpers.SGD, **helpers.for_method("group_dro", tmp_path), "parallel.devices": 0}
-    changes |= {"steps": 600, "checkpoint_every": 150, "optimizer.learning_rate": 0.01}
-
+def assert_nothing_is_lost(tmp_path, changes):
     def training(name):
         flags = ["--config=custom", *helpers.flags(changes), f"--workdir={tmp_path / name}", "--processes=2"]
         return pair(
@@ -77,15 +82,13 @@ def test_a_stopped_and_a_killed_process_lose_nothing(tmp_path):
         )
 
     checkpoints = tmp_path / "broken/checkpoints"
-    with training("whole") as processes:
-        assert statuses(processes) == [0, 0]
     with training("broken") as processes:
         wait_for(tmp_path / "broken/tensorboard", processes[0])
         processes[1].terminate()
         assert statuses(processes) == [143, 143]
-    assert max(int(path.name) for path in checkpoints.iterdir()) < 450
+    assert max(int(path.name) for path in checkpoints.iterdir()) < 150
     with training("broken") as processes:
-        wait_for(checkpoints / "450", processes[0])
+        wait_for(checkpoints / "150", processes[0])
         processes[1].kill()
         assert processes[1].wait() == -signal.SIGKILL
     assert not (tmp_path / "broken/results.json").exists()

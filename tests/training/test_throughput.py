@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import robust_jax
+from robust_jax.training.throughput import peak_of
 
 
 def test_a_sweep_compiles_its_step_once(tmp_path, caplog):
@@ -46,3 +47,9 @@ def test_thousands_of_groups(tmp_path):
     )
     assert results["splits"]["test"]["percentile_10_accuracy"] == 1
     assert len(results["splits"]["test"]["groups"]) > 300
+
+
+def test_a_peak_goes_by_a_device_s_whole_name():
+    kinds = {"TPU v5e": 197, "TPU v5 lite": 197, "TPU v5": 459, "TPU7x": 1155, "TPU v4 lite": 0, "NVIDIA RTX A1000": 0}
+    kinds |= {"NVIDIA A100-SXM4-80GB": 312, "NVIDIA H100 80GB HBM3": 989, "NVIDIA A100-SXM4-40GB MIG 1g.5gb": 0}
+    assert {kind: peak_of(kind) for kind in kinds} == kinds

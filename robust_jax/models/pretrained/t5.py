@@ -41,13 +41,13 @@ class T5(nn.Module):
         source, target = batch.inputs, batch.targets
         memory = self._encode(source, dropout_rng.fold(0).per_token(source))
         dropout_rng = dropout_rng.fold(1).per_token(target)
-        attended = self.decoder.read(memory, View(pooling.same_sequence(target, source), source.positions))
+        attended = self.decoder.read(memory, View(target.segments, source.segments, source.positions))
         hidden = self.decoder(dropout_rng.drop(self.words(target.ids), 0), target, dropout_rng, attended)
         return token_outputs(self._logits(dropout_rng.drop(hidden, 1)), target, pooling.mean(memory, source))
 
     def start(self, source: Tokens, length: int) -> tuple[PyTree, PyTree]:
         memory = self._encode(source, DropoutRng())
-        attended = self.decoder.read(memory, View(source.segments[:, None] >= 0, source.positions))
+        attended = self.decoder.read(memory, View.of_one_query(source))
         return attended, empty_cache(self.decoder.config, len(memory), length)
 
     def step(

@@ -1,0 +1,29 @@
+"""The versions of Python and of the packages in use here, for a remote machine to install."""
+
+import importlib.metadata
+import sys
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def constraints() -> str:
+    """As pip's `--constraint` takes them. JAX's own version decides that of an accelerator's libraries."""
+    versions, seen, pending = dict[str, str](), set[str](), [Requirement("robust_jax[gcs,xlsx,wandb]")]
+    while pending:
+        requirement = pending.pop()
+        name, extras = canonicalize_name(requirement.name), sorted({"", *requirement.extras})
+        if (key := f"{name}{extras}") in seen:
+            continue
+        seen.add(key)
+        for distribution in list(importlib.metadata.distributions(name=name))[:1]:
+            versions[name] = Version(distribution.version).public
+            needs = map(Requirement, distribution.requires or ())
+            pending += [
+                one for one in needs if not one.marker or any(one.marker.evaluate({"extra": e}) for e in extras)
+            ]
+    lines = [f"{name}=={version}" for name, version in sorted(versions.items()) if name != "robust-jax"]
+    return "\n".join([f"# python {PYTHON}", *lines, ""])

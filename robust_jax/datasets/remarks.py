@@ -1,0 +1,61 @@
+"""Notes on what a user may not expect of their files: columns that are not used, and rows that splits share."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.core.capabilities import Capability
+from robust_jax.datasets.dataset import Dataset, input_hashes
+from robust_jax.datasets.grouping import Grouping
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import columns, numbers
+from robust_jax.readers.schema import TaskSchema
+
+_USED = ("id", "pair_id", "split", "rationale", "options", "answers", "answer_start", "file", "case", "variant_of")
+_WEIGHTS = ("weight", "weights", "sample_weight")
+_SAMPLE_ROWS = 1000
+_FEWEST_SCORES = 12
+
+
+def of_dataset(dataset: Dataset, settings: DataSettings) -> Iterator[str]:
+    train = dataset.splits["train"]
+    yield from unused_columns(train, dataset.schema, f"{dataset.groups} {dataset.environments}")
+    if dataset.schema.can(Capability.LABEL_SET) and settings.task == "auto":
+        yield from _numbers_as_classes(train["label"])
+    trained_on = input_hashes(train)
+    grouping = Grouping(dataset.groups, train.head(1)) if dataset.groups else None
+    for name, table in dataset.splits.items():
+        if name != "train" and (shared := np.isin(input_hashes(table), trained_on).sum()):
+            yield f"{shared:,} of the {len(table):,} rows of `{name}` have the input of a training row."
+        if grouping and grouping.names(table.head(1)) is None:
+            yield f"`{name}` lacks a column of the groups {dataset.groups!r}, so it has no scores by group."
+
+
+def unused_columns(table: pd.DataFrame, schema: TaskSchema, rules: str) -> Iterator[str]:
+    """Those that hold sentences, or have a name that could have given them a role."""
+    table = table.head(_SAMPLE_ROWS)
+    used = {*schema.roles, *_USED, *map(columns.canonical, re.split(r"[*(),]|\s", rules))}
+    aliases = {*_WEIGHTS, *(name for names in schema.roles.values() for name in names)}
+    unused = [
+        f"`{str(name).removeprefix('original_')}`"
+        for name, cells in table.items()
+        if name not in used
+        and not cells.equals(table.get("group"))
+        and (name in aliases or str(name).removeprefix("original_") in schema.roles or _holds_sentences(cells))
+    ]
+    if unused:
+        roles = ", ".join(f"data.columns.{role}" for role in schema.roles)
+        yield f"The model does not see {', '.join(unused):.300}. To use a column, name it with one of {roles}."
+
+
+def _holds_sentences(cells: pd.Series) -> bool:
+    return cells.dtype == "str" and bool(cells.str.count(r"\pL \pL").mean() >= 2 and cells.nunique() > 5)
+
+
+def _numbers_as_classes(labels: pd.Series) -> Iterator[str]:
+    """Classes are numbered without gaps, and prices and counts are not."""
+    values = numbers.lenient(labels.drop_duplicates())
+    if len(values) >= _FEWEST_SCORES and values.notna().all() and np.ptp(values.to_numpy()) > 2 * len(values):
+        yield f"The {len(values):,} numbers in `label` were read as classes. For scores, set data.task=regression."

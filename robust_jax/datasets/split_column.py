@@ -1,0 +1,53 @@
+"""A column `split` in a user's file."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from robust_jax.core.errors import UserError
+from robust_jax.readers.file_sets import SPLIT_NAMES
+
+_SPLITS = ("train", "validation", "test")
+
+
+def divided(table: pd.DataFrame, origin: str, taken: Collection[str]) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """Training rows by their column, with notes. `taken` are the splits that other files give."""
+    names = _names(table)
+    if not names.isin(_SPLITS).any():
+        return {"train": table}, [
+            f"The column `split` of {origin} names no train, validation or test, and was not used."
+        ]
+    if len(strays := names[~names.isin(_SPLITS)]):
+        raise UserError(
+            f"{origin}, line {strays.index[0]}: the split {strays.iloc[0]!r:.60} is not train, validation or test. "
+            "Correct it, or rename the column."
+        )
+    if taken and names.nunique() == 1:
+        return {"train": table}, []
+    if not (names == "train").any():
+        raise UserError(f"{origin} has no row whose split is train. Add some, or rename the column `split`.")
+    splits = {name: table[names == name] for name in _SPLITS if (names == name).any()}
+    notes = [
+        f"The {len(splits.pop(name)):,} rows of {origin} whose split is {name} were left out for the other file."
+        for name in _SPLITS
+        if name in splits and name in taken
+    ]
+    return splits, notes
+
+
+def selected(table: pd.DataFrame, origin: str, split: str) -> tuple[pd.DataFrame, list[str]]:
+    """Of a file that was given as `split`, the rows that its column also calls so."""
+    names = _names(table)
+    if names[names.isin(_SPLITS)].nunique() < 2:
+        return table, []
+    if not (wanted := names == split).any():
+        return table, [
+            f"No row of {origin} has the split {split}, so all were read as that, whatever their column says."
+        ]
+    return table[wanted], [
+        f"Of the {len(table):,} rows of {origin}, only the {wanted.sum():,} whose split is {split} were read."
+    ]
+
+
+def _names(table: pd.DataFrame) -> pd.Series:
+    return table["split"].str.strip().str.casefold().replace(SPLIT_NAMES)

@@ -1,0 +1,42 @@
+"""The ways in which one JSON object holds a table: by split, by column, or as the one list in it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from robust_jax.readers import headers
+from robust_jax.readers.file_sets import SPLIT_NAMES
+
+
+def rows_of(document: dict[str, Any]) -> list[Any]:
+    """An object that holds no table is one row."""
+    lists = {key: value for key, value in document.items() if isinstance(value, list)}
+    tables = {key: rows for key, rows in lists.items() if rows and all(isinstance(row, dict | list) for row in rows)}
+    splits = {key: _split_in(key) for key in tables}
+    if any(splits.values()):
+        return [{**as_record(row), "split": splits[key] or key} for key, rows in tables.items() for row in rows]
+    if len(tables) == 1 and len(lists) < len(document) + (len(lists) == 1 or "columns" in lists):
+        (rows,) = tables.values()
+        names = list(map(str, lists.get("columns", ())))  # as pandas writes with orient="split"
+        return [dict(zip(names, row, strict=True)) if _is_as_long(row, names) else row for row in rows]
+    return list(_by_column(document)) or [document]
+
+
+def as_record(row: Any) -> Any:
+    return dict(zip(headers.positional(len(row)), row, strict=True)) if isinstance(row, list) else row
+
+
+def _is_as_long(row: Any, names: list[str]) -> bool:
+    return isinstance(row, list) and len(row) == len(names)
+
+
+def _split_in(key: str) -> str:
+    """CLINC150 has `oos_train` beside `train`."""
+    return next((SPLIT_NAMES[word] for word in re.split(r"[\W_]+", key.lower()) if word in SPLIT_NAMES), "")
+
+
+def _by_column(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Lists of one length, or objects with the same keys, as pandas writes by default."""
+    columns = [dict(enumerate(cells)) if isinstance(cells, list) else cells for cells in document.values()]
+    if columns and all(isinstance(cells, dict) and cells.keys() == columns[0].keys() for cells in columns):
+        yield from ({name: cells[row] for name, cells in zip(document, columns, strict=True)} for row in columns[0])

@@ -1,0 +1,49 @@
+"""A file with a text on each line, beside one with their labels: `train_text.txt` and `train_labels.txt`."""
+
+import pathlib
+import re
+
+import pandas as pd
+
+from robust_jax.core.errors import UserError
+from robust_jax.readers import files
+
+_TEXT = re.compile(r"(?i)(?<![a-z])(?:texts?|sentences)(?![a-z])")
+
+
+def names_for(path: pathlib.Path) -> list[pathlib.Path]:
+    """Where the labels of these texts would be."""
+    if files.suffix(path) not in ("", ".txt", ".text"):
+        return []
+    bare = pathlib.PurePath(files.bare_name(path.name))
+    names = [_TEXT.sub(word, bare.name) for word in ("labels", "label")]
+    names += [f"{bare.stem}{ending}" for ending in ("_labels.txt", ".labels", ".label")]
+    return [path.with_name(name + path.name.removeprefix(bare.name)) for name in names if name != bare.name]
+
+
+def find(path: pathlib.Path) -> pathlib.Path | None:
+    return next(filter(files.exists, names_for(path)), None)
+
+
+def read(path: pathlib.Path, labels_path: pathlib.Path, encoding: str) -> pd.DataFrame:
+    """They are paired in their order. Empty lines count only where the files would otherwise differ in length."""
+    texts, labels = (_lines(one, encoding) for one in (path, labels_path))
+    filled = [lines[lines != ""] for lines in (texts, labels)]
+    is_aligned = len(texts) == len(labels)
+    if not is_aligned and len(filled[0]) != len(filled[1]):
+        raise UserError(
+            f"{path} has {len(filled[0]):,} texts and {labels_path} has {len(filled[1]):,} labels. Give each text one "
+            "line, and its label the same line of the other file."
+        )
+    texts, labels = (texts, labels) if is_aligned else filled
+    table = pd.DataFrame({"text": texts, "label": labels.set_axis(texts.index)})
+    if (table := table[(table != "").any(axis=1)]).empty:
+        raise UserError(f"{path} has no rows.")
+    return table
+
+
+def _lines(path: pathlib.Path, encoding: str) -> pd.Series:
+    lines = [line.strip() for line in files.read_lines(path, encoding)]
+    while lines and not lines[-1]:
+        lines.pop()
+    return pd.Series(lines, range(1, len(lines) + 1), dtype="str")

@@ -1,0 +1,63 @@
+"""Numbers as people write them, with a decimal point or comma and with marks between thousands."""
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.core.errors import UserError
+from robust_jax.readers.settings import ReadSettings
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}  # before decimals, and between thousands
+_MINUS = "\u2212"
+_GAPS = "' \u00a0\u202f\u2019"
+_TWO_WAYS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+
+
+def lenient(cells: pd.Series) -> pd.Series:
+    """NaN for what is no number in any spelling. For telling a column's kind, and not its values."""
+    numbers = _plain(cells.str.replace(",", "."))
+    for mark in _MARKS if numbers.isna().any() else ():
+        numbers = numbers.fillna(_under(mark, cells))
+    return numbers
+
+
+def read(cells: pd.Series, origin: str, settings: ReadSettings) -> tuple[pd.Series, tuple[str, ...]]:
+    """One decimal mark holds for a whole column. Returns the numbers, and any note."""
+    distinct, notes = cells.drop_duplicates(), tuple[str, ...]()
+    if settings.decimal_mark != "auto":
+        numbers = _under(settings.decimal_mark, distinct)
+    elif settings.strict:
+        numbers, notes = _by_own_mark(distinct, origin)
+    else:
+        numbers = _plain(distinct.str.replace(",", "."))
+    if len(bad := distinct[~np.isfinite(numbers)]):
+        raise UserError(f"{origin}, line {bad.index[0]}: the score {bad.iloc[0]!r:.60} is not a number. Correct it.")
+    return cells.map(numbers.set_axis(distinct)).astype(float), notes
+
+
+def _by_own_mark(cells: pd.Series, origin: str) -> tuple[pd.Series, tuple[str, ...]]:
+    readings = {mark: _under(mark, cells) for mark in _MARKS}
+    whole = [numbers for numbers in readings.values() if numbers.notna().all()]
+    doubtful = cells[cells.str.fullmatch(_TWO_WAYS)]
+    if len(whole) == 1 or doubtful.empty:
+        return whole[0] if whole else lenient(cells), ()
+    if not whole and lenient(cells).isna().any():
+        return lenient(cells), ()
+    line, cell = doubtful.index[0], doubtful.iloc[0]
+    if not cells.str.contains(",", regex=False).any():
+        advice = "If the point separates thousands, set data.decimal_mark=comma."
+        return readings["point"], (f"{origin}, line {line}: {cell} was read as {readings['point'][line]:g}. {advice}",)
+    both = " or ".join(f"{readings[mark][line]:g} with data.decimal_mark={mark}" for mark in _MARKS)
+    advice = "Set one of them." if whole else "Other lines use both marks. Write all scores with one."
+    raise UserError(f"{origin}, line {line}: {cell} can be read in two ways, as {both}. {advice}")
+
+
+def _under(mark: str, cells: pd.Series) -> pd.Series:
+    decimal, thousands = _MARKS[mark]
+    gap = f"[{thousands}{_GAPS}]"
+    grouped = cells.str.fullmatch(rf"[+\-{_MINUS}]?[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+(?:[{decimal}][0-9]*)?")
+    joined = cells.mask(grouped, cells.str.replace(gap, "", regex=True))
+    return _plain(joined.mask(joined.str.contains(thousands, regex=False), "").str.replace(decimal, "."))
+
+
+def _plain(cells: pd.Series) -> pd.Series:
+    return pd.to_numeric(cells.str.replace(_MINUS, "-"), errors="coerce").astype(float)

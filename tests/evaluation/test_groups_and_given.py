@@ -1,0 +1,51 @@
+"""`eval` applies a run's rules as they were fitted, and scores other programs' predictions."""
+
+import helpers
+import pandas as pd
+import pytest
+
+import robust_jax
+from robust_jax.evaluation.evaluate import Request, evaluate
+
+
+@pytest.fixture(autouse=True)
+def among_the_inputs(monkeypatch):
+    monkeypatch.chdir(helpers.FAULTY)
+
+
+def group_sizes(scores):
+    return {name: group["count"] for name, group in scores["groups"].items()}
+
+
+def test_bins_belong_to_the_run(tmp_path):
+    helpers.train({"data.train": "lengths_train.csv", "data.groups": "length(3)"}, run := tmp_path / "run")
+    for place, changes in enumerate([{}, {"data.groups": "length(3)"}]):
+        results = robust_jax.evaluate(run, "lengths_test_long.csv", tmp_path / str(place), changes=changes)
+        assert group_sizes(results["splits"]["test"]) == {"length 7+": 24}
+
+
+def test_a_run_s_column_names_give_way_to_the_usual_ones_and_its_training_rows_are_counted(tmp_path):
+    names = {"data.columns.text": "remark", "data.columns.label": "verdict"}
+    helpers.train({"data.train": "columns_own_names.csv", **names}, tmp_path / "run")
+    results = robust_jax.evaluate(tmp_path / "run", "clean.csv", tmp_path / "out")
+    assert results["splits"]["test"]["count"] == 120
+    trained_on = {
+        *helpers.dataset(train="columns_own_names.csv", columns__text="remark", columns__label="verdict").splits[
+            "train"
+        ]["text"]
+    }
+    shared = pd.read_csv("clean.csv")["text"].isin(trained_on).sum()
+    assert f"{shared} of its 120 rows have an input that the model was trained on." in results["data"]["test"]["notes"]
+
+
+def test_a_prediction_that_no_row_has_is_wrong_and_counted(tmp_path):
+    results = evaluate(Request(["gold_two_labels.csv"], predictions="predictions_extra_label.csv"), tmp_path, {})
+    assert results["splits"]["test"]["accuracy"] == 0.75
+    assert results["data"]["test"]["notes"][0].startswith("1 prediction is of a label that no row has")
+
+
+def test_numbered_predictions_need_names(tmp_path):
+    request = Request(["gold_topics.csv"], predictions="predictions_label_n.csv")
+    with pytest.raises(robust_jax.UserError, match=r"data\.label_names"):
+        evaluate(request, tmp_path, {})
+    assert evaluate(request, tmp_path, {"data.label_names": "buy,return"})["splits"]["test"]["accuracy"] == 0.75
