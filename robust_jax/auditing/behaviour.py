@@ -14,7 +14,7 @@ import scipy.special
 
 from robust_jax.auditing.subject import shown
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, unknown
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation.model import Model, right_answers
 from robust_jax.readers import files, labels, layouts, tables
@@ -46,8 +46,10 @@ def read_suite(path: str = "") -> list[Test]:
 
 
 def _cases(test: Test, fill: dict[str, list[str]]) -> list[dict[str, str]]:
+    if test["kind"] not in _NEEDED:
+        raise unknown("kind of test", str(test["kind"]), _NEEDED)
     if missing := ({"name", "text"} | _NEEDED[test["kind"]]) - test.keys():
-        raise KeyError(", ".join(sorted(missing)))
+        raise UserError(f"A test of the kind {test['kind']} lacks `{min(missing)}`. Add it.")
     if not isinstance(test.get("changed", {}), dict) or not isinstance(test.get("task", ""), str):
         raise UserError(f"The test {test['name']!r}: `changed` is a table, as in {{text = '...'}}, and `task` a name.")
     slots = sorted(set(_SLOT.findall(str([test.get(name) for name in (*_FIELDS, "changed")]))))

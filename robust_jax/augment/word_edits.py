@@ -19,8 +19,8 @@ def read_word_list(path: str = "") -> Alternatives:
     source = pathlib.Path(path or str(importlib.resources.files(__package__) / "gender_pairs.txt")).expanduser()
     alternatives: Alternatives = {}
     for number, line in enumerate(files.read_lines(source), 1):
-        words = re.split(r"[,;\t|]", unicodedata.normalize("NFC", line).casefold())
-        listed = list(dict.fromkeys(filter(None, (word.strip().strip('"') for word in words))))
+        words = re.split(r"[,;\t|]", unicodedata.normalize("NFKC", line).casefold())
+        listed = list(dict.fromkeys(filter(None, (word.strip().strip('"').strip() for word in words))))
         if listed and not listed[0].startswith("#"):
             if len(listed) < 2 or not any(map(WORD.fullmatch, listed)):
                 raise UserError(f"{source}, line {number}: expected two or more words, separated by commas.")

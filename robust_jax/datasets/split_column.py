@@ -6,6 +6,7 @@ import pandas as pd
 
 from robust_jax.core.errors import UserError
 from robust_jax.readers.file_sets import SPLIT_NAMES
+from robust_jax.readers.labels import spelling_key
 
 _SPLITS = ("train", "validation", "test")
 
@@ -50,4 +51,4 @@ def selected(table: pd.DataFrame, origin: str, split: str) -> tuple[pd.DataFrame
 
 
 def _names(table: pd.DataFrame) -> pd.Series:
-    return table["split"].str.strip().str.casefold().replace(SPLIT_NAMES)
+    return table["split"].map({name: spelling_key(name) for name in table["split"].unique()}).replace(SPLIT_NAMES)

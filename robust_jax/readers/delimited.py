@@ -31,7 +31,7 @@ class Start(NamedTuple):
     known_names: int
     width: int
     evenness: float  # the share of the first rows that are as wide
-    rows_above: int  # of those
+    rows_above: int  # that could be rows of the table
 
 
 def read_delimited(path: pathlib.Path, settings: ReadSettings, score: HeaderScore) -> pd.DataFrame:
@@ -44,15 +44,13 @@ def read_delimited(path: pathlib.Path, settings: ReadSettings, score: HeaderScor
 
 def with_or_without_header(read: Callable[[bool], pd.DataFrame], start: Start, settings: ReadSettings) -> pd.DataFrame:
     """Without one, the columns are `headers.positional`."""
-    if not start.known_names:
-        if settings.header:
-            return read(False)
+    bare = read(False) if settings.header and not start.known_names else None
+    if bare is None and not start.known_names:
         with contextlib.suppress(UserError):
-            if headers.starts_with_data(table := read(False)):
-                return table
-    table = read(True)
-    if start.rows_above > 1:
-        table.attrs[NOTES] = [f"line {start.line + 1} was read as the header, and the lines above it as a title"]
+            bare = table if headers.starts_with_data(table := read(False)) else None
+    table = read(True) if bare is None else bare
+    if start.rows_above > (bare is None):
+        table.attrs[NOTES] = [f"all that is above line {start.line + 1} was read as a title"]
     return table
 
 
@@ -95,10 +93,13 @@ def find_start(candidates: list[list[str]], score: HeaderScore) -> Start:
         else 0
         for fields, width in zip(candidates, widths, strict=True)
     ]
-    index = scores.index(max(scores)) if max(scores) else [width >= commonest for width in widths].index(True)
+    are_rows = [
+        len(row) >= commonest and filled >= min(commonest, 2) for row, filled in zip(candidates, widths, strict=True)
+    ]
+    index = scores.index(max(scores)) if max(scores) else are_rows.index(True)
     width = len(candidates[index])
     as_wide = [len(fields) == width for fields, filled in zip(candidates, widths, strict=True) if filled]
-    above = sum(filled == widths[index] for filled in widths[:index])
+    above = sum(filled == widths[index] if max(scores) else filled > 0 for filled in widths[:index])
     return Start(index, max(scores), width, sum(as_wide) / len(as_wide), above)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from robust_jax.core.errors import UserError
 from robust_jax.readers import label_types, numbers
+from robust_jax.readers.labels import spelling_key
 from robust_jax.readers.schema import SCHEMAS
 from robust_jax.readers.settings import ReadSettings
 
@@ -30,8 +31,13 @@ def starts_with_data(table: pd.DataFrame) -> bool:
         return False
     firsts, below = table.iloc[0], table.iloc[1:]
     kinds = {name: _kind(below[name]) for name in table}
-    signs = [firsts[name] in set(below[name]) for name in table if kinds[name] == "label"]
-    signs += [numbers.lenient(table[name].head(1)).notna().all() for name in table if kinds[name] in ("id", "number")]
+    signs = [
+        spelling_key(firsts[name]) in map(spelling_key, below[name].unique())
+        for name in table
+        if kinds[name] == "label"
+    ]
+    if numeric := [name for name in table if kinds[name] in ("id", "number")]:
+        signs.append(2 * numbers.lenient(firsts[numeric]).notna().sum() >= len(numeric))
     return all(signs) if signs else all(_is_like(firsts[name], below[name]) for name in table if kinds[name] != "empty")
 
 
@@ -71,7 +77,7 @@ def _inferred(table: pd.DataFrame, settings: ReadSettings, labelled: bool) -> li
         answers, texts = ([name] for name in sorted(texts, key=lambda name: table[name].str.len().mean()))
     names = dict(zip(texts, roles, strict=False)) | dict.fromkeys(by_kind["id"], "id")
     for name in answers:
-        is_score = kinds[name] == "number" and (numbers.lenient(table[name]) % 1 != 0).any()
+        is_score = kinds[name] == "number" and (numbers.lenient(table[name]) % 1 > 0).any()
         names[name] = "group" if roles[0] == "source" else "score" if is_score and not schema else "label"
     return [names.get(name, name) for name in table]
 
@@ -85,8 +91,8 @@ def _kind(cells: pd.Series) -> str:
     """`empty`, `id`, `number`, `text`, `label`, or `word` for single ones that rarely repeat."""
     if (cells := cells[cells != ""]).empty:
         return "empty"
-    if numbers.lenient(cells).notna().all():
-        return "id" if cells.is_unique and cells.str.isdecimal().all() else "number"
+    if numbers.are_mostly_numbers(cells):
+        return "id" if cells.is_unique and cells.str.fullmatch(r"[0-9]+(\.0)?").all() else "number"
     words = cells.str.split().str.len().mean()
     if words < _SENTENCE_WORDS - 1 and cells.nunique() <= max(len(cells) / 2, 1):
         return "label"
@@ -94,6 +100,6 @@ def _kind(cells: pd.Series) -> str:
 
 
 def _is_like(first: str, below: pd.Series) -> bool:
-    words = set(re.findall(r"\w+", first))
+    words = set(re.findall(r"\w+", first.casefold()))
     is_sentence = len(first.split()) >= _SENTENCE_WORDS or first.endswith((".", "!", "?", "\u3002"))
-    return is_sentence or 2 * len(words & {*re.findall(r"\w+", " ".join(below))}) > len(words)
+    return is_sentence or 2 * len(words & {*re.findall(r"\w+", " ".join(below).casefold())}) > len(words)

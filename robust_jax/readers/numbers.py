@@ -7,31 +7,38 @@ from robust_jax.core.errors import UserError
 from robust_jax.readers.settings import ReadSettings
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # before decimals, and between thousands
-_MINUS = "\u2212"
+_MOSTLY = 0.8
 _GAPS = "' \u00a0\u202f\u2019"
 _TWO_WAYS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
 
 def lenient(cells: pd.Series) -> pd.Series:
     """NaN for what is no number in any spelling. For telling a column's kind, and not its values."""
+    cells = _usual_signs(cells)
     numbers = _plain(cells.str.replace(",", "."))
     for mark in _MARKS if numbers.isna().any() else ():
         numbers = numbers.fillna(_under(mark, cells))
     return numbers
 
 
+def are_mostly_numbers(cells: pd.Series) -> bool:
+    """A few cells such as `N/A` do not make scores into classes."""
+    return bool(lenient(cells.drop_duplicates()).notna().mean() > _MOSTLY)
+
+
 def read(cells: pd.Series, origin: str, settings: ReadSettings) -> tuple[pd.Series, tuple[str, ...]]:
     """One decimal mark holds for a whole column. Returns the numbers, and any note."""
-    distinct, notes = cells.drop_duplicates(), tuple[str, ...]()
+    distinct, notes = _usual_signs(written := cells.drop_duplicates()), tuple[str, ...]()
     if settings.decimal_mark != "auto":
         numbers = _under(settings.decimal_mark, distinct)
     elif settings.strict:
         numbers, notes = _by_own_mark(distinct, origin)
     else:
         numbers = _plain(distinct.str.replace(",", "."))
-    if len(bad := distinct[~np.isfinite(numbers)]):
-        raise UserError(f"{origin}, line {bad.index[0]}: the score {bad.iloc[0]!r:.60} is not a number. Correct it.")
-    return cells.map(numbers.set_axis(distinct)).astype(float), notes
+    if len(bad := written[~np.isfinite(numbers)]):
+        advice = "Correct it" + "; or if these are classes, set data.task=classification" * (settings.task == "auto")
+        raise UserError(f"{origin}, line {bad.index[0]}: the score {bad.iloc[0]!r:.60} is not a number. {advice}.")
+    return cells.map(numbers.set_axis(written)).astype(float), notes
 
 
 def _by_own_mark(cells: pd.Series, origin: str) -> tuple[pd.Series, tuple[str, ...]]:
@@ -54,10 +61,16 @@ def _by_own_mark(cells: pd.Series, origin: str) -> tuple[pd.Series, tuple[str, .
 def _under(mark: str, cells: pd.Series) -> pd.Series:
     decimal, thousands = _MARKS[mark]
     gap = f"[{thousands}{_GAPS}]"
-    grouped = cells.str.fullmatch(rf"[+\-{_MINUS}]?[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+(?:[{decimal}][0-9]*)?")
+    grouped = cells.str.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+(?:[{decimal}][0-9]*)?")
     joined = cells.mask(grouped, cells.str.replace(gap, "", regex=True))
     return _plain(joined.mask(joined.str.contains(thousands, regex=False), "").str.replace(decimal, "."))
 
 
+def _usual_signs(cells: pd.Series) -> pd.Series:
+    """Spreadsheets also write -5 as (5) and as 5-."""
+    plain = cells.str.replace("\u2212", "-").str.strip()
+    return plain.str.replace(r"^\(([0-9.,]+)\)$", r"-\1", regex=True).str.replace(r"^([0-9.,]+)-$", r"-\1", regex=True)
+
+
 def _plain(cells: pd.Series) -> pd.Series:
-    return pd.to_numeric(cells.str.replace(_MINUS, "-"), errors="coerce").astype(float)
+    return pd.to_numeric(cells, errors="coerce").astype(float)

@@ -34,8 +34,8 @@ class RegressionSchema(TextSchema):
         return bool(present & {*_SCORE_NAMES}) and not (present & {"label", *LABEL_NAMES} or columns.label)
 
     def recognises_labels(self, labels: pd.Series) -> bool:
-        scores = numbers.lenient(labels.drop_duplicates())
-        return bool(len(scores) >= _FEWEST_SCORES and scores.notna().all() and (scores % 1 != 0).any())
+        scores = numbers.lenient(labels.drop_duplicates()).dropna()
+        return len(scores) >= _FEWEST_SCORES and bool((scores % 1 != 0).any()) and numbers.are_mostly_numbers(labels)
 
     def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
         """A file that was recognised by its labels keeps them, whatever other scores it has."""

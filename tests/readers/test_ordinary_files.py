@@ -108,6 +108,13 @@ def test_every_layout_gives_the_same_rows(name, tmp_path):
     assert whole(tmp_path / name)[1][["text", "label"]].to_numpy().tolist() == ROWS
 
 
+def test_a_first_row_with_a_gap_is_no_title(tmp_path):
+    (tmp_path / "gap.tsv").write_text(
+        (helpers.FAULTY / "no_header_id_score_text.tsv").read_text().replace("0.5", "", 1)
+    )
+    assert "line 1: no label" in refusal(tmp_path / "gap.tsv")
+
+
 def test_a_label_that_is_also_a_column_s_name_makes_no_header(tmp_path):
     table = TABLE.replace({"good": "question", "bad": "comment"})
     table.to_csv(tmp_path / "kinds.csv", header=False, index=False)
@@ -236,6 +243,13 @@ def test_numbers_are_read_in_any_country_s_spelling(hundredths, marks):
         [f"{value / 100:,.2f}".translate(str.maketrans(",.", marks)) for value in hundredths], dtype="str"
     )
     assert numbers.read(cells, "scores", DataSettings())[0].tolist() == pytest.approx([x / 100 for x in hundredths])
+
+
+def test_one_bad_cell_does_not_make_scores_into_classes(tmp_path):
+    scores = [*(f"({place / 8})" for place in range(39)), "N/A"]
+    path = helpers.saved(TABLE.assign(label=scores), tmp_path / "scores.csv")
+    assert "line 41: the score 'N/A' is not a number" in refusal(path)
+    assert whole(helpers.saved(TABLE.assign(label=scores)[:39], tmp_path / "scores.csv"))[1]["label"].min() == -38 / 8
 
 
 def test_a_point_that_may_separate_thousands_gets_a_note():
