@@ -58,7 +58,15 @@ def load_given_splits(settings: DataSettings, prepared: bool = True) -> Dataset:
 
 def load_as_published(settings: DataSettings) -> Dataset:
     """Without any cleaning, such as of leaked rows. Planted markers stay, since they make the data set."""
-    return load_dataset(settings) if settings.markers or _own_markers(settings) else load_given_splits(settings, False)
+    if settings.markers or _own_markers(settings):
+        return load_dataset(settings)
+    dataset = load_given_splits(settings, False)
+    if not settings.train:
+        return dataset
+    unused = remarks.unused_columns(
+        dataset.splits["train"], dataset.schema, f"{settings.groups} {settings.environments}"
+    )
+    return dataclasses.replace(dataset, notes=(*dataset.notes, *unused))
 
 
 def environments_of(settings: DataSettings) -> list[str]:

@@ -47,7 +47,7 @@ def unused_columns(table: pd.DataFrame, schema: TaskSchema, rules: str) -> Itera
     ]
     if unused:
         roles = ", ".join(f"data.columns.{role}" for role in schema.roles)
-        yield f"The model does not see {', '.join(unused):.300}. To use a column, name it with one of {roles}."
+        yield f"Not used: {', '.join(unused):.300}. To use a column, name it with one of {roles}."
 
 
 def _holds_sentences(cells: pd.Series) -> bool:

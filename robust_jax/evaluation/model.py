@@ -72,7 +72,10 @@ class Model:
         elif train is not None:
             own_files.check_columns(table, train, what)
         if labelled and schema.can(Capability.LABEL_SET):
-            table = labels.match_labels(table, self.task.spec.learned["labels"], what)
+            own = self.task.spec.learned["labels"]
+            named = labels.with_names(pd.Series(own), self.settings.data.label_names).tolist()  # if its own are numbers
+            table = labels.match_labels(table, named, what)
+            table["label"] = table["label"].map(dict(zip(named, own, strict=True))).fillna(table["label"])
         notes = (*dataset.notes, *(self.task.limitations(table) if labelled else ()))
         return dataclasses.replace(dataset, splits={"test": table.reset_index(drop=True)}, notes=notes)
 

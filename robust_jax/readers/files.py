@@ -61,7 +61,7 @@ def content_hash(path: pathlib.Path) -> str:
         return hashlib.sha256("".join(map(content_hash, inside(path))).encode()).hexdigest()
     digest, size = hashlib.sha256(), 0
     with open_bytes(path) as stream:
-        packed = packed_size(path)
+        limits.check_unpacked(path, packed := packed_size(path), packed)
         while block := stream.read(2**20):
             digest.update(block)
             size += len(block)

@@ -11,7 +11,7 @@ from robust_jax.readers.labels import spelling_key
 from robust_jax.readers.schema import SCHEMAS
 from robust_jax.readers.settings import ReadSettings
 
-_SAMPLE_ROWS = 5000
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 5000, 50
 _SENTENCE_WORDS = 4  # a column's name has fewer
 
 
@@ -46,7 +46,7 @@ def named(table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bo
     places = [name for name in table.columns if name != "split"]
     names = list(settings.header) or _inferred(_sample(table[places]), settings, labelled)
     if len(names) != len(places) or len({*names}) != len(names):
-        example = ",".join(["text", "label", *(f"other_{i}" for i in range(1, len(places) - 1))][: len(places)])
+        example = ",".join(["text", "label", *(f"other_{i}" for i in range(1, len(places) - 1))][: len(places)])[:200]
         raise UserError(
             f"{origin} has {len(places)} columns and no header, and its first row is "
             f"{table[places].iloc[0].tolist()!s:.200}. Name each column in its order, as in data.header={example}."
@@ -84,7 +84,8 @@ def _inferred(table: pd.DataFrame, settings: ReadSettings, labelled: bool) -> li
 
 def _sample(table: pd.DataFrame) -> pd.DataFrame:
     """From all of it, since files are often sorted by label."""
-    return table.iloc[:: 1 + len(table) // _SAMPLE_ROWS].apply(lambda cells: cells.str[:1000].str.strip())
+    sample = table.iloc[:: 1 + len(table) // _SAMPLE_ROWS, :_SAMPLE_COLUMNS]
+    return sample.apply(lambda cells: cells.str[:1000].str.strip())
 
 
 def _kind(cells: pd.Series) -> str:

@@ -59,8 +59,10 @@ def read_file(path: pathlib.Path, settings: ReadSettings, training: bool = True,
     cells = _read_cells(path, settings, labelled)
     notes = [f"In {path.name}, {note}." for note in cells.attrs.pop(delimited.NOTES, ())]
     if headers.is_positional(cells) and not any(name in cells for name in dataclasses.astuple(settings.columns)):
-        if labelled and cells.shape[1] == 1 and (wanted := label_files.names_for(path)):
-            raise NoAnswersError(f"{path} has texts and no labels. Put those in {wanted[0]}, one to a line.")
+        if labelled and cells.shape[1] == 1:
+            wanted = label_files.names_for(path)
+            advice = f"Put those in {wanted[0]}, one to a line" if wanted else "Add them as a second column"
+            raise NoAnswersError(f"{path} has texts and no labels. {advice}.")
         if settings.task == "auto" and not settings.header:
             other_tasks.check_numbers(cells, str(path))
         cells, naming = headers.named(cells, path.name, settings, labelled)

@@ -9,10 +9,11 @@ from robust_jax.core.errors import UserError
 from robust_jax.readers import files, numbers
 
 _TAG = re.compile(r"O|[BIESLU]-\w[\w.-]*")
+_TAG_COLUMN = re.compile(r"(?i)(?:^|_)(?:tags?|ner|[ux]?pos)(?:_|$)")
 _TAGGED_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _VECTOR = r"[\[(][-+.\s]*[0-9][-+0-9.eE,\s]*[\])]"
 _SEVERAL_ITEMS = r"""\[.*(?:,|['"] +['"]).*\]"""
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 1000, 50
 _FEWEST_COLUMNS = 3  # of numbers, to be features or indicators
 
 
@@ -38,9 +39,9 @@ def check_lines(path: pathlib.Path, head: list[str]) -> None:
 
 def check_columns(cells: pd.DataFrame, origin: str) -> None:
     """For a table in which no text or no label was found."""
-    cells = cells.head(_SAMPLE_ROWS)
+    cells = cells.iloc[:_SAMPLE_ROWS, :_SAMPLE_COLUMNS]
     lists = [name for name, column in cells.items() if column.str.startswith("[").all()]
-    if tags := [name for name in lists if re.search("tag|ner|pos", str(name), re.IGNORECASE) and len(lists) > 1]:
+    if tags := [name for name in lists if _TAG_COLUMN.search(str(name)) and len(lists) > 1]:
         raise _tagging(f"{origin} has a list of tokens and of `{tags[0]}` in each row")
     check_numbers(cells, origin)
     if sum(column.isin(["0", "1"]).all() for _, column in cells.items()) >= _FEWEST_COLUMNS:
@@ -52,7 +53,7 @@ def check_columns(cells: pd.DataFrame, origin: str) -> None:
 
 def check_numbers(cells: pd.DataFrame, origin: str) -> None:
     """For a table whose text is not known."""
-    columns = [column.str.strip() for _, column in cells.head(_SAMPLE_ROWS).items()]
+    columns = [column.str.strip() for _, column in cells.iloc[:_SAMPLE_ROWS, :_SAMPLE_COLUMNS].items()]
     others = [column for column in columns if not column.str.fullmatch(_VECTOR).all()]
     has_text = any((column.str.count(" ") >= 2).mean() > 0.5 or column.str.len().mean() > 30 for column in others)
     of_numbers = sum(numbers.lenient(column).notna().all() for column in others)

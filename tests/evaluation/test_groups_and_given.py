@@ -49,3 +49,13 @@ def test_numbered_predictions_need_names(tmp_path):
     with pytest.raises(robust_jax.UserError, match=r"data\.label_names"):
         evaluate(request, tmp_path, {})
     assert evaluate(request, tmp_path, {"data.label_names": "buy,return"})["splits"]["test"]["accuracy"] == 0.75
+
+
+def test_a_model_s_numbered_labels_take_names_as_its_refusal_says(tmp_path):
+    rows = helpers.reviews()
+    numbered = helpers.saved(rows.replace({"bad": "0", "good": "1"}), tmp_path / "numbered.csv")
+    helpers.train({"data.train": numbered}, run := tmp_path / "run")
+    with pytest.raises(robust_jax.UserError, match=r"data\.label_names"):
+        robust_jax.evaluate(run, rows, tmp_path / "named")
+    named = robust_jax.evaluate(run, rows, tmp_path / "named", changes={"data.label_names": "bad,good"})
+    assert named["splits"] == robust_jax.evaluate(run, numbered, tmp_path / "plain")["splits"]

@@ -282,7 +282,7 @@ def test_one_and_plus_one_are_one_label():
 @pytest.mark.parametrize(
     ("name", "keys", "note"),
     [
-        ("sentence_a_b.tsv", {"columns__text": "sentence_A"}, "does not see `sentence_b`"),
+        ("sentence_a_b.tsv", {"columns__text": "sentence_A"}, "Not used: `sentence_b`"),
         ("no_header_label_text.tsv", {}, "read as label, text"),
         ("clean.csv", {"test": "gold_two_labels.csv"}, "rows of `test` have the input of a training row"),
         ("groups_and_environments.csv", {"test": "gold_two_labels.csv"}, "`test` lacks a column of the groups"),
