@@ -94,8 +94,8 @@ def _long_target(over: int) -> list[str]:
 
 
 def _trials(over: int) -> list[str]:
-    flags = ["sweep.search=random", "sweep.space.optimizer.learning_rate=1e-5..1", "sweep.seeds=0"]
-    flags.append(f"sweep.trials={limits.TRIALS + over}")
+    rates = ",".join(f"{number}e-6" for number in range(1, limits.TRIALS // 100 + 1 + over))
+    flags = [f"sweep.space.optimizer.learning_rate={rates}", f"sweep.seeds={','.join(map(str, range(100)))}"]
     return ["sweep", "--plan", "--workdir=out", f"--data={_table(_ROWS)}", *(f"--config.{flag}" for flag in flags)]
 
 

@@ -1,4 +1,4 @@
-"""The audit of a model, on a sample of the test rows or, without any, of the data."""
+"""The audit of a model, on a sample of the test rows or, without any, of the rows that it was not trained on."""
 
 import dataclasses
 import importlib.resources
@@ -20,7 +20,7 @@ from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.training.evaluator import Reading
 
 _ATTRIBUTED_SHARE, _TRAINING_MULTIPLE = 0.25, 4  # of the sample's size
-_FEWEST_ROWS = 3
+_FEWEST_ROWS, _FEWEST_UNSEEN = 3, 10
 _HIGHLIGHTED, _WORDS, _MISTAKES = 4, 15, 3
 
 
@@ -52,9 +52,12 @@ class ModelAudit:
 
     def run(self, data: DataAudit) -> dict[str, Any]:
         model, subject, generator = self.model, self.subject, np.random.default_rng(0)
-        chosen = generator.permutation(np.flatnonzero(subject.is_test if subject.is_test.any() else subject.counted))[
-            : self.size
-        ]
+        fitted = model.was_fitted_on(self._table)
+        unseen = subject.counted & ~fitted
+        pool = (
+            subject.is_test if subject.is_test.any() else unseen if unseen.sum() >= _FEWEST_UNSEEN else subject.counted
+        )
+        chosen = generator.permutation(np.flatnonzero(pool))[: self.size]
         table = self._table.iloc[chosen].reset_index(drop=True)
         reading = model.read(table, features=True)
         train = self._table.iloc[
@@ -64,6 +67,7 @@ class ModelAudit:
             "name": model.name,
             "rows": len(table),
             "on_test_rows": bool(subject.is_test.any()),
+            "trained_on_rows": int(fitted[chosen].sum()) if model.folder else None,
             "truncated": reading.inputs.truncated,
             "right": float(right_answers(reading.predictions).mean()),
             "reliance": [_reliance(reading, table, one.values[chosen], one.agrees[chosen]) for one in data.findings],

@@ -37,8 +37,9 @@ def set_up(arguments: argparse.Namespace | None = None) -> None:
 
 def compilation_cache(arguments: argparse.Namespace | None) -> str:
     """Only the first of several hosts writes it, so there it lies in the folder that they share."""
-    if arguments and getattr(arguments, "coordinator", "") and arguments.processes != 1 and arguments.workdir:
-        return os.path.join(os.path.expanduser(arguments.workdir), ".compiled")
+    given = vars(arguments) if arguments else {}
+    if given.get("coordinator") and given["processes"] != 1 and given["workdir"]:
+        return os.path.join(os.path.expanduser(str(given["workdir"])), ".compiled")
     return str(storage.cache_folder() / "compiled")
 
 

@@ -66,7 +66,7 @@ def _expand_cfq(short: str, source: str) -> str:
     head, _, body = short.partition(" ")
     if head not in _HEADS.values():
         return short
-    clauses = []
+    clauses: list[str] = []
     for group in body.split(" . "):
         parts: list[list[str]] = [*map(str.split, group.split(" : ")), [], []]
         subjects, predicates, objects, *extra = parts

@@ -1,8 +1,7 @@
 """`eval`: scores a model on test sets, and tells how well it knows when it is wrong."""
 
-import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ from robust_jax.core import locks, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
-from robust_jax.datasets import loading, remarks
-from robust_jax.datasets.dataset import Dataset, input_hashes
+from robust_jax.datasets import loading
+from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
-from robust_jax.evaluation import calibration, detection, given, ood, page
+from robust_jax.evaluation import calibration, detection, given, ood, page, scored_sets
 from robust_jax.evaluation.model import Model, open_model, right_answers, settings_for_use
 from robust_jax.experiment import record, run
 from robust_jax.tasks import scoring
@@ -62,7 +61,7 @@ class _Evaluation:
         self._metrics = self._model.task.metrics if self._model else given.METRICS
         self._sets: dict[str, Dataset] = {}
         self._groupings: dict[str, dict[str, Grouping]] = {}
-        self._notes: dict[str, list[str]] = collections.defaultdict(list)
+        self._notes: dict[str, list[str]] = {}
         self.rows: dict[str, pd.DataFrame] = {}
         self.evidence = page.Evidence()
 
@@ -77,7 +76,9 @@ class _Evaluation:
             self._sets[name] = (
                 model.rows(what) if model else loading.load_rows(what, self._data, given.SCHEMA, split="")
             )
-            self._groupings[name] = self._groupings_of(name)
+            self._groupings[name], self._notes[name] = scored_sets.groupings_of(
+                self._sets[name], model, self._data.groups
+            )
         first = next(iter(self._sets.values())).splits["test"].reset_index(drop=True)
         if model is None:
             if len(self._sets) > 1 or request.anomalies:
@@ -87,7 +88,7 @@ class _Evaluation:
             return
         self._validation = model.validation(request.validation)
         for name, dataset in self._sets.items():
-            self._notes[name] += self._notes_on_reuse(model, dataset.splits["test"])
+            self._notes[name] += scored_sets.notes_on_reuse(model, dataset.splits["test"], self._validation)
         if request.anomalies:
             self._anomalies = model.rows(request.anomalies, labelled=False, join_pairs="text_pair" not in first).splits[
                 "test"
@@ -130,36 +131,6 @@ class _Evaluation:
             "data": data,
             "splits": splits,
         }
-
-    def _groupings_of(self, name: str) -> dict[str, Grouping]:
-        """The first of: a rule given now, a named data set's own, the run's, and the file's column of groups."""
-        dataset, model = self._sets[name], self._model
-        table, train = dataset.splits["test"], model.sample("train") if model else None
-        of_run = model.groupings() if model else {}
-        fitting = {key: one for key, one in of_run.items() if one.names(table.head(1)) is not None}
-        learned = {term: value for one in of_run.values() for term, value in one.learned.items()}
-        groupings = scoring.groupings_of(dataset, table)
-        if rule := self._data.groups:
-            in_training = train is not None and Grouping(rule, table.head(1)).names(train.head(1)) is not None
-            groupings["group"] = Grouping(rule, train if train is not None and in_training else table, learned)
-        elif not dataset.groups:
-            own = {"group": Grouping("group", table)} if "group" in table else {}
-            groupings |= own | fitting
-            if own and groupings["group"].rule != "group":
-                groupings["its own groups"] = own["group"]
-            if "group" in of_run.keys() - fitting.keys():
-                self._notes[name].append(f"It lacks a column of the run's groups, {of_run['group'].rule!r}.")
-        if not loading.is_named(dataset.name):
-            rules = " ".join(one.rule for one in groupings.values())
-            self._notes[name] += remarks.unused_columns(table, dataset.schema, rules)
-        return groupings
-
-    def _notes_on_reuse(self, model: Model, table: pd.DataFrame) -> Iterator[str]:
-        if fitted := model.was_fitted_on(table).sum():
-            yield f"{fitted:,} of its {len(table):,} rows have an input that the model was trained on."
-        held_out = table[:0] if self._validation is None else self._validation
-        if shared := np.isin(input_hashes(table), input_hashes(held_out)).sum():
-            yield f"{shared:,} of its rows are also validation rows, on which any temperature is fitted."
 
     def _in_distribution(self) -> tuple[str, dict[str, Any]] | None:
         """The score that the run itself measured."""

@@ -31,7 +31,7 @@ DECIDING = ("defaults", "model.name", "model.tuning", "batch_size", "steps", "ep
 
 _PLENTY_OF_ROWS = 30_000
 _FIRST_MODEL_STEPS = 150
-_EVALUATIONS = 10  # at least, in a run with `patience`
+EVALUATIONS = 10  # in a run that picks a checkpoint or has `patience`, unless `eval_every` is set
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +52,7 @@ def resolved(config: Config, dataset: Dataset, cache: RunCache) -> Config:
     if values["epochs"]:
         values = values | {"steps": _steps_of(values["epochs"], rows, values["batch_size"])}
     if values["patience"] and not values["eval_every"]:
-        period = min(_steps_of(1, rows, values["batch_size"]), values["steps"] // _EVALUATIONS)
+        period = min(_steps_of(1, rows, values["batch_size"]), values["steps"] // EVALUATIONS)
         values = values | {"eval_every": max(1, period)}
     return dataclasses.replace(config, values=values, settled=True)
 
@@ -91,7 +91,7 @@ def learning_rate(config: Config, dataset: Dataset, cache: RunCache) -> float:
 def _advice(config: Config, dataset: Dataset, cache: RunCache) -> _Advice:
     if is_published(config["model.name"]):
         return _pretrained(cache.published(config["model.name"]).config, config["model.tuning"])
-    return _ngrams(dataset) if config["model.name"] == "ngrams" else _from_scratch(config["model.name"], dataset)
+    return _ngrams(dataset) if config["model.name"] == "ngrams" else _from_scratch(dataset)
 
 
 def _ngrams(dataset: Dataset) -> _Advice:
@@ -115,7 +115,7 @@ def _ngrams(dataset: Dataset) -> _Advice:
     )
 
 
-def _from_scratch(model: str, dataset: Dataset) -> _Advice:
+def _from_scratch(dataset: Dataset) -> _Advice:
     values: Values = {"optimizer.learning_rate": 3e-3, "optimizer.clip_norm": 1.0, "optimizer.weight_decay": 0.01}
     if dataset.schema.can(Capability.GENERATION):
         return _Advice(values, epochs=10, steps=(1000, 20_000))

@@ -2,9 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import io
-import tokenize
 from collections.abc import Callable
 from typing import Any
 
@@ -13,12 +10,13 @@ import pandas as pd
 
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.erm import Erm
-from robust_jax.core import hosts, locks, storage
-from robust_jax.core.errors import DamagedError, UserError
+from robust_jax.core import hosts, locks
+from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree
 from robust_jax.datasets import splitting
 from robust_jax.datasets.grouping import Grouping, number_groups
+from robust_jax.experiment import stage_arrays
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.stage_names import StageNames
 from robust_jax.input_pipeline.encoded import Encoded
@@ -78,10 +76,10 @@ class StageRunner:
         def look(folder: Path, step: int, params: PyTree) -> None:
             results = self.inspect(params, plan.examples, "confidence", "correct")
             both = np.stack([results["confidence"], results["correct"]])
-            hosts.on_lead(lambda: _save(folder / f"look_{step:010}.npy", both))
+            hosts.on_lead(lambda: stage_arrays.save(folder / f"look_{step:010}.npy", both))
 
         folder, _ = self._train(plan, steps, self.learning_rate, -(-steps // looks), look)
-        confidence, correct = np.stack([_load(path) for path in sorted(folder.glob("look_*.npy"))], axis=1)
+        confidence, correct = np.stack([stage_arrays.load(path) for path in sorted(folder.glob("look_*.npy"))], axis=1)
         return {"confidence": confidence, "correct": correct > 0}
 
     def inspect(self, params: PyTree, examples: Encoded, *names: str) -> dict[str, np.ndarray]:
@@ -102,8 +100,8 @@ class StageRunner:
 
     def remember(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         path = self._names.of_array(name)
-        hosts.on_lead(lambda: None if _is_sound(path) else _save(path, compute()))
-        return _load(path)
+        hosts.on_lead(lambda: None if stage_arrays.is_sound(path) else stage_arrays.save(path, compute()))
+        return stage_arrays.load(path)
 
     def report(self, **findings: Any) -> None:
         self.findings.setdefault(self._current, {}).update(findings)
@@ -131,30 +129,3 @@ class StageRunner:
         with contextlib.ExitStack() as held:  # another worker may need the same model: wait for it
             hosts.on_lead(lambda: held.enter_context(locks.hold(folder, wait=True)))
             return folder, loop.train(trainer, evaluate, folder, f"{self._current}, a stage").params
-
-
-def _save(path: Path, array: np.ndarray) -> None:
-    """With a checksum after the array, where NumPy does not look."""
-    buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
-    with storage.atomic(path) as stream:
-        stream.write(buffer.getbuffer())
-        stream.write(hashlib.sha256(buffer.getbuffer()).digest())
-
-
-def _load(path: Path) -> np.ndarray:
-    stream = io.BytesIO(path.read_bytes())
-    with contextlib.suppress(ValueError, EOFError, SyntaxError, tokenize.TokenError):
-        array, end = np.load(stream, allow_pickle=False), stream.tell()
-        if stream.read() in (b"", hashlib.sha256(stream.getbuffer()[:end]).digest()):  # format 1 has none
-            return np.asarray(array)
-    remade = path.parent if path.name.startswith("look_") else path
-    raise DamagedError(f"{path} is damaged. Delete {remade}, and the same command makes it again.")
-
-
-def _is_sound(path: Path) -> bool:
-    try:
-        _load(path)
-    except (DamagedError, FileNotFoundError):
-        return False
-    return True

@@ -23,6 +23,8 @@ _POLARITIES = {
 
 def spelling_key(name: str) -> str:
     """Equal for `Positive.` and `positive`, for `+1`, `1.0` and `1`, and for Unicode's ways to write one letter."""
+    if name.isascii() and name.isalnum():  # most are, and there may be a million
+        return name.lower()
     folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     folded = re.sub(r"^\+(?=\d)", "", folded.replace("\u2212", "-"))
     return re.sub(r"^(-?\d+)(?:\.0+|,00?)$|(?<=[^\W\d]{2})\.$", r"\1", folded)

@@ -13,7 +13,6 @@ from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import NoAnswersError, UserError
 from robust_jax.readers import (
-    archives,
     columns,
     delimited,
     files,
@@ -30,19 +29,8 @@ from robust_jax.readers.settings import ReadSettings
 
 _STRUCTURED = (*tables.JSON_SUFFIXES, ".parquet", ".pq", ".xlsx")
 _UNREAD = (
-    ".xls",
-    ".ods",
-    ".pkl",
-    ".pickle",
-    ".arrow",
-    ".feather",
-    ".db",
-    ".sqlite",
-    ".7z",
-    ".rar",
-    ".zst",
-    ".docx",
-    ".pdf",
+    *(".xls", ".ods", ".pkl", ".pickle", ".arrow", ".feather", ".db", ".sqlite", ".docx", ".pdf"),
+    *(".7z", ".rar", ".zst", ".zip", ".tar", ".tgz"),  # the last three only inside another archive
 )
 _HEAD_LINES = 100
 
@@ -146,7 +134,7 @@ def _read_cells(path: pathlib.Path, settings: ReadSettings, labelled: bool) -> p
     if path.is_dir():  # RACE has a file for each passage
         records = itertools.chain.from_iterable(tables.read_document(f, settings.encoding) for f in files.inside(path))
         return tables.from_json(str(path), enumerate((record for _, record in records), 1), score)
-    if kind in _UNREAD or archives.is_archive(path):
+    if kind in _UNREAD:
         raise UserError(f"{path} is in a format that is not read. Unpack it, or save it as CSV, JSON Lines or Parquet.")
     if ".task." in path.name:
         return line_layouts.FDU.read(path, settings.encoding)

@@ -9,7 +9,7 @@ from robust_jax.config import identity, schema
 from robust_jax.config.given import Config
 from robust_jax.config.schema import Values
 from robust_jax.core import locks, storage
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import DamagedError, UserError
 from robust_jax.core.settings import Range
 from robust_jax.core.storage import Path
 from robust_jax.experiment import integrity, run
@@ -81,12 +81,19 @@ def write(folder: Path, benchmarks: list[Benchmark]) -> None:
 def read(folder: Path) -> list[Benchmark]:
     if not (folder / NAME).exists():
         raise UserError(f"{folder} holds no sweep. Make one with `sweep --plan`.")
-    record = storage.read_record(folder / NAME)
+    try:
+        record = storage.read_record(folder / NAME)
+    except DamagedError as error:
+        raise DamagedError(f"{folder / NAME} is damaged. The command that made the sweep rebuilds it.") from error
     return [_benchmark(_from_format_1(one) if record["format"] == 1 else one) for one in record["benchmarks"]]
 
 
 def read_if_any(folder: Path | None) -> list[Benchmark]:
-    return read(folder) if folder and (folder / NAME).exists() else []
+    """For planning. A damaged one counts as none: trials are named by what decides them, so a new plan finds them."""
+    try:
+        return read(folder) if folder and (folder / NAME).exists() else []
+    except DamagedError:
+        return []
 
 
 def _benchmark(record: Mapping[str, Any]) -> Benchmark:

@@ -21,8 +21,6 @@ from robust_jax.sweeps.manifest import Benchmark, Trial
 from robust_jax.tasks.registry import TASKS
 from robust_jax.training.settings import LoopSettings
 
-_EVALUATIONS = 10  # per run, where a rule picks a checkpoint and `eval_every` is unset
-
 
 def plan(config: Config, cache: RunCache, earlier: list[Benchmark]) -> list[Benchmark]:
     """`earlier` is what the sweep's folder holds, whose defaults and search ranges stay."""
@@ -142,7 +140,7 @@ def _for_selection(loop: LoopSettings, rules: list[selection.Rule]) -> Values:
     if loop.select not in ("last", rules[0].checkpoint):
         raise UserError(f"select={loop.select} is not the checkpoint of sweep.selection's first rule. Set select=last.")
     picks_checkpoints = any(rule.checkpoint != "last" for rule in rules)
-    eval_every = loop.eval_every or max(1, loop.steps // _EVALUATIONS) * picks_checkpoints
+    eval_every = loop.eval_every or max(1, loop.steps // defaults.EVALUATIONS) * picks_checkpoints
     return {"select": rules[0].checkpoint, "track_test": True, "eval_every": eval_every}
 
 

@@ -66,6 +66,9 @@ def checked_plan(config: Config, folder: Path | None, cache: RunCache) -> list[B
     if folder and earlier:
         continuity.check_started(folder, benchmarks, cache)
         continuity.check_extends(folder, earlier, benchmarks)
+    elif folder and (folder / manifest.NAME).exists():
+        _log.warning("%s is damaged, and is rebuilt from this command.", folder / manifest.NAME)
+        continuity.check_started(folder, benchmarks, cache)
     for benchmark in benchmarks:
         for trial in {(trial.holdout, trial.method): trial for trial in benchmark.trials}.values():
             if folder is None or not (folder / trial.folder / run.RESULTS).exists():
@@ -82,7 +85,7 @@ def checked_plan(config: Config, folder: Path | None, cache: RunCache) -> list[B
 def _write_plan(folder: Path, benchmarks: list[Benchmark], retry: bool) -> list[str]:
     earlier = manifest.read_if_any(folder)
     continuity.check_extends(folder, earlier, benchmarks)  # another command may have planned meanwhile
-    for name in manifest.trials_of(earlier) if retry else ():
+    for name in manifest.trials_of(earlier or benchmarks) if retry else ():
         _repair(folder / name)
     benchmarks = [planning.with_winner_seeds(benchmark, earlier, folder) for benchmark in benchmarks]
     manifest.write(folder, benchmarks)

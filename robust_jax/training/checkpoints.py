@@ -92,8 +92,8 @@ class Checkpoints:
 def _checksums(arrays: PyTree, progress: dict[str, Any]) -> list[int | None]:
     """Orbax keeps none of the arrays' bytes. An array that is split over hosts gets none here either."""
 
-    def of(array: jax.Array) -> int | None:
-        is_here = array.is_fully_addressable or array.is_fully_replicated
+    def of(array: Any) -> int | None:
+        is_here = not isinstance(array, jax.Array) or array.is_fully_addressable or array.is_fully_replicated
         return zlib.crc32(np.asarray(array).ravel().view(np.uint8).data) if is_here else None
 
     return [zlib.crc32(json.dumps(progress, sort_keys=True).encode()), *map(of, jax.tree.leaves(arrays))]

@@ -117,3 +117,9 @@ def test_attributions_add_up_to_the_logit_and_find_the_word(tmp_path):
     change = (full - empty) - (full - empty).mean(axis=1, keepdims=True)
     np.testing.assert_allclose(attributions.values.sum(axis=(1, 2)), change[range(12), full.argmax(axis=1)], rtol=0.02)
     assert pd.Series(attributions.values[:, 0, 1:].argmax(axis=1)).mode()[0] == 0
+
+
+@pytest.mark.parametrize(("name", "cues"), [("no_spaces_chinese.csv", "好|差"), ("no_spaces_thai.csv", "ดี|แย่")])
+def test_a_cue_is_found_in_a_script_without_spaces(name, cues, tmp_path):
+    title = robust_jax.audit(helpers.FAULTY / name, tmp_path)["findings"][0]["title"]
+    assert any(cue in title for cue in cues.split("|"))

@@ -73,7 +73,9 @@ def test_the_suggested_command_keeps_the_model_and_its_settings(tmp_path):
     path = helpers.saved(helpers.reviews(), tmp_path / "rows.csv")
     own = {"model.name": "convnet", "optimizer.learning_rate": 0.007, "data.train": path}
     helpers.train(own, tmp_path / "run")
-    command = robust_jax.audit(path, tmp_path / "audit", model=tmp_path / "run")["findings"][0]["command"]
+    results = robust_jax.audit(path, tmp_path / "audit", model=tmp_path / "run")
+    assert (results["model"]["trained_on_rows"], results["model"]["rows"] > 10) == (0, True)
+    command = results["findings"][0]["command"]
     keys = parse(shlex.split(command)).overrides
     assert {"model.name": "convnet", "optimizer.learning_rate": "0.007", "steps": "3"}.items() <= keys.items()
     assert keys["data.train"] == str(tmp_path / "audit/train.jsonl")

@@ -1,5 +1,7 @@
+import base64
 import gzip
 import json
+import re
 
 import helpers
 import numpy as np
@@ -97,6 +99,9 @@ def test_eval_with_every_detector(sweep, tmp_path):
     assert min(detectors[name]["auroc"] for name in ("max_softmax", "ensemble", "mc_dropout")) > 0.9
     assert splits["rows"]["gap"]["interval"][0] > 0.05
     assert len(helpers.lines(tmp_path / "out/predictions/anomalies.jsonl")) == 30
+    pages = "".join(path.read_text() for path in (tmp_path / "out/report.html", sweep / "sweep/report.html"))
+    assert "`" not in pages
+    assert not any(b"mathdefault" in base64.b64decode(picture) for picture in re.findall(r'base64,([^"]+)', pages))
     with pytest.raises(robust_jax.UserError, match="another command"):
         evaluate(Request([f"{sweep}/two.csv"], f"{sweep}/sweep"), tmp_path / "out", {})
 

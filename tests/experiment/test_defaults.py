@@ -117,3 +117,10 @@ def test_the_default_model_is_within_a_point_of_tf_idf(rows, real_data, tmp_path
     results = robust_jax.train(robust_jax.default_config({"parallel.devices": 1}), tmp_path, data=train, test=test)
     assert results["splits"]["test"]["accuracy"] >= floor - 0.01
     assert "warnings" not in results
+
+
+def test_large_scores_are_learned_in_their_own_units(tmp_path):
+    config = robust_jax.default_config({"steps": 1000, "parallel.devices": 1})
+    robust_jax.train(config, tmp_path, data=helpers.FAULTY / "prices.csv")
+    rows = pd.DataFrame(helpers.lines(tmp_path / "predictions/test.jsonl"))
+    assert (rows["prediction"] - rows["target"]).abs().mean() < 500  # they run from 10,000 to 49,000

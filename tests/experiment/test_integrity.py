@@ -11,7 +11,7 @@ import pytest
 
 import robust_jax
 from robust_jax.core.errors import DamagedError
-from robust_jax.experiment import integrity, stage_runner
+from robust_jax.experiment import integrity, stage_arrays
 from robust_jax.training.checkpoints import Checkpoints
 
 CHANGES = {**helpers.TINY, "sweep.seeds": "0,1", "steps": 6, "checkpoint_every": 2}
@@ -68,6 +68,15 @@ def test_a_sweep_rebuilds_a_damaged_trial_alone(name, damage, made, copy):
     assert other.stat().st_mtime_ns == written
 
 
+def test_a_damaged_plan_is_rebuilt_and_finds_its_trials(made, copy):
+    sweep, run, _ = copy
+    written = (run / "results.json").stat().st_mtime_ns
+    cut(sweep / "sweep.json")
+    assert "sweep.json is damaged" in helpers.cli("report", f"--workdir={sweep}", status=2).stderr
+    assert "2 of 2 runs have finished" in helpers.cli("sweep", *made[1], f"--workdir={sweep}").stdout
+    assert ((run / "results.json").stat().st_mtime_ns, len(list(sweep.glob("erm-*")))) == (written, 2)
+
+
 def test_damaged_weights_are_named_when_they_are_used(copy):
     zeroed(copy[1] / "model/weights.safetensors")
     for folder in copy[:2]:
@@ -109,11 +118,11 @@ def test_a_resume_says_what_has_changed_on_the_machine(made, copy):
 
 
 def test_a_stage_s_array_has_a_checksum(tmp_path):
-    stage_runner._save(path := tmp_path / "kept.npy", np.arange(1.0, 50))
-    assert stage_runner._load(path).tolist() == [*range(1, 50)]
+    stage_arrays.save(path := tmp_path / "kept.npy", np.arange(1.0, 50))
+    assert stage_arrays.load(path).tolist() == [*range(1, 50)]
     path.write_bytes(path.read_bytes().replace(np.float64(7).tobytes(), bytes(8)))
     with pytest.raises(DamagedError, match=r"kept\.npy is damaged"):
-        stage_runner._load(path)
+        stage_arrays.load(path)
 
 
 @pytest.fixture

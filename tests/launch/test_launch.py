@@ -153,6 +153,20 @@ def test_a_slurm_step_gets_the_job_s_cpus(tmp_path):
     assert subprocess.check_output(["bash", "-c", shlex.split(shown)[2]], env=environment, text=True) == "8\n"
 
 
+@pytest.mark.parametrize(
+    ("bucket", "nodes", "workdir"),
+    [("gs://b", "a\nb", "gs://b/run"), ("s3://b", "a", "/runs/run"), ("s3://b", "a\nb", "")],
+)
+def test_skypilot_s_nodes_never_share_a_mounted_bucket(bucket, nodes, workdir, tmp_path):
+    (program := tmp_path / "robust-jax/bin/robust-jax").parent.mkdir(parents=True)
+    program.write_text('#!/bin/sh\necho "$3"')
+    program.chmod(0o755)
+    script = (helpers.ROOT / "launch/skypilot.yaml").read_text().partition("\nrun: |\n")[2]
+    environment = {**os.environ, "HOME": str(tmp_path), "BUCKET": bucket, "RUN": "run", "SKYPILOT_NODE_IPS": nodes}
+    done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == ((0, f"--workdir={workdir}\n") if workdir else (2, ""))
+
+
 def test_hosts_share_their_compiled_programs():
     flags = ["robust-jax", "train", "--workdir=gs://b/run", "--coordinator=tpu"]
     assert process.compilation_cache(parse(flags)) == "gs://b/run/.compiled"

@@ -1,0 +1,45 @@
+"""How a test set stands to a model: which groups apply to it, and which of its rows the model has met."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from robust_jax.datasets import loading, remarks
+from robust_jax.datasets.dataset import Dataset, input_hashes
+from robust_jax.datasets.grouping import Grouping
+from robust_jax.evaluation.model import Model
+from robust_jax.tasks import scoring
+
+
+def groupings_of(dataset: Dataset, model: Model | None, rule: str) -> tuple[dict[str, Grouping], list[str]]:
+    """By the first of: a `rule` given now, a named data set's own, the run's, and the file's column. With notes."""
+    table, train = dataset.splits["test"], model.sample("train") if model else None
+    of_run = model.groupings() if model else {}
+    groupings, notes = scoring.groupings_of(dataset, table), []
+    if rule:
+        learned = {term: value for one in of_run.values() for term, value in one.learned.items()}
+        of_test_rows = Grouping(rule, table.head(1))  # which refuses a column that they lack
+        fitted_on = train if train is not None and _applies(of_test_rows, train) else table
+        groupings["group"] = Grouping(rule, fitted_on, learned)
+    elif not dataset.groups:
+        own = {"group": Grouping("group", table)} if "group" in table else {}
+        groupings |= own | {name: one for name, one in of_run.items() if _applies(one, table)}
+        if own and groupings["group"].rule != "group":
+            groupings["its own groups"] = own["group"]
+        if "group" in of_run and not _applies(of_run["group"], table):
+            notes.append(f"It lacks a column of the run's groups, {of_run['group'].rule!r}.")
+    if not loading.is_named(dataset.name):
+        notes += remarks.unused_columns(table, dataset.schema, " ".join(one.rule for one in groupings.values()))
+    return groupings, notes
+
+
+def notes_on_reuse(model: Model, table: pd.DataFrame, validation: pd.DataFrame | None) -> Iterator[str]:
+    if fitted := model.was_fitted_on(table).sum():
+        yield f"{fitted:,} of its {len(table):,} rows have an input that the model was trained on."
+    if validation is not None and (shared := np.isin(input_hashes(table), input_hashes(validation)).sum()):
+        yield f"{shared:,} of its rows are also validation rows, on which any temperature is fitted."
+
+
+def _applies(grouping: Grouping, table: pd.DataFrame) -> bool:
+    return grouping.names(table.head(1)) is not None
