@@ -53,7 +53,9 @@ def named(table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bo
         )
     new = dict(zip(places, names, strict=True))
     types, table = table.attrs.get(label_types.TYPES, {}), table.rename(columns=new)
-    table.attrs[label_types.TYPES] = {new.get(name, name): kind for name, kind in types.items()}
+    table.attrs[label_types.TYPES] = label_types.ColumnTypes(
+        {new.get(name, name): kind for name, kind in types.items()}
+    )
     note = f"{origin} has no header. Its columns were read as {', '.join(names)}; data.header names them otherwise."
     return table, [] if settings.header else [note]
 

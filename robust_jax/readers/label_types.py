@@ -12,6 +12,13 @@ _PYTHON_TYPES: dict[str, set[type]] = {"bool": {bool}, "int": {int}, "float": {i
 _SPELLINGS = {"bool": r"(?i)true|false", "int": r"0|-?[1-9]\d{0,17}", "float": r"-?(?:0|[1-9]\d*)(?:\.\d+)?"}
 
 
+class ColumnTypes(dict[str, str]):
+    """pandas copies `attrs` at each operation on each column, which would take time in the square of their number."""
+
+    def __deepcopy__(self, _: object) -> "ColumnTypes":
+        return self
+
+
 def name_of(types: Iterable[type]) -> str:
     kinds = {*types} - {type(None)}
     return next((name for name, fitting in _PYTHON_TYPES.items() if kinds <= fitting), "str")

@@ -76,7 +76,9 @@ def from_records(origin: str, records: Iterable[tuple[int, Any]]) -> pd.DataFram
     by_column = collections.defaultdict(set)
     for name, kind in types:
         by_column[str(name)].add(kind)
-    table.attrs[label_types.TYPES] = {name: label_types.name_of(by_column[name]) for name in table}
+    table.attrs[label_types.TYPES] = label_types.ColumnTypes(
+        {name: label_types.name_of(by_column[name]) for name in table}
+    )
     return table
 
 
@@ -164,7 +166,8 @@ def _parquet_cells(path: pathlib.Path, content: pa.Buffer) -> pd.DataFrame:
         field.name: column.drop_null()[:1].to_pylist()
         for field, column in zip(table.schema, table.columns, strict=True)
     }
-    frame.attrs[label_types.TYPES] = {name: label_types.name_of(map(type, first)) for name, first in firsts.items()}
+    types = {name: label_types.name_of(map(type, first)) for name, first in firsts.items()}
+    frame.attrs[label_types.TYPES] = label_types.ColumnTypes(types)
     return frame
 
 
