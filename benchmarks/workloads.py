@@ -50,12 +50,12 @@ def small(folder: pathlib.Path, method: str) -> Workload:
 
 def scan(batch_size: int, steps: int, layers: int = 3) -> Workload:
     changes = {"data.name": "scan:addprim_turn_left", "batch_size": batch_size, "model.layers": layers}
-    return Workload({**_TRANSFORMER, **changes, "parallel.shapes": 2}, steps)
+    return Workload(_TRANSFORMER | changes, steps)
 
 
 def minilm(data: str) -> Workload:
     changes = {"data.name": "mnli", "data.dir": data, "model.name": MINILM, "model.max_length": 128, "batch_size": 32}
-    return Workload({**changes, "optimizer.learning_rate": 2e-5, "parallel.shapes": 3}, 4)
+    return Workload({**changes, "optimizer.learning_rate": 2e-5}, 4)
 
 
 def bert_base(folder: pathlib.Path, layers: int = 12) -> Workload:
@@ -71,7 +71,7 @@ def bert_base(folder: pathlib.Path, layers: int = 12) -> Workload:
         folder / "pairs.csv", index=False
     )
     changes = {"data.train": str(folder / "pairs.csv"), "model.name": str(folder / "bert"), "model.max_length": 128}
-    return Workload({**changes, "batch_size": 256, "optimizer.learning_rate": 2e-5, "parallel.shapes": 2}, 20)
+    return Workload({**changes, "batch_size": 256, "optimizer.learning_rate": 2e-5}, 20)
 
 
 def decoding(data: str) -> Workload:

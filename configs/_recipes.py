@@ -47,6 +47,5 @@ def classifier(data: str, model: str, steps: int) -> ConfigDict:
         config.model.update(dropout=0.3, layers=1, min_count=2)
         config.optimizer.learning_rate = 3e-3
     else:
-        config.parallel.shapes = 2
         config.optimizer.learning_rate = 3e-4 if model == SMALL_BERT else 5e-5
     return config

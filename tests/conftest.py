@@ -37,7 +37,7 @@ hypothesis.settings.load_profile("quick")
 
 def pytest_collection_modifyitems(items):
     """Tests that wait for other processes go first, so that no core idles at the end."""
-    items.sort(key=lambda item: item.path.name not in ("test_launch.py", "test_hosts.py"))
+    items.sort(key=lambda item: item.path.name not in ("test_launch.py", "test_hosts.py", "test_absent_hardware.py"))
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,7 @@ class Adversary(Algorithm):
     """
 
     requires = Capability.LABEL_SET
+    reads_tokens = True
 
     weight: float = setting(0.3, "Scales the reversed gradient.", search=Range(0.03, 3.0))
 

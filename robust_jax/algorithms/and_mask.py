@@ -24,7 +24,7 @@ class AndMask(Algorithm):
     """
 
     needs = "environments"
-    separate_environments = True
+    separate_environments = counts_weights = True
 
     threshold: float = setting(1.0, "The least |mean sign| to move a weight.", high=1, search=Range(0.5, 1, log=False))
 

@@ -38,6 +38,8 @@ class Algorithm(Part):
     """An update rule. Most define only `loss`. Those that do not descend on one loss override `update`."""
 
     separate_environments: ClassVar[bool] = False  # whether each environment gets a forward pass of its own
+    reads_tokens: ClassVar[bool] = False  # whether it uses `step.tokens`, and so cannot train on stored features
+    counts_weights: ClassVar[bool] = False  # whether weights with no gradient have a say in its update
 
     def init(self, start: Start) -> PyTree:
         """The state that `loss` gets at the first step."""

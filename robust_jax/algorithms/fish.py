@@ -34,7 +34,7 @@ class Fish(Algorithm):
     def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
         def inner_step(carry: tuple[PyTree, PyTree], environment: Array) -> tuple[tuple[PyTree, PyTree], Array]:
             params, optimizer_state = carry
-            risk, gradient = step.value_and_grad(step.environment(environment).risk, params)
+            risk, gradient = step.in_environment(environment, lambda alone: step.value_and_grad(alone.risk, params))
             return step.descend(params, optimizer_state, gradient), risk
 
         order = jnp.arange(step.environments)

@@ -24,6 +24,8 @@ class FreeLb(Algorithm):
       Zhu et al. 2020, FreeLB: Enhanced Adversarial Training for Natural Language Understanding
     """
 
+    reads_tokens = True
+
     ascent_steps: int = setting(3, "Forward and backward passes for each update.", low=2, high=32, static=True)
     step_size: float = setting(0.1, "The norm of an ascent step, over a sequence.", search=Range(0.01, 1.0))
     radius: float = setting(0.3, "The largest norm of a sequence's perturbation.", low=1e-9, search=Range(0.03, 3.0))

@@ -1,16 +1,22 @@
 """Optimizers whose numbers are traced, and whose schedule follows the run's step, not a count of their own."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
 
 from robust_jax.core.settings import setting
-from robust_jax.core.types import Count, PyTree, Scalar
+from robust_jax.core.types import Array, Count, PyTree, Scalar
 
 
 class Optimizer(struct.PyTreeNode):
-    name: str = setting("adamw", "The update rule.", choices=("adamw", "sgd"))
+    name: str = setting(
+        "adamw",
+        "The update rule. `lazy_adamw` leaves an embedding row and its moments alone while the row has no gradient.",
+        choices=("adamw", "lazy_adamw", "sgd"),
+    )
     learning_rate: float = setting(1e-3, "The peak learning rate.", low=1e-12)
     weight_decay: float = setting(0.0, "Decoupled decay of matrices; biases and norms are spared.")
     b1: float = setting(0.9, "Adam's first-moment decay.", high=0.999999)
@@ -21,6 +27,10 @@ class Optimizer(struct.PyTreeNode):
         "constant", "The learning rate after warm-up.", choices=("constant", "linear", "cosine", "inverse_sqrt")
     )
     decay_fraction: float = setting(1.0, "The last share of the run, over which linear and cosine decay.", high=1)
+
+    @property
+    def is_lazy(self) -> bool:
+        return self.name == "lazy_adamw"
 
     def learning_rate_at(self, step: Count, steps: Count) -> Scalar:
         """optax's schedules take only Python numbers, which would cost a sweep a compilation for each setting."""
@@ -42,18 +52,28 @@ class Optimizer(struct.PyTreeNode):
     def apply(self, params: PyTree, moments: PyTree, gradient: PyTree, learning_rate: Scalar) -> tuple[PyTree, PyTree]:
         chain = self._chain(learning_rate)
         updates, state = chain.update(gradient, {**chain.init(params), "moments": moments}, params)
-        return optax.apply_updates(params, updates), state["moments"]
+        updated, new = optax.apply_updates(params, updates), state["moments"]
+        if not self.is_lazy:
+            return updated, new
+        where_touched = functools.partial(jax.tree.map_with_path, _where_touched, gradient)
+        mu, nu = where_touched(new.mu, moments.mu), where_touched(new.nu, moments.nu)
+        return where_touched(updated, params), new._replace(mu=mu, nu=nu)
 
     def _chain(self, learning_rate: Scalar | float) -> optax.GradientTransformation:
         return optax.named_chain(
             ("clip", optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()),
             (
                 "moments",
-                optax.scale_by_adam(self.b1, self.b2) if self.name == "adamw" else optax.identity(),
+                optax.scale_by_adam(self.b1, self.b2) if self.name != "sgd" else optax.identity(),
             ),
             ("decay", optax.add_decayed_weights(self.weight_decay, _matrices)),
             ("descend", optax.scale_by_learning_rate(learning_rate)),
         )
+
+
+def _where_touched(path: jax.tree_util.KeyPath, gradient: Array, new: Array, old: Array) -> Array:
+    is_table = path[-1:] == (jax.tree_util.DictKey("embedding"),)
+    return jnp.where(jnp.abs(gradient).max(axis=-1, keepdims=True) != 0, new, old) if is_table else new
 
 
 def _matrices(params: PyTree) -> PyTree:

@@ -21,6 +21,7 @@ class Rationales(Algorithm):
     """
 
     requires = Capability.SEQUENCE_LEVEL
+    reads_tokens = True
 
     weight: float = setting(10.0, "The weight of the attributions.", search=Range(1.0, 1e3))
 

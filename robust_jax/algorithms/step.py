@@ -1,17 +1,19 @@
 """What an algorithm may ask of a training step. Every statistic here is over the global batch."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.optimizer import Optimizer
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.shards import Shards
+from robust_jax.core.shards import Shards, mapped
 from robust_jax.core.types import Array, Batch, Count, Logits, Outputs, PerExample, PyTree, Scalar, Tokens
 
 
@@ -105,11 +107,11 @@ class Step:
 
         def over_microbatches(blocks: Batch) -> Outputs:
             if len(blocks.slots) == 1:
-                return _mapped(run)(blocks)
+                return mapped(run)(blocks)
             # Recomputing each microbatch in the backward pass keeps batch-level objectives exact.
             return jax.lax.map(jax.checkpoint(run), blocks)
 
-        outputs = _mapped(_mapped(over_microbatches))(self.batch)
+        outputs = self.shards.map(mapped(over_microbatches), self.batch)
         slots = self.batch.slots
         first_examples = jnp.arange(0, slots.size, slots.shape[-1]).reshape(*slots.shape[:-1], 1)
         outputs = outputs.replace(owners=outputs.owners + first_examples)
@@ -166,7 +168,18 @@ class Step:
     def environment(self, index: Count) -> "Step":
         """This step, seeing only one environment's part of the batch."""
         part = jax.tree.map(lambda x: jax.lax.dynamic_index_in_dim(x, index, axis=1), self.batch)
-        return dataclasses.replace(self, batch=part)
+        return dataclasses.replace(self, batch=part.replace(extents=()))
+
+    def in_environment(self, index: Count, function: Callable[["Step"], PyTree]) -> PyTree:
+        """`function(self.environment(index))`, without the padding that longer environments cause.
+
+        The batch's `extents` are the rows and columns that each part fills.
+        """
+        alone, extents = self.environment(index), sorted({*self.batch.extents})
+        if not extents:
+            return function(alone)
+        branches = [lambda extent=extent: function(alone._within(extent)) for extent in extents]
+        return jax.lax.switch(jnp.array([*map(extents.index, self.batch.extents)])[index], branches)
 
     def environment_gradients(self, params: PyTree) -> tuple[Float[Array, " environment"], PyTree]:
         """Each environment's risk and its gradient, stacked. They can be differentiated again."""
@@ -175,20 +188,25 @@ class Step:
             alone = dataclasses.replace(self, batch=jax.tree.map(lambda x: x[:, None], part))
             return self.value_and_grad(alone.risk, params)
 
-        return jax.vmap(one, in_axes=1)(self.batch)
+        if not (extents := self.batch.extents):
+            return jax.vmap(one, in_axes=1)(self.batch)
+        alike = {extent: np.flatnonzero([extent == other for other in extents]) for extent in extents}
+        results = [
+            jax.vmap(one, in_axes=1)(jax.tree.map(operator.itemgetter(np.s_[:, parts]), self._within(extent).batch))
+            for extent, parts in alike.items()
+        ]
+        order = np.argsort(np.concatenate([*alike.values()]))
+        return jax.tree.map(lambda *stacks: jnp.concatenate(stacks)[order], *results)
+
+    def _within(self, extent: tuple[int, int]) -> "Step":
+        def cut(tokens: Tokens) -> Tokens:
+            per_token = {name: getattr(tokens, name) for name in ("ids", "positions", "segments", "extras")}
+            return tokens.replace(**jax.tree.map(lambda x: x[:, :, :, : extent[0], : extent[1]], per_token))
+
+        inputs, targets = (tokens and cut(tokens) for tokens in (self.batch.inputs, self.batch.targets))
+        return dataclasses.replace(self, batch=self.batch.replace(inputs=inputs, targets=targets, extents=()))
 
 
 def _by_example(values: Array) -> Array:
     """Merges the axes [shard, part, microbatch, example]."""
     return values.reshape(-1, *values.shape[4:])
-
-
-def _mapped(function: Callable[[Batch], Outputs]) -> Callable[[Batch], Outputs]:
-    """`vmap`, except over an axis of one, where the plain function gives XLA simpler gathers and products."""
-
-    def run(blocks: Batch) -> Outputs:
-        if len(blocks.slots) > 1:
-            return jax.vmap(function)(blocks)
-        return jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], blocks)))
-
-    return run

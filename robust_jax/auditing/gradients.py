@@ -15,9 +15,7 @@ from robust_jax.core.types import MASKED, Array, Batch, PyTree
 from robust_jax.evaluation.model import Model
 from robust_jax.models import pooling
 from robust_jax.tasks.base import Inference
-from robust_jax.training.devices import Devices
 from robust_jax.training.evaluator import Reading
-from robust_jax.training.predict import Predictor
 
 _STEPS = (32, 128, 512, 2048)
 _TOLERANCE = 0.01
@@ -71,9 +69,7 @@ def integrated_gradients(model: Model, reading: Reading) -> Attributions:
     for steps in _STEPS:
         if len(pending := np.flatnonzero(attributions.errors > _TOLERANCE)):
             part = inputs.take(pending).with_columns(steps=np.full(len(pending), steps, np.int32))
-            results = Predictor(Inference(function, part, model.task.layout), Devices(model.settings.parallel))(
-                model.members[0]
-            )
+            results = model.run(Inference(function, part, model.task.layout))
             attributions.values[pending], attributions.change[pending] = results["attributions"], results["change"]
     return attributions
 
@@ -100,7 +96,7 @@ def influences(model: Model, train: pd.DataFrame, test: pd.DataFrame) -> np.ndar
     def gradients(table: pd.DataFrame) -> np.ndarray:
         inputs = model.task.encode(table)
         inference = Inference(_HeadGradients(model.task.network), inputs, model.task.layout)
-        by_example = Predictor(inference, Devices(model.settings.parallel))(model.members[0])["gradients"]
+        by_example = model.run(inference)["gradients"]
         return np.add.reduceat(by_example, np.flatnonzero(np.diff(inputs.rows, prepend=-1)))
 
     both = gradients(pd.concat([test, train], ignore_index=True))

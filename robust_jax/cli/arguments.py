@@ -49,6 +49,13 @@ def _add_config_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", default="custom", help="a shipped config or a file, with an optional :argument")
 
 
+def _add_host_flags(*parsers: argparse.ArgumentParser) -> None:
+    for parser in parsers:
+        parser.add_argument("--coordinator", default="", help="on several hosts: the first one's HOST:PORT, or `tpu`")
+        parser.add_argument("--processes", type=_positive, help="on several hosts: how many processes there are")
+        parser.add_argument("--process", type=_count, help="on several hosts: which this is, from 0")
+
+
 def _count(text: str) -> int:
     if not (text.isdecimal() and int(text) <= 100_000):
         raise argparse.ArgumentTypeError(f"expected a whole number up to 100,000, not {text!r}")
@@ -70,12 +77,10 @@ def _share(text: str) -> tuple[int, int]:
 
 def _add_training(commands: _Commands) -> None:
     train = commands.add_training("train", "runs.train", "Make one run. The same command again resumes it.")
-    train.add_argument("--coordinator", default="", help="on several hosts: the first one's HOST:PORT, or `tpu`")
-    train.add_argument("--processes", type=_positive, help="on several hosts: how many processes there are")
-    train.add_argument("--process", type=_count, help="on several hosts: which this is, from 0")
     train.add_argument("--extend", action="store_true", help="train the run in --workdir on, to more steps or epochs")
     sweep = commands.add_training("sweep", "runs.sweep", "Run methods x settings x seeds, then report. It resumes.")
     sweep.add_argument("--plan", action="store_true", help="only list the trials, for `work` to run")
+    _add_host_flags(train, sweep)
     work = commands.add("work", "runs.work", "Run a planned sweep's free trials.", False, workdir="the sweep's folder")
     part = work.add_mutually_exclusive_group()
     part.add_argument("--trial", default="", help="only this trial")
@@ -104,6 +109,20 @@ def _add_training(commands: _Commands) -> None:
         "config", "runs.config", "List the shipped configs, and every key with its value and meaning."
     )
     _add_config_flags(config)
+    ahead = commands.add("compile", "compiling.compile_step", "Compile the step for hardware that is not there.")
+    _add_config_flags(ahead)
+    ahead.add_argument("--hardware", required=True, help="h100:N, or tpu[:N], for which it is only lowered")
+    ahead.add_argument("--out", default="", help="a JSON file for the figures")
+
+
+def _add_cache(commands: _Commands) -> None:
+    cache = commands.add("cache", "", "List and prune the cache.", False)
+    actions = _Commands(cache.add_subparsers(required=True, metavar="ACTION"))
+    actions.add("list", "cache.list_entries", "Show what the cache holds.", False)
+    prune = actions.add("prune", "cache.prune", "Delete what can be made again, the longest unused first.", False)
+    prune.add_argument("--days", type=_count, help="delete what has not been used for so long")
+    prune.add_argument("--gigabytes", type=float, help="delete until no more than this is left")
+    prune.add_argument("--dry_run", action="store_true", help="only say what would be deleted")
 
 
 def _add_models(commands: _Commands) -> None:
@@ -134,6 +153,7 @@ def _add_models(commands: _Commands) -> None:
     audit.add_argument("--rows", type=_count, default=400, help="rows to audit the model on")
     audit.add_argument("--suite", default="", help="a TOML file with your own behavioural tests")
     audit.add_argument("--synonyms", default="", help="a file whose lines list synonyms, in place of the built-in ones")
+    _add_host_flags(score, predict)
     for command in (score, predict):
         command.add_argument("--validation", default="", help="labelled rows to calibrate on, in place of a run's own")
     for command in (score, predict, export, audit):
@@ -196,7 +216,7 @@ def make_parser() -> argparse.ArgumentParser:
     summary = "Train and compare NLP models under distribution shift."
     parser = _Parser(prog="robust-jax", description=summary, allow_abbrev=False)
     commands = _Commands(parser.add_subparsers(dest="command", required=True, metavar="COMMAND"))
-    for add in (_add_training, _add_models, _add_data, _add_launchers):
+    for add in (_add_training, _add_models, _add_data, _add_cache, _add_launchers):
         add(commands)
     return parser
 

@@ -5,6 +5,7 @@ Signals are handled before anything that is slow to import, and JAX is imported 
 
 import argparse
 import importlib
+import logging
 import sys
 
 from robust_jax.core import failures, stopping
@@ -29,6 +30,7 @@ def execute(arguments: argparse.Namespace) -> int:
     """Returns the exit status."""
     module, function = arguments.handler.split(".")
     try:
+        _join_hosts(arguments)
         return getattr(importlib.import_module(f"robust_jax.cli.{module}"), function)(arguments) or 0
     except UserError as error:
         return _fail(2, f"Error: {error}")
@@ -43,6 +45,17 @@ def execute(arguments: argparse.Namespace) -> int:
         if message := failures.described(error):
             return _fail(1, f"Error: {message}")
         raise
+
+
+def _join_hosts(arguments: argparse.Namespace) -> None:
+    if getattr(arguments, "coordinator", ""):
+        from robust_jax.core import hosts
+
+        hosts.join(arguments.coordinator, arguments.processes, arguments.process)
+        if not hosts.is_lead():  # or each note would come once from every host
+            logging.getLogger("robust_jax").setLevel(logging.ERROR)
+    elif "coordinator" in arguments and (arguments.processes, arguments.process) != (None, None):
+        raise UserError("--processes and --process need --coordinator.")
 
 
 def _fail(status: int, message: str) -> int:

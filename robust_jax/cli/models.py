@@ -4,6 +4,7 @@ import argparse
 import pathlib
 
 from robust_jax.cli import outputs
+from robust_jax.core import hosts
 from robust_jax.evaluation import evaluate as evaluation
 from robust_jax.evaluation import export as exporting
 from robust_jax.evaluation import predict as predicting
@@ -14,15 +15,15 @@ from robust_jax.reports import splits
 def evaluate(arguments: argparse.Namespace) -> None:
     folder = outputs.workdir(arguments)
     results = evaluation.evaluate(outputs.request(evaluation.Request, arguments), folder, arguments.overrides)
-    print(f"{splits.as_text(results)}\n\nThe report is {folder / 'report.html'}")
+    if hosts.is_lead():
+        print(f"{splits.as_text(results)}\n\nThe report is {folder / 'report.html'}")
 
 
 def predict(arguments: argparse.Namespace) -> None:
-    path = outputs.new_table(arguments.out)
+    path = hosts.on_lead(lambda: str(outputs.new_table(arguments.out)))
     model = open_model(arguments.model, arguments.overrides, arguments.method)
-    outputs.write(
-        path, predicting.predict(model, arguments.data, arguments.risk, arguments.coverage, arguments.validation)
-    )
+    rows = predicting.predict(model, arguments.data, arguments.risk, arguments.coverage, arguments.validation)
+    hosts.on_lead(lambda: outputs.write(pathlib.Path(path), rows))
 
 
 def export(arguments: argparse.Namespace) -> None:

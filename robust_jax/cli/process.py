@@ -4,6 +4,7 @@ import argparse
 import ctypes
 import gc
 import logging
+import mmap
 import os
 import platform
 import sys
@@ -15,6 +16,7 @@ from absl import flags
 from robust_jax.core import storage
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_HUGE_PAGED_BYTES = 2**31 - 2**24  # under the trim threshold, so that the heap keeps them
 
 
 def set_up(arguments: argparse.Namespace | None = None) -> None:
@@ -38,7 +40,7 @@ def set_up(arguments: argparse.Namespace | None = None) -> None:
 def compilation_cache(arguments: argparse.Namespace | None) -> str:
     """Only the first of several hosts writes it, so there it lies in the folder that they share."""
     given = vars(arguments) if arguments else {}
-    if given.get("coordinator") and given["processes"] != 1 and given["workdir"]:
+    if given.get("coordinator") and given["processes"] != 1 and given.get("workdir"):
         return os.path.join(os.path.expanduser(str(given["workdir"])), ".compiled")
     return str(storage.cache_folder() / "compiled")
 
@@ -54,4 +56,15 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for parameter, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(parameter, value)
+        _use_huge_pages()
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads queue for the one arena, at half speed
+
+
+def _use_huge_pages() -> None:
+    """Advises the kernel so for the heap's next 2 GB. They take no memory until they are used."""
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    if start := libc.malloc(ctypes.c_size_t(_HUGE_PAGED_BYTES)):
+        page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(_HUGE_PAGED_BYTES), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))

@@ -16,10 +16,6 @@ from robust_jax.sweeps import manifest, running
 
 
 def train(arguments: argparse.Namespace) -> None:
-    if arguments.coordinator:
-        hosts.join(arguments.coordinator, arguments.processes, arguments.process)
-    elif arguments.processes is not None or arguments.process is not None:
-        raise UserError("--processes and --process need --coordinator.")
     config, folder = configuring.config(arguments), configuring.workdir(arguments, "train")
     if arguments.extend:
         run.extend(config, folder)
@@ -31,13 +27,15 @@ def train(arguments: argparse.Namespace) -> None:
 def sweep(arguments: argparse.Namespace) -> int:
     config, folder = configuring.config(arguments), configuring.workdir(arguments, "sweep")
     if arguments.plan:
+        if hosts.several():
+            raise UserError("--plan needs one process. Leave out --coordinator.")
         print(
             f"{running.plan_sweep(config, folder):,} trials are left. {folder / 'commands.txt'} has a command for each."
         )
         return 0
     running.run_sweep(config, folder)
-    print_report(folder)
-    return int("failed" in manifest.states(folder).values())
+    hosts.on_lead(lambda: print_report(folder))
+    return int(hosts.on_lead(lambda: "failed" in manifest.states(folder).values()))
 
 
 def work(arguments: argparse.Namespace) -> int:

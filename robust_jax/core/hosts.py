@@ -1,9 +1,10 @@
 """The processes that share one run. All do the same work in the same order, and only the first touches its files."""
 
 import collections
+import contextlib
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -12,11 +13,11 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from robust_jax.core import stopping
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import BusyError, DamagedError, UserError
 
 _PATIENCE_SECONDS = 60  # with a process that has died, or has not finished
 _LINGERING_SECONDS = 0.5
-_SHARED_ERRORS = (UserError, OSError)
+_SHARED_ERRORS = (BusyError, DamagedError, UserError, OSError)  # each before the kind that it is one of
 
 
 def join(coordinator: str, processes: int | None, process: int | None) -> None:
@@ -59,11 +60,27 @@ def on_lead(work: Callable[[], Any]) -> Any:
         try:
             outcome["result"] = work()
         except _SHARED_ERRORS as error:
-            outcome = {"kind": int(isinstance(error, OSError)), "message": str(error)}
+            outcome = {"kind": [isinstance(error, kind) for kind in _SHARED_ERRORS].index(True), "message": str(error)}
     outcome = json.loads(_broadcast(json.dumps(outcome).encode()))
     if "message" in outcome:
         raise _SHARED_ERRORS[outcome["kind"]](outcome["message"])
     return outcome["result"]
+
+
+@contextlib.contextmanager
+def held_by_lead(claim: Callable[[], contextlib.AbstractContextManager[object]]) -> Iterator[None]:
+    """The first process holds a folder for all."""
+    with contextlib.ExitStack() as held:
+        on_lead(lambda: held.enter_context(claim()) and None)
+        yield
+
+
+def check_same(loaded: Any) -> None:
+    """`loaded` has digests, which JSON must hold."""
+    if on_lead(lambda: loaded) != loaded:
+        raise UserError(
+            "This process has other data, code or model files than the first one. Give every host the same."
+        )
 
 
 class StopVotes:

@@ -5,6 +5,7 @@ That is what makes a batch and its dropout independent of packing, device count 
 
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -56,6 +57,11 @@ def permute(index: Bits, size: Bits, key: Bits) -> np.ndarray:
     return value.astype(np.int64).reshape(shape)
 
 
+def _stored(keys: Bits) -> Bits:
+    """XLA would hash the keys anew for each value that they drop. It does not repeat a division."""
+    return jax.lax.rem(keys, np.uint32(0xFFFFFFFF))
+
+
 class DropoutRng(struct.PyTreeNode):
     """Dropout keyed by what an element is, not by where it lies. `DropoutRng()` leaves everything as it is."""
 
@@ -75,14 +81,15 @@ class DropoutRng(struct.PyTreeNode):
         """From one key per example to one per token."""
         if self.key is None:
             return self
-        return self.replace(key=fold(self.per_sequence(tokens).key[jnp.maximum(tokens.segments, 0)], tokens.positions))
+        of_sequence = self.per_sequence(tokens).key[jnp.maximum(tokens.segments, 0)]
+        return self.replace(key=_stored(fold(of_sequence, tokens.positions)))
 
     def drop(self, x: Float[Array, "*leading channel"], site: int) -> Float[Array, "*leading channel"]:
         """Dropout on values whose leading axes are the key's."""
         if self.rate is None:
             return x
         channels = fold(site, np.arange(x.shape[-1]))
-        return self._keep(x, fold(self.key, site)[..., None] ^ channels)
+        return self._keep(x, _stored(fold(self.key, site))[..., None] ^ channels)
 
     def drop_attention(
         self, weights: Float[Array, "row head query key"], key_positions: Int[Array, "row key"], site: int
@@ -90,8 +97,8 @@ class DropoutRng(struct.PyTreeNode):
         """Dropout on attention weights, from the queries' keys."""
         if self.rate is None:
             return weights
-        queries = fold(self.key[:, None, :], site, np.arange(weights.shape[1])[:, None])
-        return self._keep(weights, queries[..., None] ^ fold(site, key_positions)[:, None, None, :])
+        queries = _stored(fold(self.key[:, None, :], site, np.arange(weights.shape[1])[:, None]))
+        return self._keep(weights, queries[..., None] ^ _stored(fold(site, key_positions))[:, None, None, :])
 
     def chance(self, probability: float, site: int) -> Bool[Array, " *leading"] | bool:
         """True with the given probability, in the key's shape; never at test time."""

@@ -19,7 +19,8 @@ MESSAGES = {
     STOPPED: "Stopped by SIGTERM. The same command goes on from here.",
 }
 
-_deferring, _asked, _raising = threading.Event(), threading.Event(), threading.Event()
+_asked, _raising = threading.Event(), threading.Event()
+_deferring: set[object] = set()  # the runs that have something to save
 _deciding = threading.Lock()
 _clean_ups: dict[object, Callable[[], object]] = {}
 
@@ -44,7 +45,7 @@ def _watch(reader: socket.socket, heeded: list[signal.Signals]) -> None:
     while True:
         number = reader.recv(1)[0]
         with _deciding:
-            if number == signal.SIGTERM and (_deferring.is_set() or _asked.is_set()):
+            if number == signal.SIGTERM and (_deferring or _asked.is_set()):
                 _asked.set()
             elif number in heeded and not _raising.is_set():
                 _end(128 + number)
@@ -81,11 +82,12 @@ def raising() -> Iterator[None]:
 @contextlib.contextmanager
 def deferrable() -> Iterator[Callable[[], None]]:
     """Gives a function to call once there is something to save. From then on, SIGTERM waits for the block's end."""
+    key = object()
     try:
-        yield _deferring.set
+        yield lambda: _deferring.add(key)
     finally:
         with _deciding:
-            _deferring.clear()
+            _deferring.discard(key)
     raise_if_asked()
 
 

@@ -29,6 +29,12 @@ def cache_folder() -> pathlib.Path:
     return pathlib.Path(os.environ.get("ROBUST_JAX_CACHE") or platformdirs.user_cache_dir("robust_jax"))
 
 
+def mark_used(cached: pathlib.Path) -> None:
+    """For `cache prune`."""
+    with contextlib.suppress(OSError):
+        os.utime(cached)
+
+
 def locate(name: str | os.PathLike[str]) -> Path:
     text = os.fspath(name)
     if "://" not in text:

@@ -52,6 +52,7 @@ class Batch(struct.PyTreeNode):
     labels: Shaped[Array, "example ..."] = ABSENT  # a class, a score, or a span's two ends
     groups: Int[Array, " example"] = ABSENT  # in training: the groups or the environments, as the algorithm needs
     columns: dict[str, Shaped[Array, "example ..."]] = struct.field(default_factory=dict)  # a task's or a stage's own
+    extents: tuple[tuple[int, int], ...] = struct.field(pytree_node=False, default=())  # see `Step.in_environment`
 
 
 class Outputs(struct.PyTreeNode):

@@ -1,10 +1,12 @@
 """A data set: named tables with agreed column names."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from robust_jax.core import spilling
 from robust_jax.readers.schema import TEXT_COLUMNS, TaskSchema
 
 VALIDATION_SPLITS = ("validation", "balanced_validation", "holdout")  # the splits that selection may see
@@ -40,7 +42,16 @@ def input_text(table: pd.DataFrame) -> pd.Series:
 
 def input_hashes(table: pd.DataFrame) -> np.ndarray:
     """Equal for rows with the same input."""
-    return pd.util.hash_pandas_object(table.filter([*TEXT_COLUMNS, "options"]), index=False).to_numpy()
+    return _hashes(spilling.pieces(table.filter([*TEXT_COLUMNS, "options"])))
+
+
+def text_numbers(table: pd.DataFrame, column: str = "") -> np.ndarray:
+    """From 0, in order of first sight: equal for rows with the same text in `column`, or the same `input_text`."""
+    return pd.factorize(_hashes(one[column] if column else input_text(one) for one in spilling.pieces(table)))[0]
+
+
+def _hashes(pieces: Iterable[pd.DataFrame | pd.Series]) -> np.ndarray:
+    return np.concatenate([pd.util.hash_pandas_object(piece, index=False, categorize=False) for piece in pieces])
 
 
 def pair_numbers(table: pd.DataFrame) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from robust_jax.core import spilling
 from robust_jax.core.errors import UserError
 from robust_jax.readers.file_sets import SPLIT_NAMES
 from robust_jax.readers.labels import spelling_key
@@ -27,7 +28,7 @@ def divided(table: pd.DataFrame, origin: str, taken: Collection[str]) -> tuple[d
         return {"train": table}, []
     if not (names == "train").any():
         raise UserError(f"{origin} has no row whose split is train. Add some, or rename the column `split`.")
-    splits = {name: table[names == name] for name in _SPLITS if (names == name).any()}
+    splits = {name: spilling.rows_where(table, names == name) for name in _SPLITS if (names == name).any()}
     notes = [
         f"The {len(splits.pop(name)):,} rows of {origin} whose split is {name} were left out for the other file."
         for name in _SPLITS
@@ -45,10 +46,11 @@ def selected(table: pd.DataFrame, origin: str, split: str) -> tuple[pd.DataFrame
         return table, [
             f"No row of {origin} has the split {split}, so all were read as that, whatever their column says."
         ]
-    return table[wanted], [
+    return spilling.rows_where(table, wanted), [
         f"Of the {len(table):,} rows of {origin}, only the {wanted.sum():,} whose split is {split} were read."
     ]
 
 
 def _names(table: pd.DataFrame) -> pd.Series:
-    return table["split"].map({name: spelling_key(name) for name in table["split"].unique()}).replace(SPLIT_NAMES)
+    keys = {name: spelling_key(name) for name in table["split"].unique()}
+    return spilling.replaced(table["split"], {name: SPLIT_NAMES.get(key, key) for name, key in keys.items()})

@@ -7,10 +7,10 @@ import pandas as pd
 import scipy.sparse
 import scipy.sparse.csgraph
 
-from robust_jax.core import rng
+from robust_jax.core import rng, spilling
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
-from robust_jax.datasets.dataset import Dataset, input_hashes, input_text, pair_numbers
+from robust_jax.datasets.dataset import Dataset, input_hashes, pair_numbers, text_numbers
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import labels
@@ -18,6 +18,7 @@ from robust_jax.readers.schema import TaskSchema
 
 Splits = dict[str, pd.DataFrame]
 
+_FEWEST_PASSAGES = 10
 _FEWEST_FIRST_TEXTS = 50  # fewer are topics or prompts, which every split should have
 
 
@@ -37,7 +38,7 @@ def hold_out_fraction(dataset: Dataset, name: str, fraction: float, settings: Da
     if held.all() or not held.any():
         raise UserError(f"{len(sizes):,} distinct inputs are too few to hold out a {name} split. Set data.{name}.")
     note = f"`{name}` is {held.sum():,} rows held out of the training rows at random, so it is in distribution."
-    return dataset.revised(note, **{"train": train[~held], name: train[held]})
+    return dataset.revised(note, **{"train": spilling.rows_where(train, ~held), name: spilling.rows_where(train, held)})
 
 
 def divide_validation(dataset: Dataset, share: float, settings: DataSettings) -> tuple[Splits, Splits]:
@@ -62,12 +63,13 @@ def divide_validation(dataset: Dataset, share: float, settings: DataSettings) ->
 def units(table: pd.DataFrame, schema: TaskSchema, settings: DataSettings) -> np.ndarray:
     """A number from 0 for each row: equal for those with one input, first text, passage or `pair_id`."""
     passages = schema.passage
-    numbers = pd.factorize(table[passages] if passages and table[passages].nunique() > 9 else input_text(table))[0]
+    if not passages or (numbers := text_numbers(table, passages)).max() < _FEWEST_PASSAGES - 1:
+        numbers = text_numbers(table)
     if "pair_id" in table:
         numbers = _linked(pair_numbers(table), numbers) if settings.strict else pd.factorize(table["pair_id"])[0]
     is_pair = "text_pair" in table and not passages and settings.keep_together == "text"
-    if is_pair and table["text"].nunique() >= _FEWEST_FIRST_TEXTS:
-        numbers = _linked(numbers, pd.factorize(table["text"])[0])
+    if is_pair and (firsts := text_numbers(table, "text")).max() >= _FEWEST_FIRST_TEXTS - 1:
+        numbers = _linked(numbers, firsts)
     return pd.factorize(numbers)[0]
 
 
@@ -77,11 +79,13 @@ def without_rows_of(dataset: Dataset, name: str) -> Dataset:
     shared = np.isin(input_hashes(train), input_hashes(other))
     if "pair_id" in train and "pair_id" in other:
         shared |= (train["pair_id"].isin(other["pair_id"]) & (train["pair_id"] != "")).to_numpy()
-    loses_a_class = dataset.schema.can(Capability.LABEL_SET) and {*train["label"][~shared]} != {*train["label"]}
+    loses_a_class = (
+        dataset.schema.can(Capability.LABEL_SET) and train["label"][~shared].nunique() < train["label"].nunique()
+    )
     if not shared.any() or shared.mean() > 0.5 or loses_a_class:
         return dataset
     note = f"Training leaves out {shared.sum():,} rows whose input or `pair_id` is in `{name}`."
-    return dataset.revised(note, train=train[~shared])
+    return dataset.revised(note, train=spilling.rows_where(train, ~shared))
 
 
 def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -109,14 +113,14 @@ def hold_out_environment(dataset: Dataset, name: str, environment: str) -> Datas
     }
     splits = dict(dataset.splits)
     for split in {"train", "validation", "balanced_validation"} & inside.keys():
-        splits[split] = splits[split][~inside[split]]
+        splits[split] = spilling.rows_where(splits[split], ~inside[split])
     if name == "test" and "test" in inside and inside["test"].any():
         splits |= {"test": splits["test"][inside["test"]], "test_id": splits["test"][~inside["test"]]}
         dataset = dataclasses.replace(dataset, in_distribution="test_id")
     elif name in splits:
         raise UserError(f"The data has a {name} split with no rows of {environment!r}. Unset one of the two.")
     else:
-        splits[name] = dataset.splits["train"][inside["train"]]
+        splits[name] = spilling.rows_where(dataset.splits["train"], inside["train"])
     note = f"`{name}` is the environment {environment!r}, which training and validation leave out."
     if "validation" in splits and "validation" not in inside:
         note = (
@@ -143,7 +147,7 @@ def train_on_environments(dataset: Dataset, seen: tuple[str, ...], tested: str) 
     for table, wanted in ((parts["train"], seen), (pool, (tested,) * bool(tested))):
         if absent := [name for name in wanted if not inside(table, (name,)).any()]:
             raise unknown("environment", absent[0], set(pd.Series(grouping.names(table))))
-    splits = {name: table[inside(table, seen)] for name, table in parts.items()}
+    splits = {name: spilling.rows_where(table, inside(table, seen)) for name, table in parts.items()}
     splits |= {
         "test_id": pool[inside(pool, seen)],
         "test": pool[inside(pool, (tested,)) if tested else ~inside(pool, seen)],

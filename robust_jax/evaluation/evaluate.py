@@ -1,13 +1,14 @@
 """`eval`: scores a model on test sets, and tells how well it knows when it is wrong."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_jax.core import locks, storage
+from robust_jax.core import hosts, locks, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
@@ -44,13 +45,17 @@ def evaluate(request: Request, folder: Path, changes: Mapping[str, Any]) -> dict
         raise UserError("Give either --model or --predictions.")
     evaluation = _Evaluation(request, changes)
     evaluation.prepare()
-    with locks.claim_for(folder, _MARKER, {**dataclasses.asdict(request), "changes": changes}):
-        results = evaluation.run()
+
+    def write(results: dict[str, Any]) -> dict[str, Any]:
         for name, rows in evaluation.rows.items():
             storage.write_table(folder / "predictions" / f"{name}.jsonl", rows)
         storage.write_text(folder / "report.html", page.render(results, evaluation.evidence))
         storage.write_record(folder / run.RESULTS, results)
-    return storage.read_record(folder / run.RESULTS)
+        return storage.read_record(folder / run.RESULTS)
+
+    asked = {**dataclasses.asdict(request), "changes": changes}
+    with hosts.held_by_lead(lambda: locks.claim_for(folder, _MARKER, asked)):
+        return dict(hosts.on_lead(functools.partial(write, evaluation.run())))
 
 
 class _Evaluation:

@@ -18,7 +18,7 @@ def export(model: Model, folder: pathlib.Path) -> None:
     spec, head = model.task.spec, model.task.published_head
     if "config" not in spec.learned:
         raise UserError(f"transformers has no class for {model.name}: only fine-tuned pretrained models are exported.")
-    if spec.model.tuning in ("adapters", "prompt"):
+    if spec.model.tuning in ("head", "adapters", "prompt"):
         raise UserError(f"transformers' models have no place for model.tuning={spec.model.tuning}. `lora` is exported.")
     if len(model.members) > 1:
         raise UserError("An ensemble is not exported. Give one of the sweep's run folders as --model.")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.config import files, schema
-from robust_jax.core import fingerprints, rng, storage
+from robust_jax.core import fingerprints, hosts, rng, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
 from robust_jax.core.storage import Path
@@ -30,6 +30,7 @@ from robust_jax.tasks.base import Inference, Task
 from robust_jax.tasks.encoder_task import EncoderTask, Forward
 from robust_jax.training.devices import Devices
 from robust_jax.training.evaluator import Evaluator, Reading
+from robust_jax.training.frozen_features import on_features
 from robust_jax.training.predict import Predictor
 
 _KEYS = (
@@ -39,6 +40,7 @@ _KEYS = (
     "parallel.",
     "model.max_length",
     "model.dtype",
+    "model.matmul_precision",
     "model.dropout",
     "model.fused_attention",
 )
@@ -62,6 +64,7 @@ class Model:
         """A file or a named data set, as the split `test`, with its labels spelt as the model does."""
         schema = self.task.schema
         dataset = loading.load_rows(what, self.settings.data, schema, labelled, split)
+        hosts.check_same(dataset.hashes)
         table, train = dataset.splits["test"], self.sample("train")
         if join_pairs and schema.can(Capability.SEQUENCE_LEVEL):
             table = pd.DataFrame({"text": input_text(table), "label": ""})
@@ -131,10 +134,13 @@ class Model:
             inference = Inference(
                 Forward(self.task.network, dropout=True), reading.inputs.with_columns(**masks), self.task.layout
             )
-            logits.append(
-                Predictor(inference, Devices(self.settings.parallel))(self.members[0])["logits"][reading.deciding]
-            )
+            logits.append(self.run(on_features(self.task, inference))["logits"][reading.deciding])
         return np.stack(logits)
+
+    def run(self, inference: Inference) -> dict[str, np.ndarray]:
+        """With the first member."""
+        devices = Devices(self.settings.parallel)
+        return Predictor(inference, devices, self.settings.model.matmul_precision)(self.members[0])
 
     def temperature(self, validation: Reading) -> float:
         if not self.task.schema.can(Capability.FIXED_CLASSES):
@@ -168,7 +174,7 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model
     if not (folders[0] / run.RESULTS).exists() or not (folders[0] / run.MODEL).is_dir():
         settings = settings_for_use(changes)
         task = registry.published_task(dataclasses.replace(settings.model, name=name), settings.decode)
-        return Model(name, task, [Devices(settings.parallel).replicate(nested(task.start_weights))], settings)
+        return Model(name, task, [Devices(settings.parallel).place(nested(task.start_weights))], settings)
     for one in folders:
         integrity.check(one, (record.NAME, f"{run.MODEL}/", run.RESULTS), missing=True)
     stored, spec = storage.read_record(folders[0] / record.NAME), saving.load_spec(folders[0] / run.MODEL)
@@ -194,7 +200,10 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "") -> Model
         raise UserError("Sequence models are not averaged. Give one of the sweep's run folders as --model.")
     if any(saving.load_spec(other / run.MODEL).learned != spec.learned for other in folders[1:]):
         raise UserError("These seeds have different vocabularies, so they are not averaged. Give one run's folder.")
-    members = [Devices(settings.parallel).replicate(saving.load_weights(one / run.MODEL)) for one in folders]
+    devices, frozen = Devices(settings.parallel), saving.load_frozen_weights(folders[0] / run.MODEL)
+    task.start_weights |= frozen
+    shared = devices.place(frozen)
+    members = [nested(shared | devices.place(saving.load_weights(one / run.MODEL))) for one in folders]
     return Model(name, task, members, settings, folders[0])
 
 

@@ -22,7 +22,7 @@ _RADII = ("freelb.step_size", "freelb.radius")
 FITTED = (
     *("steps", "batch_size", "optimizer.learning_rate", "optimizer.schedule", "optimizer.warmup_steps"),
     *("optimizer.weight_decay", "optimizer.clip_norm", "model.width", "model.dropout"),
-    *("model.vocabulary_size", "model.min_count", "model.standardize_targets", "parallel.shapes"),
+    *("model.vocabulary_size", "model.min_count", "model.standardize_targets"),
     *_ANNEALING,
     *_FIRST_SHARES,
     *_RADII,
@@ -125,11 +125,14 @@ def _from_scratch(dataset: Dataset) -> _Advice:
 
 def _pretrained(published: dict[str, object], tuning: str) -> _Advice:
     """Wider models take lower rates: 5e-4 at a width of 128, 1e-4 at 384 and 3.5e-5 at 768."""
+    if tuning == "head":
+        of_head: Values = {"optimizer.learning_rate": 1e-3, "optimizer.weight_decay": 0.01, "model.dropout": 0.3}
+        return _Advice(of_head, epochs=5, steps=(400, 20_000))
     width = next(int(str(published[name])) for name in ("hidden_size", "dim", "d_model") if name in published)
     full = 3e-4 if weights.is_encoder_decoder(published) else min(1e-4 * (384 / width) ** 1.5, 1e-3)
     added = min(15 * full, 3e-3)
     rate = {"lora": added, "adapters": added, "linear_probe": 1e-2, "prompt": 1e-2}.get(tuning, full)
-    values: Values = {"batch_size": 32, "optimizer.learning_rate": float(f"{rate:.2g}"), "parallel.shapes": 2}
+    values: Values = {"batch_size": 32, "optimizer.learning_rate": float(f"{rate:.2g}")}
     values |= {"optimizer.weight_decay": 0.01, "optimizer.clip_norm": 1.0}
     return _Advice(values, epochs=3 if rate == full else 5, steps=(150, 50_000))
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -22,13 +23,13 @@ from robust_jax.training.trainer import Trainer
 
 
 class Experiment:
-    def __init__(self, config: Config, cache: RunCache | None = None) -> None:
+    def __init__(self, config: Config, cache: RunCache | None = None, platform: str = "") -> None:
         self.cache = cache or RunCache()
         self.dataset = self.cache.dataset(schema.data_settings_of(config.values))
         config = defaults.resolved(config, self.dataset, self.cache)
         self.method = schema.assembly_of(config.values)
         sampling = "balanced" if self.method.algorithm.needs else "uniform"
-        decisions = {"sampling": sampling, "model.dtype": dtype_on(jax.default_backend())}
+        decisions = {"sampling": sampling, "model.dtype": dtype_on(platform or jax.default_backend())}
         self.config = config.deciding(decisions)
         if self.config["patience"] and "select" not in self.config.given:
             self.config = self.config.with_values(self.config.values | {"select": self._validation_score})
@@ -77,7 +78,7 @@ class Experiment:
         balanced = self.settings.loop.sampling == "balanced" and not (method.algorithm.needs or method.inferred)
         return plan.replace(**{name: self._column(name) for name in [*method.needs, *["groups"] * balanced]})
 
-    def trainer(self, plan: Plan) -> Trainer:
+    def trainer(self, plan: Plan, hardware: Sequence[jax.Device] = ()) -> Trainer:
         settings, parts = self.settings, (self.method.algorithm, self.method.criterion)
         return Trainer(
             self.prepared.task,
@@ -87,15 +88,19 @@ class Experiment:
             settings.model.dropout,
             settings.loop,
             settings.parallel,
+            hardware,
         )
 
     def trial_trainer(self) -> Trainer:
+        return self.trainer(self.trial_plan())
+
+    def trial_plan(self) -> Plan:
         """For checks before any stage has run: stand-ins take the place of the groups that stages will infer."""
         self._check_select()
         plan = self.plan()
         for column in self.method.inferred:
             plan = plan.with_inferred(column, plan.examples.rows % 2)
-        return self.trainer(plan)
+        return plan
 
     def _column(self, name: str) -> np.ndarray:
         dataset, method = self.dataset, self.settings.method

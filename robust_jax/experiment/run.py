@@ -21,6 +21,7 @@ from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.stage_runner import StageRunner
 from robust_jax.training import wandb_run
+from robust_jax.training.cohort import Cohort
 
 RESULTS, MODEL, STAGES = integrity.RESULTS, training.MODEL, "stages"
 FAILURE, FAILURE_LOG = "failure.json", "failure.log"
@@ -60,6 +61,7 @@ def run(
     title: str = "",
     stages: Path | None = None,
     wait: bool = False,
+    cohort: Cohort | None = None,
 ) -> dict[str, Any]:
     """Returns what `results.json` holds. A sweep's runs share their folder of `stages`."""
     stored = hosts.on_lead(lambda: record.read(folder))
@@ -81,16 +83,12 @@ def run(
         )
     if results:
         return dict(results)
-    loaded = [experiment.dataset.hashes, inputs.inputs_of(experiment, download=True)]
-    if hosts.on_lead(lambda: loaded) != loaded:
-        raise UserError(
-            "This process has other data, code or model files than the first one. Give every host the same."
-        )
+    hosts.check_same([experiment.dataset.hashes, inputs.inputs_of(experiment, download=True)])
     with _claimed(folder, experiment, wait):
         if not hosts.on_lead(finished):  # another worker may have been at it
             hosts.on_lead(lambda: training.write_learned(folder, experiment.prepared))
             try:
-                results = training.train_and_score(experiment, folder, stages or folder / STAGES, title)
+                results = training.train_and_score(experiment, folder, stages or folder / STAGES, title, cohort)
             except DivergedError as error:
                 hosts.on_lead(functools.partial(write_failure, folder, error))
                 raise

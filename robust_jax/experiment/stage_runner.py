@@ -1,6 +1,5 @@
 """Runs a method's stages, and trains the models that they ask for."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -126,6 +125,5 @@ class StageRunner:
             look(folder, step, params)
             return {}
 
-        with contextlib.ExitStack() as held:  # another worker may need the same model: wait for it
-            hosts.on_lead(lambda: held.enter_context(locks.hold(folder, wait=True)))
+        with hosts.held_by_lead(lambda: locks.hold(folder, wait=True)):  # another worker may need the same model
             return folder, loop.train(trainer, evaluate, folder, f"{self._current}, a stage").params

@@ -20,6 +20,7 @@ from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.stage_runner import StageRunner
 from robust_jax.tasks import saving, scoring
 from robust_jax.training import loop, wandb_run
+from robust_jax.training.cohort import Cohort
 from robust_jax.training.devices import Devices
 from robust_jax.training.evaluator import Evaluator, make_evaluators
 
@@ -42,7 +43,9 @@ def write_learned(folder: Path, prepared: Prepared) -> None:
         _log.warning("Rows longer than the model's limit are cut to it: %s. See model.max_length.", counts)
 
 
-def train_and_score(experiment: Experiment, folder: Path, stages_folder: Path, title: str) -> dict[str, Any]:
+def train_and_score(
+    experiment: Experiment, folder: Path, stages_folder: Path, title: str, cohort: Cohort | None = None
+) -> dict[str, Any]:
     """Returns what `results.json` is to hold."""
     prepared, settings, stages = experiment.prepared, experiment.settings, StageRunner(experiment, stages_folder)
     evaluators, plan = prepared.evaluators, stages.before(experiment.plan())
@@ -58,7 +61,9 @@ def train_and_score(experiment: Experiment, folder: Path, stages_folder: Path, t
 
     goal = loop.Goal(experiment.watched, scoring.sign_of(experiment.watched, described))
     with wandb_run.opened(settings.wandb, folder, schema.of_one_run(experiment.config.values)) as logger:
-        selected = loop.train(experiment.trainer(plan), evaluate, folder, title or settings.method, goal, logger.add)
+        trainer = experiment.trainer(plan)
+        trainer.cohort = cohort  # and no stage's: a stage holds a folder that other trials wait for
+        selected = loop.train(trainer, evaluate, folder, title or settings.method, goal, logger.add)
         params = stages.after(selected.params, plan)
         retrained = params is not selected.params
         if stages.unfitted:

@@ -2,14 +2,37 @@
 
 import dataclasses
 import itertools
+import os
+import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 import jax
 import numpy as np
 from jaxtyping import Int, Shaped
 
+from robust_jax.core import spilling
 from robust_jax.core.types import ABSENT
+
+
+class TokenFile:
+    """Memory-mapped records, one for each token."""
+
+    def __init__(self, stream: IO[bytes], record: np.dtype) -> None:
+        self.records = np.frombuffer(spilling.mapped(stream), record)
+        self._stream = os.fdopen(os.dup(stream.fileno()), "rb", buffering=0)
+        weakref.finalize(self, self._stream.close)
+
+    def read(self, starts: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:
+        """Not through the map, which would take in 64 KB around each sequence."""
+        size, firsts = self.records.itemsize, np.flatnonzero(starts != np.append(-1, (starts + lengths)[:-1]))
+        runs = zip(starts[firsts].tolist(), np.add.reduceat(lengths, firsts).tolist(), strict=True)
+        content = []
+        for start, length in runs:
+            self._stream.seek(start * size)
+            content.append(self._stream.read(length * size))
+        records = np.frombuffer(b"".join(content), self.records.dtype)
+        return {name: records[name] for name in records.dtype.names or ()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +42,7 @@ class Ragged:
     values: dict[str, np.ndarray]
     lengths: np.ndarray
     starts: np.ndarray
+    file: TokenFile | None = None  # which some of the values are views of
 
     @classmethod
     def of(cls, **sequences: Sequence[Sequence[int]]) -> "Ragged":
@@ -30,18 +54,15 @@ class Ragged:
         return cls.from_flat(values, lengths)
 
     @classmethod
-    def from_flat(cls, values: dict[str, np.ndarray], lengths: np.ndarray) -> "Ragged":
-        return cls(values, lengths, np.cumsum(lengths, dtype=np.int64) - lengths)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
-        values = {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}
-        return cls.from_flat(values, np.concatenate([part.lengths for part in parts]))
+    def from_flat(cls, values: dict[str, np.ndarray], lengths: np.ndarray, file: TokenFile | None = None) -> "Ragged":
+        return cls(values, lengths, np.cumsum(lengths, dtype=np.int64) - lengths, file)
 
     def take(self, indices: np.ndarray) -> "Ragged":
         taken = Ragged.from_flat({}, self.lengths[indices])
         places = np.arange(taken.lengths.sum()) + np.repeat(self.starts[indices] - taken.starts, taken.lengths)
-        return dataclasses.replace(taken, values={name: values[places] for name, values in self.values.items()})
+        read = self.file.read(self.starts[indices], taken.lengths) if self.file and len(indices) else {}
+        values = {name: read[name] if name in read else x[places] for name, x in self.values.items()}
+        return dataclasses.replace(taken, values=values)
 
     def sequence(self, index: int, name: str = "ids") -> np.ndarray:
         return self.values[name][self.starts[index] : self.starts[index] + self.lengths[index]]

@@ -15,12 +15,13 @@ Layout = Literal["packed", "padded", "flat"]
 
 Examples: TypeAlias = Int[np.ndarray, "*blocks example"]  # indices, in which -1 is a filler
 
-_FIRST_FIT_ITEMS = 128  # larger blocks are packed in pieces, which keeps the work linear
+FIRST_FIT_ITEMS = 128  # larger blocks are packed in pieces, which keeps the work linear
 
 
 class Shape(NamedTuple):
     rows: int
     widths: tuple[int, ...]  # one for each stream
+    parts: tuple[int, ...] = ()  # where environments differ in length: the rows, or flat columns, that each may fill
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Packer:
             for i, (stream, width) in enumerate(zip(self.encoded.streams, shape.widths, strict=True))
         )
         slots = np.where(examples >= 0, slots, -1).astype(np.int32)
-        return Batch(inputs, _for_device(slots), targets[0] if targets else ABSENT, **self.encoded.values_of(examples))
+        extents = tuple((1, size) if self.layout == "flat" else (size, max(shape.widths)) for size in shape.parts)
+        values = {**self.encoded.values_of(examples), "extents": extents}
+        return Batch(inputs, _for_device(slots), targets[0] if targets else ABSENT, **values)
 
     def _sequences(self, examples: np.ndarray) -> np.ndarray:
         count = self.encoded.sequences_per_example
@@ -62,7 +65,7 @@ class Packer:
         *blocks, count, streams = lengths.shape
         if self.layout == "padded":
             return np.broadcast_to(np.arange(count), lengths.shape[:-1]), np.zeros_like(lengths)
-        pieces = -(-count // _FIRST_FIT_ITEMS)
+        pieces = -(-count // FIRST_FIT_ITEMS)
         size = -(-count // pieces)
         items = np.pad(lengths.reshape(-1, count, streams), ((0, 0), (0, pieces * size - count), (0, 0)))
         rows, offsets = _first_fit_decreasing(items.reshape(-1, size, streams), np.array(widths))
@@ -97,14 +100,14 @@ def _fill(
     position = np.arange(owner.size) - (np.cumsum(repeats) - repeats)[owner]
     block_starts = np.arange(repeats.size) // count * (rows * width)
     destination = (block_starts + starts.ravel())[owner] + position
-    source = stream.starts[sequences.ravel()][owner] + position
 
     def scatter(values: np.ndarray, padding: int = 0) -> Array:
-        result = np.full((*blocks, rows, width), padding, np.float32 if values.dtype.kind == "f" else np.int32)
-        result.reshape(-1)[destination] = values
+        dtype = np.float32 if values.dtype.kind == "f" else np.int32
+        result = np.full((*blocks, rows, width, *values.shape[1:]), padding, dtype)
+        result.reshape(-1, *values.shape[1:])[destination] = values
         return _for_device(result)
 
-    extras = {name: scatter(values[source]) for name, values in stream.values.items()}
+    extras = {name: scatter(values) for name, values in stream.take(sequences[lengths > 0]).values.items()}
     return Tokens(
         ids=extras.pop("ids"),
         positions=scatter(position),

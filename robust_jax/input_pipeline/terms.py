@@ -4,6 +4,7 @@ In a pair, a term also tells which text it is in, and whether the other text has
 """
 
 import dataclasses
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,12 +12,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from robust_jax.input_pipeline import workers
 from robust_jax.input_pipeline.encoded import Ragged
 
 KINDS = ("word", "bigram", "stem")
 _STEM_LETTERS = 4  # a stem is a word's beginning, which needs no rules of a language
-_TOKENS_PER_PIECE = 2**21
-_FITTED_TOKENS = 2**23  # a larger corpus is sampled
+_TOKENS_PER_PIECE = 2**17
+_FITTED_TOKENS = 2**22  # a larger corpus is sampled
 _NO_TERM = -1
 
 
@@ -51,16 +53,22 @@ class Terms:
         """Its arrays as strings, which an indented record keeps on one line."""
         return {name: " ".join(map(str, x)) if np.ndim(x) else x for name, x in vars(self).items()}
 
+    @property
+    def digest(self) -> str:
+        arrays = (np.append(np.asarray(x, np.int64), np.size(x)).tobytes() for x in vars(self).values())
+        return hashlib.sha256(b"".join(arrays)).hexdigest()
+
     def __len__(self) -> int:
         """With a last one that stands for all that are unknown, and has no weight."""
         return len(self.keys) + 1
 
-    def annotate(self, tokens: Ragged) -> Ragged:
+    def annotated(self, tokens: Ragged) -> Iterator[Ragged]:
+        """A piece at a time."""
         ends = np.searchsorted(tokens.starts, np.arange(_TOKENS_PER_PIECE, tokens.lengths.sum(), _TOKENS_PER_PIECE))
-        pieces = np.split(np.arange(len(tokens.lengths)), ends)
-        return Ragged.concatenate([self._annotate(tokens.take(rows)) for rows in pieces])
+        pieces = map(tokens.take, np.split(np.arange(len(tokens.lengths)), ends))
+        return workers.mapped_in_threads(self.annotate, pieces)
 
-    def _annotate(self, tokens: Ragged) -> Ragged:
+    def annotate(self, tokens: Ragged) -> Ragged:
         """A term's weight, (1 + log count) sqrt(idf), is spread over its tokens. Each text's weights have length 1.
 
         The root is there because Adam favours rare terms too.

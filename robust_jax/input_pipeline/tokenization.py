@@ -1,5 +1,6 @@
 """Turns texts into token ids, a piece of the table at a time, so that few tokens are Python objects at once."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,17 +8,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import tokenizers
-from tokenizers import normalizers, pre_tokenizers, processors, trainers
+from tokenizers import normalizers, pre_tokenizers, processors
 
+from robust_jax.core import spilling
 from robust_jax.core.errors import UserError
-from robust_jax.input_pipeline import token_cache
+from robust_jax.input_pipeline import token_cache, workers
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.input_pipeline.terms import Terms
+from robust_jax.input_pipeline.token_pieces import PieceTokenizer, Texts
 
-_ROWS_PER_PIECE, _CHARACTERS_PER_PIECE = 5_000, 2**21
+_CHARACTERS_PER_PIECE, _ROW_COST = 2**20, 50  # a row takes as much memory as so many characters
 SPECIAL = ["[UNK]", "[CLS]", "[SEP]"]
 _FEWEST_TOKENS = 8
-_LONG_TEXT, _LONGEST_WORD = 2**15, 1000  # characters
 _UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 
 from_json = tokenizers.Tokenizer.from_str
@@ -34,41 +36,29 @@ class WordRules(NamedTuple):
 def train_word_tokenizer(table: pd.DataFrame, rules: WordRules) -> str:
     """Lower-cased words and punctuation marks. Returns it as JSON."""
 
-    def compute() -> token_cache.Arrays:
-        return {"json": np.frombuffer(_train(table, rules).to_str().encode(), np.uint8)}
-
-    return token_cache.cached(table, str(rules), compute)["json"].tobytes().decode()
+    return token_cache.cached_text(token_cache.digest_of(table), str(rules), lambda: _train(table, rules).to_str())
 
 
 def _train(table: pd.DataFrame, rules: WordRules) -> tokenizers.Tokenizer:
+    """As `WordLevelTrainer` would, but on all cores."""
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)])
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     if rules.by_character:
         unspaced = pre_tokenizers.Split(tokenizers.Regex(_UNSPACED), "isolated")
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence([tokenizer.pre_tokenizer, unspaced])
-    trainer = trainers.WordLevelTrainer(
-        vocab_size=rules.size, min_frequency=rules.min_count, special_tokens=SPECIAL, show_progress=False
-    )
-    fields = [name for name in ("text", "text_pair") if name in table]
-    texts = (piece[name].tolist() for piece in _pieces(table) for name in fields)
-    tokenizer.train_from_iterator(([part for text in some for part in _parts(text)] for some in texts), trainer)
+    counts = collections.Counter[str]()
+    for some in workers.mapped(PieceTokenizer(tokenizer.to_str()).count_words, _pieces(table)):
+        counts.update(some)
+    words = sorted((word for word in counts if counts[word] >= rules.min_count), key=lambda word: (-counts[word], word))
+    vocabulary = {word: index for index, word in enumerate([*SPECIAL, *words][: rules.size])}
+    tokenizer.model = tokenizers.models.WordLevel(vocabulary, "[UNK]")
+    tokenizer.add_special_tokens(SPECIAL)
     if rules.special_tokens:
         tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
     elif rules.types:
         tokenizer.post_processor = processors.TemplateProcessing("$A:0", "$A:0 $B:1")
     return tokenizer
-
-
-def _parts(text: str) -> Iterator[str]:
-    """Cut between words. A tokenizer needs some hundred bytes for each character that it holds."""
-    start = 0
-    while len(text) - start > _LONG_TEXT:
-        space = text.rfind(" ", start + 1, start + _LONG_TEXT)
-        end = space if space > 0 else start + _LONG_TEXT
-        yield text[start:end]
-        start = end
-    yield text[start:]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,47 +79,35 @@ class Text:
 
     def encode(self, table: pd.DataFrame) -> tuple[Ragged, np.ndarray]:
         """The rows' tokens, and which rows were cut."""
+        texts, encoder = token_cache.digest_of(table), self._piece_tokenizer()
+        settings = f"{list(self.prompt)} {encoder.definition}"
+        tokens, by_row = token_cache.cached_tokens(
+            texts, settings, lambda: workers.mapped(encoder.encode, _pieces(table))
+        )
+        if not (terms := self.terms):
+            return tokens, by_row["cut"]
+
+        def annotated() -> Iterator[token_cache.Piece]:
+            return ((piece.values, {"lengths": piece.lengths}) for piece in terms.annotated(tokens))
+
+        return token_cache.cached_tokens(texts, settings + terms.digest, annotated)[0], by_row["cut"]
+
+    def _piece_tokenizer(self) -> PieceTokenizer:
         self.tokenizer.enable_truncation(self.room)
-        arrays = token_cache.cached(table, f"{self.prompt} {self.tokenizer.to_str()}", lambda: self._encode(table))
-        lengths, cut = arrays.pop("lengths"), arrays.pop("cut")
-        tokens = Ragged.from_flat(arrays, lengths)
-        return self.terms.annotate(tokens) if self.terms else tokens, cut
-
-    def _encode(self, table: pd.DataFrame) -> token_cache.Arrays:
-        parts, cut, prompt = [], [], list(self.prompt)
-        for piece in _pieces(table):
-            encodings = self.tokenizer.encode_batch_fast(_inputs(self._shortened(piece)))
-            values = {"ids": [encoding.ids + prompt for encoding in encodings]}
-            if "text_pair" in table:
-                values["types"] = [encoding.type_ids + [1] * len(prompt) for encoding in encodings]
-            parts.append(Ragged.of(**values))
-            cut += [len(encoding) == self.room and bool(encoding.overflowing) for encoding in encodings]
-        joined = Ragged.concatenate(parts)
-        return {**joined.values, "lengths": joined.lengths, "cut": np.array(cut)}
-
-    def _shortened(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Without most of what would be cut, which gives the same tokens."""
-
-        def start_of(text: str) -> str:
-            size = max(_LONG_TEXT, 4 * self.room)
-            while size < len(text) and not self.tokenizer.encode_batch_fast([text[:size]])[0].overflowing:
-                size *= 2
-            return text[: size + _LONGEST_WORD]
-
-        texts = table.filter(["text", "text_pair"])
-        return texts.map(start_of) if any(texts[name].str.len().max() > _LONG_TEXT for name in texts) else texts
+        return PieceTokenizer(self.tokenizer.to_str(), self.room, self.prompt)
 
     def characters(self, table: pd.DataFrame) -> Iterator[np.ndarray]:
         """For each token of each row of `encode`: its field (0, 1, or -1 if special), and where it begins and ends."""
-        self.tokenizer.enable_truncation(self.room)
-        for piece in _pieces(table):
-            for encoding in self.tokenizer.encode_batch(_inputs(self._shortened(piece))):
+        for inputs in map(self._piece_tokenizer().inputs, _pieces(table)):
+            for encoding in self.tokenizer.encode_batch(inputs):
                 yield np.pad(_columns(encoding)[2:], ((0, 0), (0, len(self.prompt))), constant_values=-1)
 
     def windows(self, table: pd.DataFrame, overlap: int) -> Encoded:
         """Each question with each window of its passage. Only a question of over half a window is cut."""
         self.tokenizer.no_truncation()
-        encodings = (one for piece in _pieces(table) for one in self.tokenizer.encode_batch(_inputs(piece)))
+        encodings = (
+            one for piece in _pieces(table) for one in self.tokenizer.encode_batch(list(zip(*piece, strict=True)))
+        )
         prompt = np.array([(token, 1, -1, 0, 0) for token in self.prompt], np.int32).reshape(-1, 5).T
         windows, rows, bounds, cut = [], [], [], 0
         for row, tokens in enumerate(map(_columns, encodings)):
@@ -163,13 +141,8 @@ def _columns(encoding: tokenizers.Encoding) -> np.ndarray:
     return np.concatenate([np.array([encoding.ids, encoding.type_ids, fields], np.int32), offsets])
 
 
-def _inputs(table: pd.DataFrame) -> list[str] | list[tuple[str, str]]:
-    texts = table["text"].tolist()
-    return list(zip(texts, table["text_pair"].tolist(), strict=True)) if "text_pair" in table else texts
-
-
-def _pieces(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    for start in range(0, len(table), _ROWS_PER_PIECE):
-        rows = table.iloc[start : start + _ROWS_PER_PIECE]
-        sizes = sum(rows[name].str.len().to_numpy(np.int64) for name in ("text", "text_pair") if name in rows)
-        yield from (piece for _, piece in rows.groupby(np.cumsum(sizes) // _CHARACTERS_PER_PIECE))
+def _pieces(table: pd.DataFrame) -> Iterator[Texts]:
+    for rows in spilling.pieces(table.filter(["text", "text_pair"])):
+        sizes = _ROW_COST + sum(texts.str.len().to_numpy(np.int64) for _, texts in rows.items())
+        for _, piece in rows.groupby(np.cumsum(sizes) // _CHARACTERS_PER_PIECE):
+            yield [texts.tolist() for _, texts in piece.items()]

@@ -12,11 +12,10 @@ from jaxtyping import Bool, Float, Int, UInt32
 
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import MASKED, Array, Count, Hidden, TokenInts, Tokens
-from robust_jax.models import positions
+from robust_jax.models import fused_attention, positions
 from robust_jax.models.products import matmul
 from robust_jax.models.transformer_config import TransformerConfig
 
-_FUSED_MASK = -3e4  # padding may see no key at all, and must stay finite inside the kernel
 _WHOLE_SCORES = 512**2  # of one row and head; more are computed for a block of queries at a time
 _BLOCK_SCORES = 2**22  # of all rows and heads
 _BLOCK_QUERIES = (16, 256)  # the fewest and the most
@@ -91,9 +90,19 @@ class Attention(nn.Module):
         else:
             content, distance, table = self._heads(projected, view.query_positions), None, None
         queries = _Queries(content, distance, view.query_segments, jnp.arange(count)[None], dropout_rng.key)
-        mix = functools.partial(_mixed, config, seen, view, table, dropout_rng)
-        if config.fused and table is None and count > 1:
-            mixed = _fused(config, seen, view, queries)
+        dropout_rng = dropout_rng if config.attention_dropout else DropoutRng()
+        mix, is_cross = functools.partial(_mixed, config, seen, view, table, dropout_rng), view.query_positions is None
+        has_dropout, has_bias = dropout_rng.rate is not None, table is not None or view.bias is not None
+        if (
+            config.fused
+            and count > 1
+            and not self.is_initializing()
+            and fused_attention.can_serve(has_dropout=has_dropout, has_bias=has_bias, is_cross=is_cross)
+        ):
+            scaled = content * config.channels_per_head**-0.5 if config.scale_scores else content
+            keys, values = (x.swapaxes(1, 2) for x in seen)
+            causal = config.causal and not is_cross
+            mixed = fused_attention.attend(scaled, keys, values, view.query_segments, view.key_segments, causal)
         elif count * seen.keys.shape[2] <= _WHOLE_SCORES:
             mixed = mix(queries)
         else:
@@ -121,7 +130,7 @@ def _mixed(
     scores = scores.astype(jnp.result_type(scores, jnp.float32))
     scores = scores * seen.keys.shape[-1] ** -0.5 if config.scale_scores else scores
     scores = scores if view.bias is None else scores + view.bias[:, _offset_places(view, queries)]
-    scores = jnp.where(_mask(config, view, queries), scores, MASKED)
+    scores += jnp.where(_mask(config, view, queries), 0, MASKED)  # XLA's CPU kernels fuse a sum, and no choice
     # The softmax's division comes after the product, where there are fewer numbers.
     odds = jnp.exp(scores - jax.lax.stop_gradient(scores).max(axis=-1, keepdims=True))
     dropout_rng = dropout_rng.replace(key=queries.dropout_keys)
@@ -140,19 +149,6 @@ def _in_blocks(mix: Callable[[_Queries], Mixed], queries: _Queries, size: int) -
 
     mixed = jax.lax.map(jax.checkpoint(mix), jax.tree.map(blocks, queries)).swapaxes(0, 1)
     return mixed.reshape(len(mixed), -1, *mixed.shape[3:])[:, :count]
-
-
-def _fused(config: TransformerConfig, seen: KeyValues, view: View, queries: _Queries) -> Mixed:
-    bias = 0 if view.bias is None else view.bias[:, _offset_places(view, queries)]
-    bias = jnp.where(_mask(config, view, queries), bias, _FUSED_MASK).astype(queries.for_content.dtype)
-    on_cudnn = jax.default_backend() == "gpu" and bias.dtype == jnp.bfloat16
-    return jax.nn.dot_product_attention(
-        queries.for_content,
-        *(x.swapaxes(1, 2) for x in seen),
-        bias=bias,
-        scale=None if config.scale_scores else 1.0,
-        implementation="cudnn" if on_cudnn else "xla",
-    )  # type: ignore[call-overload]
 
 
 def _mask(config: TransformerConfig, view: View, queries: _Queries) -> Bool[Array, "row 1 query key"]:

@@ -8,18 +8,21 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int
 
+from robust_jax.core import platforms
 from robust_jax.core.types import MASKED, Array, Batch, Count, Logits, PyTree
 from robust_jax.models.attention import KeyValues
 from robust_jax.models.seq2seq import END, START
 
-_SHORTEST_CACHE = 32  # tokens
+_FIRST_ROOM = 32  # tokens
 
 
-class _Search(NamedTuple):
+class Search(NamedTuple):
+    """All arrays but the position lead with the example and its hypotheses, best first."""
+
     position: Count
     tokens: Int[Array, "example*beam length"]
     previous: Int[Array, " example*beam"]
-    scores: Float[Array, " example*beam"]  # log-probabilities, best first within an example
+    scores: Float[Array, " example*beam"]  # log-probabilities
     ended: Bool[Array, " example*beam"]
     cache: PyTree
 
@@ -35,51 +38,55 @@ class Decoder:
     end_token: int = END
 
     def __call__(self, params: PyTree, batch: Batch) -> dict[str, Array]:
-        def run(method: str, *arguments: Any) -> Any:
-            return self.network.apply({"params": params}, *arguments, method=method)
+        """Decodes one block to its end. Each step reads the whole cache, so that starts short and grows when full."""
 
-        beam = self.beam
-        in_stages = jax.default_backend() == "cpu" and self.length > 2 * _SHORTEST_CACHE
-        shortest = _SHORTEST_CACHE if in_stages else self.length
-        constants, cache = run("start", batch.inputs, shortest)
-        if beam > 1:
-            constants, cache = jax.tree.map(lambda x: jnp.repeat(x, beam, 0) if jnp.ndim(x) else x, (constants, cache))
-        constants = jax.lax.optimization_barrier(constants)  # or XLA transposes the source's keys at every step
-        ended = jnp.repeat(batch.slots < 0, beam)
-
-        def settled(search: _Search) -> Array:
-            # Scores only fall, so an example is settled once its best hypothesis has ended.
-            return search.ended[::beam].all()
-
-        def best(search: _Search) -> dict[str, Array]:
-            return {"tokens": search.tokens[::beam], "log_probability": search.scores[::beam]}
-
-        def advance(search: _Search) -> _Search:
-            logits, cache = run("step", search.previous, search.position, constants, search.cache)
-            return self._extend(search._replace(cache=cache), jax.nn.log_softmax(logits))
-
-        def finish(search: _Search, room: int) -> dict[str, Array]:
-            """Each step reads the whole cache, so it starts short and doubles when it is full."""
-            search = jax.lax.while_loop(lambda now: (now.position < room) & ~settled(now), advance, search)
+        def finish(search: Search, room: int) -> dict[str, Array]:
+            search = self.advance(params, constants, search, room)
             if room == self.length:
-                return best(search)
+                return self.best(search)
             more = self.length if 3 * room >= self.length else 2 * room
             return jax.lax.cond(
-                settled(search), best, lambda now: finish(now._replace(cache=_grown(now.cache, more)), more), search
+                self.settled(search).all(), self.best, lambda now: finish(with_room(now, more), more), search
             )
 
-        first = _Search(
+        room = _FIRST_ROOM if platforms.is_cpu() and self.length > 2 * _FIRST_ROOM else self.length
+        constants, search = self.start(params, batch, room)
+        constants = jax.lax.optimization_barrier(constants)  # or XLA transposes the source's keys at every step
+        grows = any(map(_is_attention, jax.tree.leaves(search.cache, _is_attention)))
+        return finish(search, room if grows else self.length)
+
+    def start(self, params: PyTree, batch: Batch, room: int) -> tuple[PyTree, Search]:
+        """What stays fixed, and the search before its first token, with a cache of `room` tokens."""
+        started: Any = self.network.apply({"params": params}, batch.inputs, room, method="start")
+        constants, cache = jax.tree.map(lambda x: jnp.repeat(x, self.beam, 0) if jnp.ndim(x) else x, started)
+        ended = jnp.repeat(batch.slots < 0, self.beam)
+        return constants, Search(
             position=jnp.int32(0),
             tokens=jnp.full((len(ended), self.length), self.end_token, jnp.int32),
             previous=jnp.full(len(ended), self.start_token, jnp.int32),
-            scores=jnp.where(jnp.arange(len(ended)) % beam == 0, 0.0, MASKED),
+            scores=jnp.where(jnp.arange(len(ended)) % self.beam == 0, 0.0, MASKED).astype(jnp.float32),
             ended=ended,
             cache=cache,
         )
-        grows = any(map(_is_attention, jax.tree.leaves(cache, _is_attention)))
-        return finish(first, shortest if grows else self.length)
 
-    def _extend(self, search: _Search, log_probabilities: Logits) -> _Search:
+    def advance(self, params: PyTree, constants: PyTree, search: Search, until: int) -> Search:
+        """To the position `until`, unless all examples are settled before."""
+
+        def step(now: Search) -> Search:
+            arguments = now.previous, now.position, constants, now.cache
+            logits, cache = self.network.apply({"params": params}, *arguments, method="step")
+            return self._extend(now._replace(cache=cache), jax.nn.log_softmax(logits))
+
+        return jax.lax.while_loop(lambda now: (now.position < until) & ~self.settled(now).all(), step, search)
+
+    def settled(self, search: Search) -> Bool[Array, " example"]:
+        """Scores only fall, so an example is settled once its best hypothesis has ended."""
+        return search.ended[:: self.beam]
+
+    def best(self, search: Search) -> dict[str, Array]:
+        return {"tokens": search.tokens[:: self.beam], "log_probability": search.scores[:: self.beam]}
+
+    def _extend(self, search: Search, log_probabilities: Logits) -> Search:
         classes = log_probabilities.shape[-1]
         only_end = jnp.where(jnp.arange(classes) == self.end_token, 0.0, MASKED)
         log_probabilities = jnp.where(search.ended[:, None], only_end, log_probabilities)
@@ -94,17 +101,17 @@ class Decoder:
             chosen, scores = (best % classes).ravel(), scores.ravel()
         chosen = chosen.astype(jnp.int32)
         tokens = search.tokens.at[:, search.position].set(chosen)
-        return _Search(search.position + 1, tokens, chosen, scores, chosen == self.end_token, search.cache)
+        return Search(search.position + 1, tokens, chosen, scores, chosen == self.end_token, search.cache)
 
 
 def _is_attention(part: PyTree) -> bool:
     return isinstance(part, KeyValues)
 
 
-def _grown(cache: PyTree, length: int) -> PyTree:
+def with_room(search: Search, length: int) -> Search:
     def grow(part: PyTree) -> PyTree:
         if not _is_attention(part):
             return part
         return KeyValues(*(jnp.pad(x, ((0, 0), (0, 0), (0, length - x.shape[2]), (0, 0))) for x in part))
 
-    return jax.tree.map(grow, cache, is_leaf=_is_attention)
+    return search._replace(cache=jax.tree.map(grow, search.cache, is_leaf=_is_attention))

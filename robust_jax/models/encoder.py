@@ -27,6 +27,8 @@ class Encoder(nn.Module):
     special_tokens: ClassVar[bool] = False  # whether inputs are written [CLS] text [SEP] pair [SEP]
     reads_tokens: ClassVar[bool] = False  # whether it supports `per_token`
     reads_terms: ClassVar[bool] = False  # whether its vocabulary is `Terms`, which come as the tokens' extras
+    table: ClassVar[str] = "words/embedding"  # the path of its `vocabulary_size` embeddings
+    lookups: ClassVar[tuple[str, ...]] = ("ids",)  # the tokens' values that are rows of it
     max_length: ClassVar[int] = 512
     definition: ClassVar[Callable[[], nn.Module] | None] = None  # a user's module that it wraps
 

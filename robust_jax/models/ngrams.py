@@ -22,6 +22,7 @@ class Ngrams(Encoder):
     layout = "flat"
     max_length = 2**16
     reads_terms = True
+    table, lookups = "embedding", tuple(f"{kind}_terms" for kind in KINDS)
 
     @nn.compact
     def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features:

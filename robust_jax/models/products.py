@@ -9,17 +9,26 @@ import jax
 from jax.lax import optimization_barrier as barrier
 from jaxtyping import Float
 
-from robust_jax.core.types import Array
+from robust_jax.core import platforms
+from robust_jax.core.shards import whole_on_device
+from robust_jax.core.types import Array, PyTree, flat, nested
 
 
 def matmul(a: Float[Array, "*leading m k"], b: Float[Array, "*leading k n"]) -> Float[Array, "*leading m n"]:
     """`a @ b`, for equal leading axes."""
-    return _matmul(a, b) if jax.default_backend() == "cpu" else a @ b
+    return _matmul(a, b) if platforms.is_cpu() else a @ b
 
 
 def dense_product(inputs: Array, kernel: Array, *_: Any, **__: Any) -> Array:
     """For the `dot_general` of `nn.Dense`."""
-    return matmul(inputs.reshape(-1, len(kernel)), kernel).reshape(*inputs.shape[:-1], -1)
+    inputs, kernel = whole_on_device((inputs, kernel))
+    return whole_on_device(matmul(inputs.reshape(-1, len(kernel)), kernel).reshape(*inputs.shape[:-1], -1))
+
+
+def with_tables_gathered(params: PyTree) -> PyTree:
+    """For split weights. A Transformer layer gathers its own kernels, in its number type and only while it runs."""
+    weights = flat(params)
+    return nested(weights | whole_on_device({path: x for path, x in weights.items() if "layers_" not in path}))
 
 
 @jax.custom_vjp

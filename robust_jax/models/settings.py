@@ -15,8 +15,9 @@ class ModelSettings:
     )
     tuning: str = setting(
         "full",
-        "Which weights of a pretrained model to train. `lp_ft` trains the head, and then everything.",
-        choices=("full", "linear_probe", "lp_ft", "adapters", "lora", "prompt"),
+        "Which weights of a pretrained model to train. `head` is a small network on features that are computed once. "
+        "`lp_ft` trains a linear probe, and then everything.",
+        choices=("full", "head", "linear_probe", "lp_ft", "adapters", "lora", "prompt"),
     )
     tuning_size: int = setting(16, "LoRA's rank, the adapters' width, or the soft prompt's tokens.", low=1, high=1024)
     probe_steps: int = setting(500, "`lp_ft`: steps that train the head alone.", low=1, high=limits.STEPS)
@@ -54,12 +55,26 @@ class ModelSettings:
         "The type of matrix products. `auto` is bfloat16 on accelerators.",
         choices=("auto", "float32", "bfloat16"),
     )
-    fused_attention: bool = setting(False, "Use cuDNN's attention on a GPU. Attention weights then get no dropout.")
+    matmul_precision: str = setting(
+        "highest",
+        "Of float32 products, as JAX names it. `default` is TF32 on a recent GPU, and bfloat16 on a TPU.",
+        choices=("highest", "high", "default"),
+    )
+    fused_attention: bool = setting(False, "Use a Pallas kernel for attention, on a GPU or a TPU.")
+    attention_dropout: str = setting(
+        "always",
+        "Whether attention weights get dropout too. The fused kernels have none.",
+        choices=("always", "never", "unless_fused"),
+    )
     remat: bool = setting(False, "Recompute Transformer layers in the backward pass, to save memory.")
 
     @property
     def feed_forward(self) -> int:
         return self.hidden or 2 * self.width
+
+    @property
+    def drops_attention(self) -> bool:
+        return self.attention_dropout == "always" or (self.attention_dropout != "never" and not self.fused_attention)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Int
 
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.types import Array, Count, Hidden, Tokens
+from robust_jax.core.types import Array, Count, Features, Hidden, Tokens
 from robust_jax.models import pooling, positions
 from robust_jax.models.attention import Attention, KeyValues, View
 from robust_jax.models.transformer_config import ACTIVATIONS, Adapter, TransformerConfig
@@ -55,9 +55,10 @@ class Layer(nn.Module):
             seen = jax.tree.map(
                 lambda a, b: jax.lax.dynamic_update_slice_in_dim(a, b, view.first_query, 2), cache, seen
             )
-        mixed = self.attention.attend(inputs, seen, view, dropout_rng)
-        if keep is not None:
-            x, mixed = pooling.flat(x)[keep], pooling.flat(mixed)[keep]
+        if keep is None:
+            mixed = self.attention.attend(inputs, seen, view, dropout_rng)
+        else:
+            x, mixed = pooling.flat(x)[keep], self._attend_from(keep, inputs, seen, view, dropout_rng)
             if dropout_rng.key is not None:
                 dropout_rng = dropout_rng.replace(key=pooling.flat(dropout_rng.key)[keep])
         x = self._after(self.attention_norm, x, self._adapted(0, dropout_rng.drop(self.attention.output(mixed), 1)))
@@ -69,6 +70,18 @@ class Layer(nn.Module):
         hidden = hidden * self.gate(inputs) if self.config.gated else hidden
         hidden = dropout_rng.drop(hidden, 3) if self.config.inner_dropout else hidden
         return self._after(self.feed_norm, x, self._adapted(1, dropout_rng.drop(self.down(hidden), 4))), seen
+
+    def _attend_from(self, keep: Array, x: Hidden, seen: KeyValues, view: View, dropout_rng: DropoutRng) -> Features:
+        """Where few tokens are kept, they are the only queries. Each asks every row, and takes its own row's answer."""
+        config, (rows, width) = self.config, x.shape[:2]
+        if config.positions != "absolute" or config.causal or config.fused or 2 * len(keep) > width:
+            return pooling.flat(self.attention.attend(x, seen, view, dropout_rng))[keep]
+        x, segments, key = jax.tree.map(
+            lambda values: jnp.repeat(pooling.flat(values)[keep][None], rows, axis=0),
+            (x, view.query_segments, dropout_rng.key),
+        )
+        mixed = self.attention.attend(x, seen, view._replace(query_segments=segments), dropout_rng.replace(key=key))
+        return mixed[keep // width, jnp.arange(len(keep))]
 
     def _adapted(self, place: int, x: Hidden) -> Hidden:
         return self.adapters[place](x) if self.adapters else x

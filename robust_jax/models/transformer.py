@@ -29,6 +29,7 @@ def config_of(settings: ModelSettings) -> TransformerConfig:
         dtype=settings.dtype,
         remat=settings.remat,
         fused=settings.fused_attention,
+        attention_dropout=settings.drops_attention,
     )
 
 

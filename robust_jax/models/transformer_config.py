@@ -51,6 +51,7 @@ class TransformerConfig:
     gated: bool = False
     use_bias: bool = True
     inner_dropout: bool = True
+    attention_dropout: bool = True
 
     lora_rank: int = 0
     adapter_size: int = 0

@@ -6,6 +6,7 @@ import re
 
 import pandas as pd
 
+from robust_jax.core import spilling
 from robust_jax.core.errors import NoAnswersError, UserError
 from robust_jax.readers.schema import SCHEMAS, TaskSchema
 from robust_jax.readers.settings import Columns
@@ -49,7 +50,8 @@ def assign_roles(
     table: pd.DataFrame, origin: str, columns: Columns, schema: TaskSchema, labelled: bool = True
 ) -> pd.DataFrame:
     """The table with canonical names, trimmed cells and a column for each of the task's roles."""
-    table, answer = _canonical_columns(table, origin, trim=not schema.has_offsets), schema.answer
+    table = spilling.by_piece(lambda piece: _canonical_columns(piece, origin, trim=not schema.has_offsets), table)
+    answer = schema.answer
     chosen = vars(schema.name_columns(table, columns))
     needs_answer = labelled and not schema.lists_answers
     required = (*schema.inputs, *[answer] * needs_answer)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from robust_jax.core import limits
+from robust_jax.core import limits, spilling
 from robust_jax.core.errors import UserError
 from robust_jax.readers import files, headers
 from robust_jax.readers.settings import ReadSettings
@@ -21,7 +21,6 @@ HeaderScore = Callable[[list[str]], int]  # how many of these fields name a colu
 HEAD_LINES = 30
 NOTES = "notes"  # in the `attrs` of a table
 _SEPARATORS = "\t,;|"
-_ROWS_PER_PIECE = 100_000
 
 
 class Start(NamedTuple):
@@ -111,19 +110,21 @@ def to_table(path: pathlib.Path, rows: Iterable[Row], has_header: bool = True) -
     width = max(i for i, name in enumerate(first[1]) if name.strip()) + 1
     header = first[1] if has_header else headers.positional(width)
     filled = filled if has_header else itertools.chain([first], filled)
-    pieces = []
-    while piece := list(itertools.islice(filled, _ROWS_PER_PIECE)):
-        for line, fields in piece:
-            if len(fields) < width or any(map(str.strip, fields[width:])):
-                raise UserError(
-                    f"{path}, line {line}: {len(fields)} fields, but the header has {width}. Put quotes around text "
-                    "that holds the separator, and check that the file is not cut off."
-                )
-        body = [(line, fields[:width]) for line, fields in piece if fields != header]  # joined files repeat it
-        pieces.append(pd.DataFrame([f for _, f in body], [n for n, _ in body], header[:width], dtype="str"))
-    if not sum(map(len, pieces)):
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        while piece := list(itertools.islice(filled, spilling.ROWS_PER_PIECE)):
+            for line, fields in piece:
+                if len(fields) < width or any(map(str.strip, fields[width:])):
+                    raise UserError(
+                        f"{path}, line {line}: {len(fields)} fields, but the header has {width}. Put quotes around "
+                        "text that holds the separator, and check that the file is not cut off."
+                    )
+            if body := [(line, fields[:width]) for line, fields in piece if fields != header]:  # joined files repeat it
+                yield pd.DataFrame([f for _, f in body], [n for n, _ in body], header[:width], dtype="str")
+
+    if (table := spilling.joined(pieces())).empty:
         raise UserError(f"{path} has a header and no rows.")
-    return pd.concat(pieces)
+    return table
 
 
 def _find_separator(path: pathlib.Path, head: list[str], score: HeaderScore) -> tuple[Start, str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from robust_jax.core import limits
+from robust_jax.core import limits, spilling
 from robust_jax.core.errors import UserError
 
 _NOT_ENTAILED = ("neutral", "contradiction")
@@ -40,7 +40,7 @@ def commonest_spellings(*columns: pd.Series) -> dict[str, str]:
 
 
 def respell(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
-    return column.map({name: spellings.get(spelling_key(name), name) for name in column.unique()})
+    return spilling.replaced(column, {name: spellings.get(spelling_key(name), name) for name in column.unique()})
 
 
 def unify_labels(splits: dict[str, pd.DataFrame], origins: dict[str, str]) -> dict[str, pd.DataFrame]:
@@ -66,7 +66,7 @@ def match_labels(table: pd.DataFrame, known: list[str], origin: str) -> pd.DataF
             f"{origin}, line {unseen.index[0]}: the label {label!r:.100} is not among the model's, which are "
             f"{', '.join(known):.200}. {advice}, or add training rows with it."
         )
-    return table.assign(label=table["label"].map(spelt))
+    return table.assign(label=spilling.replaced(table["label"], spelt))
 
 
 def with_names(labels: pd.Series, names: Sequence[str]) -> pd.Series:

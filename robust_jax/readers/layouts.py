@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from robust_jax.core import limits
+from robust_jax.core import limits, spilling
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import NoAnswersError, UserError
 from robust_jax.readers import (
@@ -64,7 +64,7 @@ def interpret(
 ) -> Rows:
     """From a table of strings to the columns of its task."""
     types = cells.attrs.pop(label_types.TYPES, {})
-    for _, column in cells.items():
+    for _, column in (item for piece in spilling.pieces(cells) for item in piece.items()):
         if len(long := column.index[column.str.len() > limits.ROW_CHARACTERS]):
             raise UserError(f"{origin}, line {long[0]}: over the limit of {limits.ROW_CHARACTERS:,} characters.")
     read = functools.partial(_as_task, cells, types, origin, settings, training, labelled)

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from robust_jax.core import extras, limits
+from robust_jax.core import extras, limits, spilling
 from robust_jax.core.errors import UserError
 from robust_jax.readers import delimited, documents, files, headers, json_tables, label_types
 from robust_jax.readers.settings import ReadSettings
@@ -61,18 +61,23 @@ def from_json(origin: str, records: Iterable[tuple[int, Any]], score: delimited.
 
 
 def from_records(origin: str, records: Iterable[tuple[int, Any]]) -> pd.DataFrame:
-    rows, types = {}, set[tuple[str, type]]()
-    for line, record in records:
-        if not isinstance(record, dict):
-            raise UserError(f"{origin}, line {line}: expected an object with named fields, not {record!r:.40}.")
-        rows[line] = {str(name): as_text(value) for name, value in record.items()}
-        types.update(zip(record, map(type, record.values()), strict=True))
-    if not rows:
-        raise UserError(f"{origin} has no rows.")
+    types, records = set[tuple[str, type]](), iter(records)
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        while piece := dict(itertools.islice(records, spilling.ROWS_PER_PIECE)):
+            for line, record in piece.items():
+                if not isinstance(record, dict):
+                    raise UserError(f"{origin}, line {line}: expected an object with named fields, not {record!r:.40}.")
+                types.update(zip(record, map(type, record.values()), strict=True))
+            rows = [{str(name): as_text(value) for name, value in record.items()} for record in piece.values()]
+            yield pd.DataFrame(rows, index=list(piece), dtype="str").fillna("")
+
     try:
-        table = pd.DataFrame(list(rows.values()), index=list(rows), dtype="str").fillna("")
+        table = spilling.joined(pieces())
     except UnicodeError as error:
         raise UserError(f"{origin} holds half of a surrogate pair, which is not text ({error}).") from error
+    if not len(table):
+        raise UserError(f"{origin} has no rows.")
     by_column = collections.defaultdict(set)
     for name, kind in types:
         by_column[str(name)].add(kind)
@@ -146,29 +151,33 @@ def _parquet_cells(path: pathlib.Path, content: pa.Buffer) -> pd.DataFrame:
     about = pq.read_metadata(pa.BufferReader(content))
     stored = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
     limits.check_unpacked(path, files.packed_size(path), stored + about.num_rows * about.num_columns)
-    # One stored text can stand for any number of rows, so they are measured before they are spelt out.
-    table = pq.read_table(pa.BufferReader(content), read_dictionary=about.schema.names)
-    table.validate(full=True)
-    texts = (part for column in table.columns for part in column.chunks if pa.types.is_dictionary(part.type))
-    size = sum(pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0 for part in texts)
-    limits.check_unpacked(path, files.packed_size(path), size)
-    if not len(table):
+    if not about.num_rows:
         raise UserError(f"{path} has no rows.")
-    columns = [
-        column.cast(pa.large_string())
-        if pa.types.is_dictionary(column.type)
-        else pa.array(map(as_text, column.to_pylist()), pa.string())
-        for column in table.columns
-    ]
-    frame: pd.DataFrame = pa.table(columns, names=table.column_names).to_pandas().fillna("")
+    firsts: dict[str, list[Any]] = collections.defaultdict(list)
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        size, stored = 0, pq.ParquetFile(pa.BufferReader(content), read_dictionary=about.schema.names)
+        for batch in stored.iter_batches(spilling.ROWS_PER_PIECE):
+            batch.validate(full=True)
+            # One stored text can stand for any number of rows, so they are measured before they are spelt out.
+            texts = (column for column in batch.columns if pa.types.is_dictionary(column.type))
+            size += sum(pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0 for part in texts)
+            limits.check_unpacked(path, files.packed_size(path), size)
+            for name, column in zip(batch.column_names, batch.columns, strict=True):
+                firsts[name] = firsts[name] or column.drop_null()[:1].to_pylist()
+            yield pa.table(list(map(_as_texts, batch.columns)), names=batch.column_names).to_pandas().fillna("")
+
+    frame = spilling.joined(pieces())
     frame = frame.set_axis(range(1, len(frame) + 1))
-    firsts = {
-        field.name: column.drop_null()[:1].to_pylist()
-        for field, column in zip(table.schema, table.columns, strict=True)
-    }
     types = {name: label_types.name_of(map(type, first)) for name, first in firsts.items()}
     frame.attrs[label_types.TYPES] = label_types.ColumnTypes(types)
     return frame
+
+
+def _as_texts(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return column.cast(pa.large_string())
+    return pa.array(map(as_text, column.to_pylist()), pa.string())
 
 
 def _read_workbook(path: pathlib.Path, settings: ReadSettings, score: delimited.HeaderScore) -> pd.DataFrame:

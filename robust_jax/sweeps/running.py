@@ -1,22 +1,24 @@
 """Makes a sweep's runs. One process makes many, so that they share data and compiled programs."""
 
 import collections
+import functools
 import itertools
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from robust_jax.config import user_code
 from robust_jax.config.given import Config
-from robust_jax.core import failures, locks, storage
-from robust_jax.core.errors import BusyError, unknown
+from robust_jax.core import failures, hosts, locks, storage
+from robust_jax.core.errors import BusyError, DivergedError, UserError, unknown
 from robust_jax.core.storage import Path
 from robust_jax.experiment import integrity, record, run
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.experiment.run import ANYWHERE
 from robust_jax.sweeps import continuity, manifest, planning
-from robust_jax.sweeps.manifest import Benchmark
+from robust_jax.sweeps.manifest import Benchmark, Trial
+from robust_jax.training.cohort import Cohort
 
 _log = logging.getLogger(__name__)
 
@@ -24,11 +26,10 @@ _log = logging.getLogger(__name__)
 def run_sweep(config: Config, folder: Path) -> None:
     cache = RunCache()
     benchmarks = checked_plan(config, folder, cache)
-    with locks.claim(folder, manifest.NAME):
-        for retry in (
-            (True, False) if manifest.has_winner_seeds(benchmarks) else (True,)
-        ):  # the second knows the winners
-            _run_trials(folder, _write_plan(folder, benchmarks, retry), cache, wait=True)
+    with hosts.held_by_lead(lambda: locks.claim(folder, manifest.NAME)):
+        for retry in (True, False)[: 1 + manifest.has_winner_seeds(benchmarks)]:  # the second knows the winners
+            names = hosts.on_lead(functools.partial(_write_plan, folder, benchmarks, retry))
+            _run_trials(folder, names, cache, wait=True)
 
 
 def plan_sweep(config: Config, folder: Path, retry: bool = True) -> int:
@@ -112,21 +113,47 @@ def _repair(folder: Path) -> None:
 def _run_trials(folder: Path, names: Sequence[str], cache: RunCache, wait: bool) -> None:
     trials = manifest.trials_of(manifest.read(folder))
     numbers = {name: number for number, name in enumerate(trials, 1)}
-    # Trials that others are making come last, or this process would trail another worker and do nothing.
-    for waiting, name in itertools.product((False, True) if wait else (False,), names):
-        if any((folder / name / file).exists() for file in (run.RESULTS, run.FAILURE)):
-            continue
+
+    def make(name: str, waiting: bool, cohort: Cohort | None = None) -> None:
         (benchmark, trial), title = trials[name], f"[{numbers[name]}/{len(trials)}] {name}"
         title += f" without {benchmark.test_environment}" * benchmark.leaves_out_in_turn
         try:
-            results = run.run(benchmark.config_of(trial), folder / name, cache, title, folder / run.STAGES, waiting)
+            config = benchmark.config_of(trial)
+            results = run.run(config, folder / name, cache, title, folder / run.STAGES, waiting, cohort)
             _log.info("%s is done.", title)
             for warning in results.get("warnings", ()):
                 _log.warning("%s: warning: %s", title, warning["message"])
         except BusyError:
-            continue
+            return
         except Exception as error:
-            if failures.is_of_storage(error):  # a full disk would fail all the others too
+            # A full disk would fail all the others too. Another host may not have met the error, and would go on.
+            if failures.is_of_storage(error) or (hosts.several() and not isinstance(error, UserError | DivergedError)):
                 raise
-            run.write_failure(folder / name, error)
+            hosts.on_lead(functools.partial(run.write_failure, folder / name, error))
             _log.warning("%s failed. %s", title, manifest.failure(folder / name))
+
+    def is_left(name: str) -> bool:
+        return not hosts.on_lead(lambda: any((folder / name / file).exists() for file in (run.RESULTS, run.FAILURE)))
+
+    for some in _cohorts(filter(is_left, names), trials):
+        if len(some) == 1:
+            make(some[0], waiting=False)
+        else:
+            cohort = Cohort()
+            cohort.run_trials([functools.partial(make, name, False, cohort) for name in some])
+    # Trials that others are making come last, or this process would trail another worker and do nothing.
+    for name in filter(is_left, names) if wait else ():
+        make(name, waiting=True)
+
+
+def _cohorts(names: Iterator[str], trials: Mapping[str, tuple[Benchmark, Trial]]) -> Iterator[list[str]]:
+    """Neighbours of one method on the same data. Several hosts must keep one order, and W&B one run at a time."""
+
+    def kind(name: str) -> tuple[int, str, str, int]:
+        benchmark, trial = trials[name]
+        alone = hosts.several() or benchmark.config["wandb.project"] or benchmark.config["parallel.profile"]
+        return id(benchmark), trial.method, trial.holdout, 1 if alone else benchmark.config["parallel.trials"]
+
+    for (*_, size), alike in itertools.groupby(names, kind):
+        while some := list(itertools.islice(alike, size)):
+            yield some

@@ -72,6 +72,12 @@ class Task(abc.ABC):
         return weights.head_of(config) is cls.published_head
 
     @property
+    def frozen_weights(self) -> dict[str, np.ndarray]:
+        """Under `model.tuning=head`: the encoder's, which training on stored features does not hold."""
+        is_frozen = self.spec.model.tuning == "head"
+        return {path: x for path, x in self.start_weights.items() if is_frozen and path.startswith("encoder/")}
+
+    @property
     def output_names(self) -> list[str]:
         """Of the head's logits, for an exported model."""
         return []

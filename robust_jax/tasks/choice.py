@@ -87,7 +87,7 @@ class Choice(EncoderTask):
         lengths[present] = tokens.lengths
         right = [row.index(label) if label else 0 for row, label in zip(options, table["label"], strict=True)]
         truncated = len(np.unique(np.nonzero(present)[0][cut]))
-        stream = Ragged.from_flat(tokens.values, lengths.ravel())
+        stream = Ragged.from_flat(tokens.values, lengths.ravel(), tokens.file)
         return Encoded(stream, np.arange(len(table)), labels=np.array(right, np.int32), truncated=truncated)
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:

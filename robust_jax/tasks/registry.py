@@ -48,6 +48,7 @@ def fit_task(name: str, train: pd.DataFrame, model: ModelSettings, decode: Decod
     task = build_task(dataclasses.replace(spec, learned=spec.learned | TASKS[name].variant(spec).learn(train, spec)))
     if published:
         with_head = task.has_published_head(published.config) and not task.spec.learned.get("new_head")
+        with_head &= model.tuning != "head"
         task.start_weights |= weights.imported(published, task.published_head, model, with_head)
     return task
 

@@ -1,7 +1,10 @@
 """A run's `model/`: all that is needed to use the trained model without its data."""
 
+import contextlib
 import dataclasses
 import io
+import os
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 from safetensors import SafetensorError, numpy
 
-from robust_jax.core import storage
+from robust_jax.core import spilling, storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
-from robust_jax.core.types import PyTree, flat, nested
+from robust_jax.core.types import PyTree, flat
 from robust_jax.datasets.dataset import Dataset, input_hashes
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.models.settings import DecodeSettings, ModelSettings
@@ -21,6 +24,9 @@ from robust_jax.tasks.base import Spec, Task
 
 _SAMPLE_ROWS = 5000
 _FITTED, _GROUPS = "fitted_inputs.npy", "groups.json"  # format 1 has neither
+_WEIGHTS, _FROZEN = "weights.safetensors", "encoder.safetensors"
+
+_frozen_files: weakref.WeakKeyDictionary[Task, Path] = weakref.WeakKeyDictionary()
 
 
 def save(folder: Path, task: Task, params: PyTree, dataset: Dataset, fitted_on: Sequence[pd.DataFrame]) -> None:
@@ -31,14 +37,33 @@ def save(folder: Path, task: Task, params: PyTree, dataset: Dataset, fitted_on: 
     groupings = scoring.groupings_of(dataset, samples["train"])
     rules = {name: {"rule": one.rule, "learned": one.learned} for name, one in groupings.items()}
     storage.write_record(folder / _GROUPS, {"groupings": rules})
-    with storage.atomic(folder / "weights.safetensors") as stream:
-        stream.write(numpy.save({path: np.asarray(array) for path, array in flat(params).items()}))
+    frozen = task.frozen_weights
+    _save_weights(folder / _WEIGHTS, {path: array for path, array in flat(params).items() if path not in frozen})
+    if frozen:
+        _save_frozen(folder / _FROZEN, task)
     for name, table in samples.items():
         with storage.atomic(folder / f"{name}.parquet") as stream:
-            table.sample(min(len(table), _SAMPLE_ROWS), random_state=0).sort_index().to_parquet(stream, index=False)
+            chosen = table.iloc[:, :0].sample(min(len(table), _SAMPLE_ROWS), random_state=0).index
+            spilling.rows_where(table, table.index.isin(chosen)).to_parquet(stream, index=False)
     spec = task.spec
     settings = {"model": dataclasses.asdict(spec.model), "decode": dataclasses.asdict(spec.decode)}
     storage.write_record(folder / "model.json", {"task": spec.task, **settings, "learned": spec.learned})
+
+
+def _save_weights(path: Path, weights: dict[str, np.ndarray]) -> None:
+    with storage.atomic(path) as stream:
+        stream.write(numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()}))
+
+
+def _save_frozen(path: Path, task: Task) -> None:
+    """A sweep's runs each have the file, and where the disk has hard links they share its bytes."""
+    if task in _frozen_files and not storage.in_bucket(path):
+        with contextlib.suppress(OSError):
+            path.unlink(missing_ok=True)
+            os.link(_frozen_files[task], path)
+            return
+    _save_weights(path, task.frozen_weights)
+    _frozen_files[task] = path
 
 
 def load_spec(folder: Path) -> Spec:
@@ -51,9 +76,17 @@ def format_1_model(task: str) -> str:
     return "transformer" if task in ("span", "seq2seq") else "bag"
 
 
-def load_weights(folder: Path) -> PyTree:
+def load_weights(folder: Path) -> dict[str, np.ndarray]:
+    return _load_weights(folder, _WEIGHTS)
+
+
+def load_frozen_weights(folder: Path) -> dict[str, np.ndarray]:
+    return _load_weights(folder, _FROZEN) if (folder / _FROZEN).exists() else {}
+
+
+def _load_weights(folder: Path, name: str) -> dict[str, np.ndarray]:
     try:
-        return nested(numpy.load((folder / "weights.safetensors").read_bytes()))
+        return numpy.load((folder / name).read_bytes())
     except SafetensorError as error:
         raise UserError(f"The weights in {folder} are damaged ({error}). Restore them, or train again.") from error
 

@@ -17,7 +17,7 @@ from robust_jax.tasks.generation import SHORT_FORMS, Generation, output_length, 
 class TextToText(Generation):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        if spec.model.tuning in ("linear_probe", "lp_ft"):
+        if spec.model.tuning in ("head", "linear_probe", "lp_ft"):
             raise UserError(f"T5 has no head of its own for model.tuning={spec.model.tuning}. Try lora.")
         config = spec.learned["config"]
         self.network = network = t5.network(config, spec.model)

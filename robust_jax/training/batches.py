@@ -18,6 +18,7 @@ from robust_jax.training.plan import Plan
 from robust_jax.training.settings import LoopSettings, ParallelSettings
 
 _MOST_ENVIRONMENTS = 16
+_MOST_SHAPES = 5
 _PLANNING_EXAMPLES = 2**16  # drawn with a fixed seed, so that all trials of a sweep get the same shapes
 
 
@@ -46,17 +47,28 @@ class Batches:
         self._slots = deal_slots(
             sampler.shares if separate else 0 * sampler.shares, devices.count, parallel.microbatches
         )
-        sample = self._examples(0, np.arange(np.clip(_PLANNING_EXAMPLES // sampler.batch_size, 32, 512)))
-        self.shapes = shapes.plan_shapes(packer, sample, parallel.shapes)
-        lengths = packer.lengths(sample)
-        self.stream_tokens: list[float] = (lengths.reshape(-1, lengths.shape[-1]).sum(axis=0) / len(sample)).tolist()
+        self._sample = self._examples(0, np.arange(np.clip(_PLANNING_EXAMPLES // sampler.batch_size, 32, 512)))
+        self._most_shapes, self.shapes = parallel.shapes, list[Shape]()
+        lengths = packer.lengths(self._sample)
+        totals = lengths.reshape(-1, lengths.shape[-1]).sum(axis=0)
+        self.stream_tokens: list[float] = (totals / len(self._sample)).tolist()
         self.tokens_per_step = sum(self.stream_tokens)
+
+    def plan_shapes(self, compile_share: float) -> None:
+        """Comes before `chunks`. `compile_share` is the time to compile a shape, over that of the run's steps."""
+        most, least_gain = (self._most_shapes, 0.0) if self._most_shapes else (_MOST_SHAPES, compile_share)
+        self.shapes = shapes.plan_shapes(self._packer, self._sample, most, least_gain)
 
     def example_block(self) -> Batch:
         """One block with the right types, to initialise a network."""
         first = np.zeros(1, np.int64)
         widths = tuple(np.maximum(self._packer.needed_widths(first), 1).tolist())
         return self._packer.pack(first, first, Shape(self._packer.encoded.sequences_per_example, widths))
+
+    def roomiest(self, size: int) -> Batch:
+        """A chunk in the last planned shape."""
+        batch = self._packer.pack(self._sample[:1], self._slots, self.shapes[-1])
+        return jax.tree.map(lambda x: _padded(x, size).swapaxes(0, 1), batch)
 
     def chunks(self, seed: int, start: int, stop: int, size: int) -> Iterator[tuple[int, Batch]]:
         """The steps from `start` to `stop`, as counts and this process's [shard, size, part, microbatch, ...]."""

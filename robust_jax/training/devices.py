@@ -1,7 +1,7 @@
 """Puts the step on devices, under `jit` or `pmap`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -15,26 +15,29 @@ from robust_jax.algorithms.parts import Start
 from robust_jax.core import hosts
 from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.shards import Shards
+from robust_jax.core.shards import AXIS, Shards
 from robust_jax.core.types import Array, Batch, PyTree, flat
 from robust_jax.training.settings import ParallelSettings
 from robust_jax.training.train_step import Hyperparameters, Logs, TrainChunk
 
-_AXIS = "data"
+_ONE_DEVICE = Shards()
+
+TrainFunction = Callable[..., tuple[TrainState, Logs]]
 
 
 class Devices:
-    def __init__(self, settings: ParallelSettings) -> None:
-        available = sorted(jax.devices(), key=lambda device: device.process_index)
-        if jax.process_count() > 1 and (not hosts.several() or 0 < settings.devices < len(available)):
-            raise UserError("On several hosts, `train` needs --coordinator and all devices. A sweep needs one host.")
+    def __init__(self, settings: ParallelSettings, among: Sequence[jax.Device] = ()) -> None:
+        available = sorted(among or jax.devices(), key=lambda device: device.process_index)
+        if not among and jax.process_count() > 1 and (not hosts.several() or 0 < settings.devices < len(available)):
+            raise UserError("On several hosts, a command needs --coordinator and all devices.")
         if settings.devices > len(available):
             raise UserError(f"parallel.devices is {settings.devices}, and JAX sees {len(available)}.")
         self.count = settings.devices or len(available)
         if settings.shard_weights and settings.backend != "jit":
             raise UserError("parallel.shard_weights needs parallel.backend=jit.")
         self._backend, self._split = settings.backend, settings.shard_weights
-        self._mesh = Mesh(np.array(available[: self.count]), (_AXIS,))
+        self._mesh = Mesh(np.array(available[: self.count]), (AXIS,))
+        self.shards = Shards(mesh=self._mesh, split_weights=self._split)  # under `jit`
         own = [index for index, device in enumerate(self._mesh.devices) if device.process_index == jax.process_index()]
         self.own = slice(own[0], own[-1] + 1)  # this process's shards
 
@@ -47,22 +50,31 @@ class Devices:
 
     def whole(self, tree: PyTree) -> PyTree:
         """So that every process can read all of it."""
-        return self.replicate(tree) if hosts.several() else tree
+        return self.replicate(tree) if self._mesh.is_multi_process else tree
 
     def shard(self, tree: PyTree) -> PyTree:
         """From this process's shards, along the leading axis."""
-        sharding = NamedSharding(self._mesh, PartitionSpec(_AXIS))
-        if hosts.several():
+        sharding = NamedSharding(self._mesh, PartitionSpec(AXIS))
+        if self._mesh.is_multi_process:
             return jax.tree.map(functools.partial(jax.make_array_from_process_local_data, sharding), tree)
         return jax.device_put(tree, sharding)
 
-    def train_function(self, network: nn.Module) -> Callable[..., tuple[TrainState, Logs]]:
+    def abstract(self, weights: PyTree, batches: Batch) -> tuple[PyTree, Batch]:
+        """The shapes and shardings that `place` and `shard` would give, for devices that need not be there."""
+
+        def of(x: Array, sharding: NamedSharding) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct(np.shape(x), jax.numpy.result_type(x), sharding=sharding)
+
+        by_shard = functools.partial(of, sharding=NamedSharding(self._mesh, PartitionSpec(AXIS)))
+        return jax.tree.map(of, weights, _layout(weights, self._mesh, self._split)), jax.tree.map(by_shard, batches)
+
+    def train_function(self, network: nn.Module) -> TrainFunction:
         """`TrainChunk`, compiled. It consumes the state that it is given."""
         return _compile(network, self._backend, self._mesh, self._split)
 
 
 def _put(x: Array, sharding: NamedSharding) -> Array:
-    if hosts.several() and getattr(x, "is_fully_addressable", True):
+    if sharding.mesh.is_multi_process and getattr(x, "is_fully_addressable", True):
         # `device_put` would first gather every process's copy, to compare them.
         whole = np.asarray(x, jax.numpy.result_type(x))
         return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
@@ -74,15 +86,15 @@ def _layout(tree: PyTree, mesh: Mesh, split: bool) -> PyTree:
 
     def sharding(x: Array) -> NamedSharding:
         axes = [axis for axis, size in enumerate(np.shape(x)) if split and np.ndim(x) > 1 and size % mesh.size == 0]
-        return NamedSharding(mesh, PartitionSpec(*[None] * axes[0], _AXIS) if axes else PartitionSpec())
+        return NamedSharding(mesh, PartitionSpec(*[None] * axes[0], AXIS) if axes else PartitionSpec())
 
     return jax.tree.map(sharding, tree)
 
 
 @functools.lru_cache(maxsize=32)
-def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> Callable[..., tuple[TrainState, Logs]]:
+def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> TrainFunction:
     def on_all_devices(*arguments: Any) -> tuple[TrainState, Logs]:
-        train_state, logs = TrainChunk(network, Shards())(*arguments)
+        train_state, logs = TrainChunk(network, Shards(mesh=mesh, split_weights=split))(*arguments)
         layouts = _layout(train_state, mesh, split), _layout(logs, mesh, False)
         return jax.lax.with_sharding_constraint((train_state, logs), layouts)
 
@@ -90,14 +102,14 @@ def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> Calla
         return jax.jit(on_all_devices, donate_argnums=0)
 
     def on_one_device(train_state: TrainState, batches: Batch, *others: Any) -> tuple[TrainState, Logs]:
-        return TrainChunk(network, Shards(_AXIS))(train_state, jax.tree.map(lambda x: x[None], batches), *others)
+        return TrainChunk(network, Shards(AXIS))(train_state, jax.tree.map(lambda x: x[None], batches), *others)
 
     in_axes, devices = (None, 0, None, None, None), list(mesh.devices)
-    mapped = jax.pmap(on_one_device, _AXIS, in_axes=in_axes, out_axes=None, devices=devices, donate_argnums=0)
+    mapped = jax.pmap(on_one_device, AXIS, in_axes=in_axes, out_axes=None, devices=devices, donate_argnums=0)
 
     def across_hosts(train_state: TrainState, batches: Batch, *others: Any) -> tuple[TrainState, Logs]:
         """`pmap` takes and gives a process's own arrays."""
-        own = multihost_utils.global_array_to_host_local_array(batches, mesh, PartitionSpec(_AXIS))
+        own = multihost_utils.global_array_to_host_local_array(batches, mesh, PartitionSpec(AXIS))
         results: tuple[TrainState, Logs] = multihost_utils.host_local_array_to_global_array(
             mapped(train_state, own, *others), mesh, PartitionSpec()
         )
@@ -106,8 +118,17 @@ def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool) -> Calla
     return across_hosts if hosts.several() else mapped
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def initial_weights(network: nn.Module, seed: Array, block: Batch, given: dict[str, Array]) -> dict[str, Array]:
+def _born_split(tree: PyTree, shards: Shards) -> PyTree:
+    """So that no device ever holds all of it."""
+    if shards.mesh is None or not shards.split_weights:
+        return tree
+    return jax.lax.with_sharding_constraint(tree, _layout(tree, shards.mesh, True))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 4))
+def initial_weights(
+    network: nn.Module, seed: Array, block: Batch, given: dict[str, Array], shards: Shards = _ONE_DEVICE
+) -> dict[str, Array]:
     """By path. Those that are `given` cost no random numbers."""
     weights = flat(network.init(jax.random.key(seed), block, DropoutRng())["params"])
     for path in weights.keys() & given.keys():
@@ -115,11 +136,13 @@ def initial_weights(network: nn.Module, seed: Array, block: Batch, given: dict[s
             raise UserError(
                 f"The model's {path} has the shape {given[path].shape}, not its config's {weights[path].shape}."
             )
-    return {path: given.get(path, weight) for path, weight in weights.items()}
+    return dict(_born_split({path: given.get(path, weight) for path, weight in weights.items()}, shards))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def initial_state(network: nn.Module, model: PyTree, hyperparameters: Hyperparameters, block: Batch) -> TrainState:
+@functools.partial(jax.jit, static_argnums=(0, 4))
+def initial_state(
+    network: nn.Module, model: PyTree, hyperparameters: Hyperparameters, block: Batch, shards: Shards = _ONE_DEVICE
+) -> TrainState:
     outputs: Any = jax.eval_shape(network.apply, {"params": hyperparameters.whole(model)}, block, DropoutRng())
     key = jax.random.fold_in(jax.random.key(hyperparameters.seed), 1)
     start = Start(
@@ -135,4 +158,5 @@ def initial_state(network: nn.Module, model: PyTree, hyperparameters: Hyperparam
         **hyperparameters.algorithm.init_params(start),
         **hyperparameters.criterion.init_params(start),
     }
-    return TrainState(params, hyperparameters.optimizer.init(params), hyperparameters.algorithm.init(start))
+    states = hyperparameters.optimizer.init(params), hyperparameters.algorithm.init(start)
+    return TrainState(*_born_split((params, *states), shards))

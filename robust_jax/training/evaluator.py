@@ -16,6 +16,7 @@ from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.tasks import scoring
 from robust_jax.tasks.base import Task
 from robust_jax.training.devices import Devices
+from robust_jax.training.frozen_features import on_features
 from robust_jax.training.predict import Predictor
 
 
@@ -48,8 +49,13 @@ class Evaluator:
     ) -> None:
         self._train_shares = train_shares
         self._task, self._table, self._groupings = task, table, groupings or {}
-        inference = task.inference_with_features(table) if features else task.inference(table)
-        self.inputs, self._predictor = inference.inputs, Predictor(inference, devices)
+        self._inference = task.inference_with_features(table) if features else task.inference(table)
+        self.inputs, self._devices = self._inference.inputs, devices
+
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        inference = on_features(self._task, self._inference)
+        return Predictor(inference, self._devices, self._task.spec.model.matmul_precision)
 
     @functools.cached_property
     def scorer(self) -> scoring.Scorer:

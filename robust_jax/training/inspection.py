@@ -14,6 +14,7 @@ from robust_jax.core.types import Array, Batch, Outputs, PyTree
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.tasks.base import Inference, Task
 from robust_jax.training.devices import Devices
+from robust_jax.training.frozen_features import on_features
 from robust_jax.training.predict import Predictor
 
 
@@ -41,4 +42,4 @@ class _Inspect:
 def inspect(task: Task, params: PyTree, examples: Encoded, devices: Devices, *names: str) -> dict[str, np.ndarray]:
     """Any of `loss`, `confidence`, `correct`, `features`, `log_probabilities`, and IRM's `scale_gradient`, dl/ds."""
     inference = Inference(_Inspect(task.network, task.schema.can(Capability.FIXED_CLASSES)), examples, task.layout)
-    return Predictor(inference, devices)(params, names)
+    return Predictor(on_features(task, inference), devices, task.spec.model.matmul_precision)(params, names)

@@ -12,9 +12,11 @@ from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.optimizer import Optimizer
 from robust_jax.algorithms.step import Step
-from robust_jax.core import rng
+from robust_jax.core import platforms, rng
 from robust_jax.core.shards import Shards
 from robust_jax.core.types import Array, Batch, Count, Outputs, PyTree, Scalar, Scalars, flat, nested
+from robust_jax.models.products import with_tables_gathered
+from robust_jax.training.embedding_rows import RowsInUse
 
 _MOST_LOGS = 16
 _DROPOUT_STREAM = 2  # 0 and 1 are the sampler's
@@ -33,6 +35,7 @@ class Hyperparameters(struct.PyTreeNode):
     frozen: dict[str, Array]  # weights by path; they get no gradient and no optimizer state
     # JAX can take two dataclasses with like fields for the same structure, and run one method's program for another.
     kinds: tuple[type, ...] = struct.field(pytree_node=False)
+    matmul_precision: str = struct.field(pytree_node=False, default="default")
 
     def whole(self, trained: PyTree) -> PyTree:
         return nested({**flat(trained), **self.frozen}) if self.frozen else trained
@@ -52,7 +55,13 @@ def train_step(
     global_step: Count,
 ) -> tuple[TrainState, Scalars]:
     def forward(params: PyTree, block: Batch, dropout_rng: rng.DropoutRng) -> Outputs:
-        return network.apply({"params": hyperparameters.whole(params)}, block, dropout_rng)  # type: ignore[return-value]
+        weights = with_tables_gathered(hyperparameters.whole(params))
+        return network.apply({"params": weights}, block, dropout_rng)  # type: ignore[return-value]
+
+    rows = None
+    if RowsInUse.suit(network, hyperparameters.algorithm, hyperparameters.optimizer, train_state, batch, shards):
+        rows = RowsInUse(network, train_state, batch, shards)
+        network, train_state, batch = rows.narrowed()
 
     learning_rate = hyperparameters.optimizer.learning_rate_at(global_step, hyperparameters.steps)
     dropout_rng = rng.DropoutRng(rng.fold(hyperparameters.seed, _DROPOUT_STREAM, global_step), hyperparameters.dropout)
@@ -69,8 +78,9 @@ def train_step(
         learning_rate=learning_rate,
         shards=shards,
     )
-    train_state, logs = hyperparameters.algorithm.update(train_state, step)
-    return train_state, {**logs, "learning_rate": learning_rate}
+    with platforms.matmul_precision(hyperparameters.matmul_precision):
+        train_state, logs = hyperparameters.algorithm.update(train_state, step)
+    return rows.widened(train_state) if rows else train_state, {**logs, "learning_rate": learning_rate}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Joins a task, an algorithm, examples and devices into something that can make steps."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,12 +10,15 @@ import numpy as np
 from robust_jax.algorithms.base import Algorithm, TrainState
 from robust_jax.algorithms.criterion import Criterion
 from robust_jax.algorithms.optimizer import Optimizer
+from robust_jax.core import platforms
+from robust_jax.core.shards import Shards
 from robust_jax.core.types import ABSENT, PyTree, flat, nested
 from robust_jax.input_pipeline.packing import Packer
 from robust_jax.models.pretrained import tuning
 from robust_jax.tasks.base import Task
-from robust_jax.training import devices
+from robust_jax.training import devices, frozen_features
 from robust_jax.training.batches import Batches, make_sampler
+from robust_jax.training.cohort import Cohort
 from robust_jax.training.plan import Plan
 from robust_jax.training.settings import LoopSettings, ParallelSettings
 from robust_jax.training.train_step import Hyperparameters, Logs
@@ -22,8 +26,9 @@ from robust_jax.training.train_step import Hyperparameters, Logs
 _LONGEST_CHUNK = 100
 _CHUNK_TOKENS = 2**19
 _USUAL_WIDTH = 256
-_CHUNK_FLOPS = {"cpu": 5e10}  # about a second; an accelerator gets _ACCELERATOR_CHUNK_FLOPS
-_ACCELERATOR_CHUNK_FLOPS = 1e14
+_CPU_FLOPS, _ACCELERATOR_FLOPS = 1e11, 1e14  # in a second, roughly; a chunk takes one at most
+_COMPILE_SECONDS = 0.1  # for each array of weights
+_SHORT_STEP_SECONDS = 0.005  # under which a change of shape, which ends a chunk, costs more than padding
 
 
 class Chunk(NamedTuple):
@@ -44,16 +49,22 @@ class Trainer:
         dropout: float,
         loop: LoopSettings,
         parallel: ParallelSettings,
+        hardware: Sequence[jax.Device] = (),
     ) -> None:
-        self.task, self.loop, self.devices, self._plan = task, loop, devices.Devices(parallel), plan
+        self.task, self.loop, self.devices, self._plan = task, loop, devices.Devices(parallel, hardware), plan
         self.parallel, groups = parallel, plan.sampled_partition(algorithm.needs)
-        packer = Packer(plan.examples.replace(groups=groups), task.layout if parallel.packing else "padded")
+        examples, self._layout = plan.examples.replace(groups=groups), task.layout
+        if not algorithm.reads_tokens:
+            examples, self._layout = frozen_features.instead_of_tokens(task, examples)
+        packer = Packer(examples, self._layout if parallel.packing else "padded")
         sampler = make_sampler(plan, groups[plan.members], algorithm, loop)
         self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices, parallel)
         sizes = np.bincount(groups[plan.members]).astype(np.float32)
         kinds = type(algorithm), type(criterion)
         traced: Any = np.uint32(loop.seed), loop.steps, dropout or ABSENT, sizes  # arrays, once they are placed
         self._hyperparameters = Hyperparameters(algorithm, criterion, optimizer, *traced, frozen={}, kinds=kinds)  # type: ignore[misc]
+        self._hyperparameters = self._hyperparameters.replace(matmul_precision=task.spec.model.matmul_precision)
+        self.cohort: Cohort | None = None  # other trials, whose steps are made with this one's
 
     def check(self) -> None:
         """Traces the network, so that settings that it refuses are refused before anything is written."""
@@ -62,20 +73,33 @@ class Trainer:
 
     def initial_state(self) -> TrainState:
         """Comes first, since it also sets the frozen weights aside."""
-        network, block, given = (
-            self.task.network,
-            self.batches.example_block(),
-            self._plan.start or self.task.start_weights,
+        given, shards = self._plan.start or self.task.start_weights, self.devices.shards
+        if shards.split_weights:
+            train_state, hyperparameters = self._start(self.devices.place(given), shards)
+        else:
+            train_state, hyperparameters = self._start(given, Shards())
+        self._hyperparameters = self.devices.place(hyperparameters)
+        placed: TrainState = self.devices.place(train_state)
+        return placed
+
+    def traced_step(self) -> tuple[TrainState, jax.stages.Traced]:
+        """In the roomiest shape, and with no array on any device."""
+        train_state, self._hyperparameters = jax.eval_shape(
+            lambda given: self._start(given, Shards()), self._plan.start or self.task.start_weights
         )
-        weights = devices.initial_weights(network, np.uint32(self.loop.seed), block, given)
+        self.batches.plan_shapes(np.inf)
+        batch = self.batches.roomiest(self._chunk_size(train_state.params))
+        (train_state, *others), batch = self.devices.abstract((train_state, self._hyperparameters, 0, 0), batch)
+        run = self.devices.train_function(self.task.network)
+        return train_state, jax.jit(run, donate_argnums=0).trace(train_state, batch, *others)
+
+    def _start(self, given: dict[str, Any], shards: Shards) -> tuple[TrainState, Hyperparameters]:
+        network, block = self.task.network, self.batches.example_block()
+        weights = devices.initial_weights(network, np.uint32(self.loop.seed), block, given, shards)
         chosen = self._plan.tuning or self.task.spec.model.tuning
         frozen = {path: weights.pop(path) for path in list(weights) if not tuning.is_trained(chosen, path)}
         hyperparameters = self._hyperparameters.replace(frozen=frozen)
-        train_state: TrainState = self.devices.place(
-            devices.initial_state(network, nested(weights), hyperparameters, block)
-        )
-        self._hyperparameters = self.devices.place(hyperparameters)
-        return train_state
+        return devices.initial_state(network, nested(weights), hyperparameters, block, shards), hyperparameters
 
     def network_params(self, params: PyTree) -> PyTree:
         """From a train state's."""
@@ -84,6 +108,9 @@ class Trainer:
     def advance(self, train_state: TrainState, start: int, stop: int) -> Iterator[Chunk]:
         """Queues the steps up to `stop`, a chunk at a time."""
         run = self.devices.train_function(self.task.network)
+        run = functools.partial(self.cohort.run, run) if self.cohort else run
+        if not self.batches.shapes:
+            self.batches.plan_shapes(self._compile_share(train_state.params))
         for count, batches in self.batches.chunks(self.loop.seed, start, stop, self._chunk_size(train_state.params)):
             train_state, logs = run(
                 train_state, self.devices.shard(batches), self._hyperparameters, np.int32(start), np.int32(count)
@@ -105,9 +132,17 @@ class Trainer:
 
         return 6.0 * sum(size * passing(path) for path, size in weights.items())
 
+    def _step_seconds(self, params: PyTree) -> float:
+        rate = _CPU_FLOPS if platforms.is_cpu() else _ACCELERATOR_FLOPS * self.devices.count
+        return max(self.flops_per_step(params), 1) / rate
+
+    def _compile_share(self, params: PyTree) -> float:
+        if (seconds := self._step_seconds(params)) < _SHORT_STEP_SECONDS:
+            return np.inf
+        return (1 + _COMPILE_SECONDS * len(flat(self.network_params(params)))) / (seconds * self.loop.steps)
+
     def _chunk_size(self, params: PyTree) -> int:
-        budget = _CHUNK_FLOPS.get(jax.default_backend(), _ACCELERATOR_CHUNK_FLOPS) * self.devices.count
-        if self.task.layout != "flat":  # attention's cost, which the estimate leaves out, grows with a row's width
-            budget /= max(1, max(self.batches.shapes[-1].widths) / _USUAL_WIDTH)
-        most = min(budget / max(self.flops_per_step(params), 1), _CHUNK_TOKENS / max(self.batches.tokens_per_step, 1))
-        return int(np.clip(most, 1, _LONGEST_CHUNK))
+        seconds = self._step_seconds(params)
+        if self._layout != "flat":  # attention's cost, which the estimate leaves out, grows with a row's width
+            seconds *= max(1, max(self.batches.shapes[-1].widths) / _USUAL_WIDTH)
+        return int(np.clip(min(1 / seconds, _CHUNK_TOKENS / max(self.batches.tokens_per_step, 1)), 1, _LONGEST_CHUNK))

@@ -1,3 +1,4 @@
+import helpers
 import jax
 import numpy as np
 import optax
@@ -21,6 +22,20 @@ def test_it_is_optax_s_adamw_after_clipping_and_spares_biases():
         updates, state = theirs.update(gradient, state, expected)
         expected = optax.apply_updates(expected, updates)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), params, expected)
+
+
+def test_lazy_adam_is_pytorch_s_sparse_adam():
+    torch, generator = helpers.needed("torch"), np.random.default_rng(0)
+    params = {"embedding": generator.normal(size=(5, 2)).astype(np.float32)}
+    table = torch.tensor(params["embedding"], requires_grad=True)
+    ours, theirs = Optimizer("lazy_adamw"), torch.optim.SparseAdam([table], 0.1)
+    moments = ours.init(params)
+    for rows in ([0, 1], [1, 2], [3], [0]):
+        gradient = np.float32(generator.normal(size=(5, 2)) * np.isin(np.arange(5), rows)[:, None])
+        params, moments = ours.apply(params, moments, {"embedding": gradient}, 0.1)
+        table.grad = torch.tensor(gradient).to_sparse(1)
+        theirs.step()
+    np.testing.assert_allclose(params["embedding"], table.detach(), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 import scipy.special
 
 import robust_jax
+from robust_jax.core.types import nested
 from robust_jax.tasks.saving import load_weights
 
 QUICK = {**helpers.TINY, "steps": 40, "optimizer.learning_rate": 0.03}
@@ -46,7 +47,7 @@ def test_labels_come_back_in_their_own_type(bad, good, suffix, tmp_path):
 def test_arrays_are_in_the_input_s_order_whatever_its_form(tmp_path):
     table = helpers.reviews().rename(columns={"text": "Said"})
     model = trained(tmp_path / "run", table, **{"data.columns.text": "Said"})
-    logits, head = model.logits(table), load_weights(tmp_path / "run/model")["head"]
+    logits, head = model.logits(table), nested(load_weights(tmp_path / "run/model"))["head"]
     np.testing.assert_allclose(model.features(table) @ head["kernel"] + head["bias"], logits, atol=1e-5)
     np.testing.assert_allclose(model.predict_proba(table), scipy.special.softmax(logits, axis=1), atol=1e-6)
     for same in (table["Said"], table["Said"].to_numpy(), helpers.saved(table, tmp_path / "rows.csv")):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robust_jax.input_pipeline import tokenization
+from robust_jax.input_pipeline import token_pieces, tokenization
 
 RULES = tokenization.WordRules(100, 1, special_tokens=True, types=True, by_character=False)
 
@@ -20,6 +20,6 @@ def test_the_start_of_a_text_gives_the_tokens_of_all_of_it(text):
 
     expected = encoded()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tokenization, "_LONG_TEXT", 12)
-        patch.setattr(tokenization, "_LONGEST_WORD", 4)
+        patch.setattr(token_pieces, "_LONG_TEXT", 12)
+        patch.setattr(token_pieces, "_LONGEST_WORD", 4)
         assert encoded() == expected

@@ -14,7 +14,9 @@ from robust_jax.models.decoding import Decoder
 from robust_jax.models.seq2seq import END, START
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.tasks.registry import fit_task
-from robust_jax.training.devices import initial_weights
+from robust_jax.training import predict, refilling
+from robust_jax.training.devices import Devices, initial_weights
+from robust_jax.training.settings import ParallelSettings
 
 LENGTH = 5
 
@@ -58,7 +60,7 @@ def total(log_probabilities, tokens):
     ids=lambda model: "-".join(map(str, model.values())),
 )
 def test_cached_decoding_equals_uncached(model, monkeypatch):
-    monkeypatch.setattr(decoding, "_SHORTEST_CACHE", 2)
+    monkeypatch.setattr(decoding, "_FIRST_ROOM", 2)
     task, params, batch = untrained(helpers.reversals(12), **model)
     decoded = jax.device_get(jax.jit(Decoder(task.network, LENGTH))(params, batch))
     log_probabilities = uncached(task.network, params, batch, decoded["tokens"])
@@ -69,7 +71,7 @@ def test_cached_decoding_equals_uncached(model, monkeypatch):
 
 
 def test_a_wide_beam_finds_the_likeliest_output(monkeypatch):
-    monkeypatch.setattr(decoding, "_SHORTEST_CACHE", 2)
+    monkeypatch.setattr(decoding, "_FIRST_ROOM", 2)
     table = pd.DataFrame({"source": ["a b", "b", "b a a"], "target": ["A B", "B", "A"]})
     task, params, batch = untrained(table, name="transformer")
     every = np.array(list(itertools.product(range(5), repeat=3)))
@@ -78,6 +80,21 @@ def test_a_wide_beam_finds_the_likeliest_output(monkeypatch):
         copies = Packer(task.encode(table), "padded").pack(np.full(125, row), np.arange(125), Shape(125, (4, 4)))
         best = total(uncached(task.network, params, copies, every), every)[0].max()
         assert decoded["log_probability"][row] == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize(("name", "beam", "shards"), [("transformer", 2, 2), ("gru", 1, 1)])
+def test_rows_that_take_finished_ones_places_decode_as_they_would_alone(name, beam, shards, monkeypatch):
+    monkeypatch.setattr(refilling, "_FIRST_STAGE", 2)
+    monkeypatch.setattr(predict, "_MOST_DECODED", 8)
+    table = helpers.reversals(75)
+    task, params, batch = untrained(table, name=name)
+    params["output"]["bias"] = params["output"]["bias"].at[END].set(0.8 if name == "gru" else 1.5)
+    decoder, devices = Decoder(task.network, 6, beam), Devices(ParallelSettings(devices=shards))
+    expected = jax.device_get(jax.jit(decoder)(params, batch))
+    assert len({*(expected["tokens"] != END).sum(axis=1) // 2}) > 2
+    decoded = predict.Predictor(task.inference(table)._replace(function=decoder), devices)(devices.replicate(params))
+    np.testing.assert_array_equal(decoded["tokens"], expected["tokens"])
+    np.testing.assert_allclose(decoded["log_probability"], expected["log_probability"], atol=1e-4)
 
 
 def test_an_unseen_token_or_an_unended_output_never_matches():

@@ -142,6 +142,12 @@ def command(*arguments):
     return [sys.executable, "-m", "robust_jax", *map(str, arguments)]
 
 
+def many_commands(commands, folder):
+    """The command that runs them all."""
+    (folder / "commands.json").write_text(json.dumps(commands, default=str))
+    return [sys.executable, SUPPORT / "many_commands.py", folder / "commands.json"]
+
+
 def in_a_new_process(*arguments, status=0, optimised=False):
     """`optimised` undoes conftest's settings, for work that is large enough to need speed."""
     environment = {

@@ -1,5 +1,7 @@
 """Devices, backends, packing and microbatches change nothing. SGD shows a wrong factor, which Adam would hide."""
 
+import re
+
 import helpers
 import jax
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from helpers import SGD
 
 from robust_jax.config.methods import METHODS
+from robust_jax.training.embedding_rows import RowsInUse
 
 JIT = {"parallel.devices": 4}
 UNPACKED_PMAP = {**JIT, "parallel.backend": "pmap", "parallel.packing": False}
@@ -69,13 +72,37 @@ def test_split_weights_and_recomputed_layers_change_nothing(tmp_path):
     config = {"model.name": "transformer", "data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv")}
     split = {"parallel.devices": 4, "parallel.shard_weights": True, "model.remat": True}
     assert_same_training(config, [split])
-    moments = helpers.trainer({**config, **split}).initial_state().optimizer_state.mu
-    assert moments["model"]["head"]["kernel"].addressable_data(0).shape == (2, 2)
+    trainer = helpers.trainer({**config, **split})
+    born, _ = trainer._start({}, trainer.devices.shards)
+    for tree in (born.params, born.optimizer_state.mu):
+        assert tree["model"]["head"]["kernel"].addressable_data(0).shape == (2, 2)
 
 
-def test_fused_attention_is_the_same_without_dropout(tmp_path):
-    config = {"model.dropout": 0, "data.train": helpers.saved(helpers.reversals(), tmp_path / "rows.csv")}
-    assert_same_training(config, [{"model.fused_attention": True}])
+@pytest.mark.parametrize(("method", "model"), [("fish", "transformer"), ("idgm", "bag")])
+def test_environments_in_shapes_of_their_own(method, model, tmp_path):
+    rows = helpers.reviews()
+    rows["text"] *= rows["domain"].map({"books": 1, "films": 6, "toys": 1})
+    config = {"method": method, "model.name": model, "data.train": helpers.saved(rows, tmp_path / "rows.csv")}
+    config |= {"steps": 1, "fish.random_order": True}
+    batches = helpers.trainer({**config, "parallel.shapes": 2}).batches
+    batches.plan_shapes(0)
+    books, films, toys = next(batches.chunks(0, 0, 1, 1))[1].extents
+    assert max(books, toys) < films
+    assert_same_training(config, [{"parallel.shapes": 2}])
+
+
+@pytest.mark.parametrize(("method", "model"), [("irm", "ngrams"), ("fish", "bag")])
+def test_lazy_adam_on_the_batch_s_rows_alone(method, model, tmp_path, monkeypatch):
+    rows = helpers.reviews(200)
+    rows["text"] += [" ".join(f" w{row}x{word}" for word in range(4)) for row in rows.index]
+    config = {"method": method, "model.name": model, "data.train": helpers.saved(rows, tmp_path / "rows.csv")}
+    config |= {"optimizer.name": "lazy_adamw", "optimizer.weight_decay": 0.5, "irm.anneal_steps": 20, "steps": 30}
+    narrowed = []
+    monkeypatch.setattr(RowsInUse, "suit", lambda *_: False)
+    expected = helpers.trained(config)[1]
+    monkeypatch.setattr(RowsInUse, "suit", lambda *_: narrowed.append(1) or True)
+    np.testing.assert_allclose(helpers.trained({**config, **UNPACKED_PMAP})[1], expected, atol=1e-5)
+    assert narrowed
 
 
 def test_methods_with_like_settings_never_share_a_program(tmp_path):
@@ -89,3 +116,11 @@ def test_methods_with_like_settings_never_share_a_program(tmp_path):
 @pytest.mark.parametrize("method", ["rationales", "freelb"])
 def test_fillers_add_nothing_to_gradients_of_the_input(method, tmp_path):
     assert_same_training({**helpers.for_method(method, tmp_path), "model.name": "transformer"}, [JIT])
+
+
+@pytest.mark.parametrize(("setting", "name"), [("highest", "HIGHEST"), ("default", "DEFAULT")])
+def test_every_product_has_the_recorded_precision(setting, name, tmp_path):
+    config = {**helpers.for_method("coral", tmp_path), "model.name": "transformer", "model.matmul_precision": setting}
+    with jax.default_matmul_precision("default"):
+        text = helpers.trainer(config).traced_step()[1].lower().as_text()
+    assert {*re.findall(r"dot_general.*precision = \[(\w+)", text)} == {name}

@@ -1,4 +1,4 @@
-"""One run in two real processes with two devices each, on loopback."""
+"""Commands in two real processes with two devices each, on loopback."""
 
 import contextlib
 import json
@@ -6,10 +6,10 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 
 import helpers
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import outcome, wait_for
 from safetensors.numpy import load_file
@@ -65,13 +65,34 @@ def assert_every_kind_of_method_agrees(tmp_path, jobs):
         for name, variant in variants.items():
             jobs[str(tmp_path / f"{method}-{name}")] = {**changes, **variant, "parallel.devices": 0}
             alone[tmp_path / f"{method}-{name}"] = tmp_path / method
-    (tmp_path / "jobs.json").write_text(json.dumps(jobs))
-    script = helpers.SUPPORT / "two_hosts.py"
-    with pair(lambda port, index: [sys.executable, script, str(port), str(index), tmp_path / "jobs.json"]) as processes:
+    commands = [["train", f"--workdir={folder}", *helpers.flags(changes)] for folder, changes in jobs.items()]
+    for words in other_commands(tmp_path, "one", 1):
+        helpers.cli(*words)
+    command = helpers.many_commands([*commands, *other_commands(tmp_path, "two", 0)], tmp_path)
+    with pair(lambda port, index: [*command, str(port), str(index)]) as processes:
         assert statuses(processes) == [0, 0]
+    for name in ("eval/predictions/test.jsonl", "predicted.jsonl", "decoded.jsonl"):
+        one, two = (helpers.lines(tmp_path / where / name) for where in ("one", "two"))
+        assert two == [pytest.approx(row, abs=1e-4) for row in one]
+    one, two = (pd.read_csv(tmp_path / where / "sweep/summary.csv") for where in ("one", "two"))
+    pd.testing.assert_frame_equal(one, two, atol=1e-4)
     for folder, expected in alone.items():
         assert json.loads((folder / "config.json").read_text())["devices"]["count"] == 4
         assert_close(folder, expected)
+
+
+def other_commands(tmp_path, name, devices):
+    """A sweep and what uses its models."""
+    folder, changes = tmp_path / name, {**helpers.TINY, **helpers.SGD, **helpers.for_method("group_dro", tmp_path)}
+    sweep = {**changes, "sweep.seeds": "0,1", "parallel.devices": devices}
+    use = [f"--model={folder}/sweep", f"--data={changes['data.train']}", f"--config.parallel.devices={devices}"]
+    sources = helpers.saved(helpers.reversals(1100)[["source"]], tmp_path / "sources.csv")
+    return [
+        ["sweep", f"--workdir={folder}/sweep", *helpers.flags(sweep)],
+        ["eval", f"--workdir={folder}/eval", *use],
+        ["predict", f"--out={folder}/predicted.jsonl", *use],
+        ["predict", f"--out={folder}/decoded.jsonl", f"--model={tmp_path}/irm", f"--data={sources}", use[-1]],
+    ]
 
 
 def assert_nothing_is_lost(tmp_path, changes):

@@ -3,14 +3,17 @@
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 
 from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Features, Hidden, Tokens
-from robust_jax.models.encoder import Encoder, perturbed
+from robust_jax.models import pooling
+from robust_jax.models.encoder import Encoder, by_text, perturbed
 from robust_jax.models.pretrained import tuning
 from robust_jax.models.pretrained.heads import PublishedHead
+from robust_jax.models.products import dense_product
 from robust_jax.models.settings import ModelSettings
 from robust_jax.models.stack import Stack
 from robust_jax.models.transformer_config import TransformerConfig
@@ -59,6 +62,38 @@ class Bert(Encoder):
         return nn.relu(pooled) if self.relu_pooler else jnp.tanh(pooled)
 
 
+class FrozenBert(Bert):
+    """For `model.tuning=head`: the mean of the tokens' states, standardised, and one trained hidden layer beside it.
+
+    Tokens with the extra `features` stand for whole sequences, whose means were computed before.
+    """
+
+    @nn.compact
+    def __call__(self, tokens: Tokens, dropout_rng: DropoutRng, only_means: bool = False) -> Features:
+        if only_means:
+            return self.means(tokens)
+        if "features" not in tokens.extras:
+            features = self.means(tokens)
+        elif tokens.extras.keys() == {"features"}:
+            features = pooling.first(tokens.extras["features"], tokens)
+        else:
+            raise UserError(
+                "This method changes tokens. For model.tuning=head, its class must set reads_tokens = True."
+            )
+        if features.shape[1] > self.config.width:
+            u, v = jnp.split(features, 2, axis=-1)
+            features = jnp.concatenate([u, v, jnp.abs(u - v), u * v], axis=-1)
+        dropped = dropout_rng.per_sequence(tokens).drop(features, 0)
+        hidden = nn.Dense(self.settings.feed_forward, dot_general=dense_product, name="head_hidden")(dropped)
+        return jnp.concatenate([features, nn.relu(hidden)], axis=-1)
+
+    @nn.nowrap
+    def means(self, tokens: Tokens) -> Features:
+        """A pair is read together, and has a mean for each text."""
+        means = pooling.mean(Bert.__call__(self, tokens, DropoutRng()), by_text(tokens))
+        return jax.nn.standardize(means).reshape(len(tokens.starts), -1)
+
+
 def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) -> Bert:
     family = config["model_type"]
     if config.get("position_embedding_type", "absolute") != "absolute" or config.get("is_decoder"):
@@ -72,10 +107,12 @@ def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) ->
     transformer = TransformerConfig(
         width, hidden, heads, layers, norm_first=False, activation=activation, inner_dropout=False, epsilon=epsilon
     )
-    return Bert(
+    if per_token and settings.tuning == "head":
+        raise UserError("model.tuning=head keeps one vector for each text, which cannot point at tokens. Try lora.")
+    return (FrozenBert if settings.tuning == "head" else Bert)(
         settings,
         config["vocab_size"],
-        per_token,
+        per_token or settings.tuning == "head",
         tuning.tuned(transformer, settings),
         positions=config["max_position_embeddings"],
         first_position=config["pad_token_id"] + 1 if family == "roberta" else 0,

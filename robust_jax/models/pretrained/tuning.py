@@ -12,7 +12,7 @@ from robust_jax.core.types import Hidden, TokenInts
 from robust_jax.models.settings import ModelSettings
 from robust_jax.models.transformer_config import ACTIVATIONS, TransformerConfig
 
-_ADDED = {"linear_probe": (), "adapters": ("adapters_",), "lora": ("lora_",), "prompt": ("prompt",)}
+_ADDED = {"linear_probe": (), "head": ("head_",), "adapters": ("adapters_",), "lora": ("lora_",), "prompt": ("prompt",)}
 
 
 def is_trained(tuning: str, path: str) -> bool:
@@ -27,6 +27,7 @@ def tuned(config: TransformerConfig, settings: ModelSettings) -> TransformerConf
     if config.activation not in ACTIVATIONS:
         raise UserError(f"{settings.name} uses the activation {config.activation!r}, which is not supported.")
     added: dict[str, Any] = {"lora_rank": size_of(settings, "lora"), "adapter_size": size_of(settings, "adapters")}
+    added["attention_dropout"] = settings.drops_attention
     return dataclasses.replace(
         config, dtype=settings.dtype, remat=settings.remat, fused=settings.fused_attention, **added
     )

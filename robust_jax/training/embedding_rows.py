@@ -1,0 +1,79 @@
+"""Under lazy Adam, a step needs only the embedding rows that its batch holds. This gives it a table of those alone."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from robust_jax.algorithms.base import Algorithm, TrainState
+from robust_jax.algorithms.optimizer import Optimizer
+from robust_jax.core import fingerprints
+from robust_jax.core.shards import Shards
+from robust_jax.core.types import Array, Batch, PyTree, flat, nested
+from robust_jax.models.heads import Head
+
+_LARGEST_SHARE = 0.25  # of the table; more rows take longer to copy than the whole does to update
+
+
+class RowsInUse:
+    """The narrow table has a row for each of the global batch's tokens. Equal tokens all read one of their rows."""
+
+    def __init__(self, network: nn.Module, train_state: TrainState, batch: Batch, shards: Shards) -> None:
+        assert isinstance(network, Head)
+        self._network, self._train_state, self._batch = network, train_state, batch
+        self._path, size = _path(network), network.encoder.vocabulary_size
+        self._ids = shards.gather(jnp.concatenate([ids.ravel() for ids in _lookups(network, batch).values()]))
+        places = jnp.arange(len(self._ids))
+        self._place_of = jnp.zeros(size, places.dtype).at[self._ids].max(places)
+        self._written = jnp.where(self._place_of[self._ids] == places, self._ids, size)
+
+    @staticmethod
+    def suit(
+        network: nn.Module,
+        algorithm: Algorithm,
+        optimizer: Optimizer,
+        train_state: TrainState,
+        batch: Batch,
+        shards: Shards,
+    ) -> bool:
+        """Whether they change no result, and save time. A user's method may do anything with the table."""
+        is_blind = fingerprints.is_built_in(type(algorithm)) and not algorithm.counts_weights
+        if not (optimizer.is_lazy and is_blind and isinstance(network, Head)) or shards.split_weights:
+            return False
+        tokens = sum(ids.size for ids in _lookups(network, batch).values()) * shards.count
+        return _path(network) in flat(train_state.params) and tokens < _LARGEST_SHARE * network.encoder.vocabulary_size
+
+    def narrowed(self) -> tuple[nn.Module, TrainState, Batch]:
+        network, tokens = self._network, self._batch.inputs
+        places = {name: self._place_of[ids] for name, ids in _lookups(network, self._batch).items()}
+        tokens = tokens.replace(ids=places.pop("ids", tokens.ids), extras=tokens.extras | places)
+        rows = [table.at[self._ids].get(mode="promise_in_bounds") for table in self._tables(self._train_state)]
+        narrow = network.clone(encoder=network.encoder.clone(vocabulary_size=len(self._ids)))
+        return narrow, self._with_tables(self._train_state, rows), self._batch.replace(inputs=tokens)
+
+    def widened(self, updated: TrainState) -> TrainState:
+        table, *moments = self._tables(self._train_state)
+        # A method that restarts Adam does so for all rows. A loop of no turn or one does that in place.
+        restarts = (updated.optimizer_state.count <= self._train_state.optimizer_state.count).astype(jnp.int32)
+        moments = jax.lax.fori_loop(0, restarts, lambda _, both: [0 * one for one in both], moments)
+        pairs = zip((table, *moments), self._tables(updated), strict=True)
+        return self._with_tables(updated, [whole.at[self._written].set(rows, mode="drop") for whole, rows in pairs])
+
+    def _tables(self, train_state: TrainState) -> list[Array]:
+        return [flat(tree)[self._path] for tree in _like_weights(train_state)]
+
+    def _with_tables(self, train_state: TrainState, tables: list[Array]) -> TrainState:
+        pairs = zip(_like_weights(train_state), tables, strict=True)
+        params, mu, nu = (nested(flat(tree) | {self._path: table}) for tree, table in pairs)
+        return train_state.replace(params=params, optimizer_state=train_state.optimizer_state._replace(mu=mu, nu=nu))
+
+
+def _like_weights(train_state: TrainState) -> tuple[PyTree, ...]:
+    return train_state.params, train_state.optimizer_state.mu, train_state.optimizer_state.nu
+
+
+def _path(network: Head) -> str:
+    return f"model/encoder/{network.encoder.table}"
+
+
+def _lookups(network: Head, batch: Batch) -> dict[str, Array]:
+    return {name: {"ids": batch.inputs.ids, **batch.inputs.extras}[name] for name in network.encoder.lookups}
