@@ -20,10 +20,12 @@ from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.pretrained.heads import PublishedHead
+from robust_jax.tasks.base import Inference
 from robust_jax.training.logs import RunLog
 from robust_jax.training.predict import Predictor
 
 Figures = dict[str, Any]
+DECODED_ROWS = 1024
 _GROUPED_BATCHES = 50  # that are sorted by length together
 
 
@@ -52,28 +54,30 @@ def compared(times: dict[str, list[float]], units: int) -> Figures:
     return figures
 
 
-def matmul_rate() -> float:
-    """The best of both libraries' FLOP/s on large square matrices."""
+def matmul_rates() -> dict[str, float]:
+    """Each library's FLOP/s on large square matrices."""
     size, dtype = (2048, "float32") if baselines.DEVICE == "cpu" else (8192, "bfloat16")
     x, y = (
         jax.numpy.ones((size, size), dtype),
         torch.ones(size, size, dtype=getattr(torch, dtype), device=baselines.DEVICE),
     )
-    return 2 * size**3 / min(seconds(work) for work in (lambda: x @ x, lambda: [y @ y][1:]) for _ in range(8))
+    works = {"ours": lambda: x @ x, "eager": lambda: [y @ y][1:]}
+    return {name: 2 * size**3 / min(seconds(work) for _ in range(8)) for name, work in works.items()}
 
 
 class Ours:
     """The product's loop: sampling, packing, steps and the log."""
 
     def __init__(self, changes: dict[str, Any], cache: RunCache) -> None:
-        self.experiment = experiment = Experiment(Config.of({"defaults": "fixed", **changes, "steps": 10**9}), cache)
+        steps = Experiment(Config.of(changes), cache).config["steps"]  # the default, which decides the shapes
+        config = Config.of({"defaults": "fixed", **changes, "steps": steps})
+        self.experiment = experiment = Experiment(config, cache)
         self.config, self.examples = experiment.config, experiment.prepared.examples
         self.trainer = experiment.trainer(experiment.plan())
         self.train_state = self.trainer.initial_state()
         self._folder = tempfile.TemporaryDirectory()
-        self.log = RunLog(
-            pathlib.Path(self._folder.name), dataclasses.replace(self.trainer.loop, log_every=10), "", 0, []
-        )
+        endless = dataclasses.replace(self.trainer.loop, steps=0)  # which reports no progress
+        self.log = RunLog(pathlib.Path(self._folder.name), endless, "", 0, [])
 
     def weights(self) -> baselines.Weights:
         return {path: np.array(value) for path, value in flat(self.train_state.params["model"]).items()}
@@ -139,12 +143,11 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
     method, rate, collate = exact.config["method"], exact.config["optimizer.learning_rate"], Collator(exact.examples)
     twin = baselines.Trainer(_twin(exact, 0.0), method, rate)
     start = time.perf_counter()
-    figures["third_loss"] = {"ours": exact.run(0, 3)}
+    final = {"ours": exact.run(0, steps)}
     figures["first_steps_seconds"] = {"ours": round(time.perf_counter() - start, 1)}
-    figures["third_loss"]["eager"] = [float(twin.step(collate(chosen))) for chosen in exact.drawn(0, 3)][-1]
-    np.testing.assert_allclose(
-        figures["third_loss"]["ours"], figures["third_loss"]["eager"], rtol=1e-3 if baselines.DEVICE == "cpu" else 5e-2
-    )
+    final["eager"] = [float(twin.step(collate(chosen))) for chosen in exact.drawn(0, steps)][-1]
+    np.testing.assert_allclose(final["ours"], final["eager"], rtol=1e-2 if baselines.DEVICE == "cpu" else 5e-2)
+    figures["final_loss"] = final
 
     ours = Ours(workload.changes, cache)
     drawn = ours.drawn(0, max(rounds * steps, _GROUPED_BATCHES))
@@ -165,6 +168,7 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
 
     for name in torch_trainers:
         figures["first_steps_seconds"][name] = round(seconds(lambda name=name: theirs(name, 0, 3)), 1)  # type: ignore[misc]
+    ours.run(0, 1)
     figures["other_shapes_seconds"] = round(seconds(lambda: _compile_shapes(ours, rounds * steps)), 1)
     times: dict[str, list[float]] = {name: [] for name in ("ours", *torch_trainers)}
     for first in range(0, rounds * steps, steps):
@@ -179,15 +183,16 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
     host = seconds(lambda: len(list(ours.trainer.batches.chunks(0, 0, 256, 64)))) / 256
     figures["host_share"] = round(host / step_seconds, 3)
     if ours.config["model.name"] != "bag":  # a bag of embeddings has next to no matrix products
-        peak = matmul_rate()
-        figures |= {"matmul_gflops": round(peak / 1e9), "share_of_matmul_rate": round(flops / step_seconds / peak, 3)}
+        rates = matmul_rates()
+        figures["matmul_gflops"] = {name: round(rate / 1e9) for name, rate in rates.items()}
+        figures["share_of_matmul_rate"] = round(flops / step_seconds / max(rates.values()), 3)
     return {**compared(times, steps), **figures}
 
 
 def _compile_shapes(ours: Ours, steps: int) -> None:
     """Makes one step in each shape that the timed steps have."""
     shapes = {
-        batch.inputs.ids.shape: step
+        (batch.inputs.ids.shape, batch.extents): step
         for step in range(min(steps, 200))
         for _, batch in ours.trainer.batches.chunks(0, step, step + 1, 1)
     }
@@ -197,17 +202,18 @@ def _compile_shapes(ours: Ours, steps: int) -> None:
         ours.run(0, steps)
 
 
+def predictor_of(ours: Ours) -> tuple[Predictor, Inference]:
+    inference = ours.trainer.task.inference(ours.experiment.dataset.splits["test"].head(DECODED_ROWS))
+    return Predictor(inference, ours.trainer.devices, ours.config["model.matmul_precision"]), inference
+
+
 def decoding(workload: Workload, rounds: int) -> Figures:
     """The baseline's batches are sorted by length too."""
     cache = RunCache()
     ours = Ours(workload.changes, cache)
     ours.run(0, workload.steps)
-    inference = ours.trainer.task.inference(ours.experiment.dataset.splits["test"].head(1024))
-    predictor, collate, params = (
-        Predictor(inference, ours.trainer.devices),
-        Collator(inference.inputs),
-        ours.train_state.params["model"],
-    )
+    predictor, inference = predictor_of(ours)
+    collate, params = Collator(inference.inputs), ours.train_state.params["model"]
     model: Any = _twin(ours, 0.0).to(baselines.DEVICE).eval()
     order, length = np.argsort(collate.lengths, kind="stable"), inference.function.length  # type: ignore[attr-defined]
 

@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robust_jax.config import schema
+from robust_jax.config.given import Config
+from robust_jax.datasets.loading import load_given_splits
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+READER = "distilbert/distilbert-base-cased-distilled-squad"
 _TRANSFORMER = {
     "model.name": "transformer",
     "model.width": 128,
@@ -56,6 +61,32 @@ def scan(batch_size: int, steps: int, layers: int = 3) -> Workload:
 def minilm(data: str) -> Workload:
     changes = {"data.name": "mnli", "data.dir": data, "model.name": MINILM, "model.max_length": 128, "batch_size": 32}
     return Workload({**changes, "optimizer.learning_rate": 2e-5}, 4)
+
+
+def published(name: str, data: str) -> dict[str, pd.DataFrame]:
+    return load_given_splits(schema.data_settings_of(Config.of({"data.name": name, "data.dir": data}).values)).splits
+
+
+def sentences(folder: pathlib.Path, data: str, count: int = 8000) -> str:
+    """SST-2's longer training phrases, an eighth of them for validation and another for the test."""
+    rows = published("sst2", data)["train"]
+    rows = rows[rows["text"].str.count(" ") >= 12].drop_duplicates("text").head(count)
+    split = np.array(["test", "validation", *["train"] * 6])[np.arange(len(rows)) % 8]
+    labels = pd.factorize(rows["label"], sort=True)[0]
+    rows[["text"]].assign(label=labels, split=split).to_csv(folder / "sentences.csv", index=False)
+    return str(folder / "sentences.csv")
+
+
+def million_rows(folder: pathlib.Path, data: str) -> str:
+    """Each joins a premise and a hypothesis of MultiNLI, drawn apart."""
+    rows, count = pd.concat(published("mnli", data).values()), 1_000_000
+    first, second = (rows[name].sample(count, replace=True, random_state=len(name)) for name in ("text", "text_pair"))
+    texts = first.reset_index(drop=True) + " " + second.reset_index(drop=True)
+    split = np.select([np.arange(count) < 1000, np.arange(count) < 2000], ["test", "validation"], "train")
+    pd.DataFrame({"text": texts, "label": np.arange(count) % 2, "split": split}).to_csv(
+        folder / "rows.csv", index=False
+    )
+    return str(folder / "rows.csv")
 
 
 def bert_base(folder: pathlib.Path, layers: int = 12) -> Workload:

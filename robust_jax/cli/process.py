@@ -16,7 +16,7 @@ from absl import flags
 from robust_jax.core import storage
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_HUGE_PAGED_BYTES = 2**31 - 2**24  # under the trim threshold, so that the heap keeps them
+_NEVER = -1
 
 
 def set_up(arguments: argparse.Namespace | None = None) -> None:
@@ -54,17 +54,22 @@ def _report_unraisable(event: "sys.UnraisableHookArgs") -> None:
 def keep_freed_memory() -> None:
     """XLA frees and reallocates its buffers at every step, and glibc would return them to the kernel each time."""
     if platform.libc_ver()[0] == "glibc":
-        for parameter, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+        for parameter, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, _NEVER), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(parameter, value)
         _use_huge_pages()
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads queue for the one arena, at half speed
 
 
 def _use_huge_pages() -> None:
-    """Advises the kernel so for the heap's next 2 GB. They take no memory until they are used."""
-    libc = ctypes.CDLL(None)
+    """Advises the kernel so for the heap's next gigabytes. They take addresses, and no memory until they are used."""
+    import resource
+
+    if any(
+        resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+    ):
+        return
+    libc, size = ctypes.CDLL(None), ctypes.c_size_t(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 4)
     libc.malloc.restype = ctypes.c_void_p
-    if start := libc.malloc(ctypes.c_size_t(_HUGE_PAGED_BYTES)):
-        page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
-        libc.madvise(page, ctypes.c_size_t(_HUGE_PAGED_BYTES), mmap.MADV_HUGEPAGE)
+    if start := libc.malloc(size):
+        libc.madvise(ctypes.c_void_p(start - start % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(start))

@@ -70,7 +70,7 @@ def _read_official(path: pathlib.Path) -> pd.DataFrame:
                     preprocess_question(item["questionPatternModEntities"]),
                     preprocess_query(item["sparqlPatternModEntities"]),
                 )
-                for item in ijson.items(stream, "item")
+                for item in ijson.items(stream, "item", use_float=True)  # without which a huge integer crashes ijson
             ]
     except (ijson.JSONError, KeyError, TypeError, AttributeError, UnicodeError) as error:
         raise UserError(f"{path} is cut off or is not CFQ's dataset.json ({str(error).splitlines()[0]}).") from error

@@ -23,7 +23,7 @@ _TOKENS_PER_BLOCK = {"flat": 16_384, "packed": 2048, "padded": 4096}
 _MOST_DECODED = 64
 _ACCELERATOR_SCALE = 8
 _BLOCKS_IN_FLIGHT = 8
-_FEWEST_TO_REFILL = 4  # blocks
+_FEWEST_TO_REFILL = 8  # blocks; fewer do not repay compiling the stages
 
 
 class Predictor:

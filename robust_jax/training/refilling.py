@@ -4,7 +4,6 @@ So all rows of a block are at one position, and its cache is no longer than its 
 """
 
 import functools
-import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -15,14 +14,16 @@ from jaxtyping import Int
 
 from robust_jax.core.shards import Shards
 from robust_jax.core.types import Array, Batch, PyTree
+from robust_jax.input_pipeline.shapes import round_up
 from robust_jax.models.decoding import Decoder, Search, with_room
 from robust_jax.training.devices import Devices
 
 Finished: TypeAlias = tuple[Int[np.ndarray, " example"], dict[str, np.ndarray]]  # -1 where a row has no result yet
 State: TypeAlias = tuple[PyTree, Search]  # a decoder's constants and search, for all shards' rows
 
-_FIRST_STAGE, _GROWTH = 16, 1.3  # each stage is a program to compile
-_LAST_SHARE = 8  # what is left at the end goes into a block this much smaller, if it fits
+_FIRST_STAGE = 16  # tokens
+_DOUBLING_AT = 128  # each stage is a program to compile, so they lengthen fast as rows grow few
+_SHRINKING = 4  # what is left at the end goes into a block this much smaller, or its square, if it fits
 
 
 class _Block(NamedTuple):
@@ -34,19 +35,21 @@ class Refilling:
     def __init__(self, decoder: Decoder, params: PyTree, devices: Devices) -> None:
         self._decoder, self._params, self._devices = decoder, params, devices
         self._ends = [min(_FIRST_STAGE, decoder.length)]
-        while self._ends[-1] < decoder.length:
-            self._ends.append(min(_FIRST_STAGE * math.ceil(_GROWTH * self._ends[-1] / _FIRST_STAGE), decoder.length))
+        while (end := self._ends[-1]) < decoder.length:
+            end += round_up(end**2 / _DOUBLING_AT, _FIRST_STAGE)
+            self._ends.append(end if 1.5 * end < decoder.length else decoder.length)
         self._waiting: dict[int, _Block] = {}  # by the stage that it fills up for
 
     def run(self, blocks: Iterable[tuple[np.ndarray, Batch]]) -> Iterator[Finished]:
         for examples, batch in blocks:
             state = _started(self._decoder, self._devices.shards, self._ends[0], self._params, batch)
             yield from self._advance(0, _Block(examples.ravel(), state))
-        few = max(1, examples.shape[-1] // _LAST_SHARE) * self._devices.count
+        sizes = [max(1, examples.shape[-1] // _SHRINKING**power) * self._devices.count for power in range(3)]
         while self._waiting:
             block = self._waiting.pop(stage := min(self._waiting))
-            if len(live := np.flatnonzero(block.examples >= 0)) <= few < len(block.examples):
-                block = self._moved(block, live, np.full(few, -1), None)
+            live = np.flatnonzero(block.examples >= 0)
+            if (fitting := min(size for size in sizes if size >= len(live))) < len(block.examples):
+                block = self._moved(block, live, np.full(fitting, -1), None)
             yield from self._advance(stage, block)
 
     def _advance(self, stage: int, block: _Block) -> Iterator[Finished]:

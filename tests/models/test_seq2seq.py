@@ -85,11 +85,11 @@ def test_a_wide_beam_finds_the_likeliest_output(monkeypatch):
 @pytest.mark.parametrize(("name", "beam", "shards"), [("transformer", 2, 2), ("gru", 1, 1)])
 def test_rows_that_take_finished_ones_places_decode_as_they_would_alone(name, beam, shards, monkeypatch):
     monkeypatch.setattr(refilling, "_FIRST_STAGE", 2)
-    monkeypatch.setattr(predict, "_MOST_DECODED", 8)
+    monkeypatch.setattr(predict, "_MOST_DECODED", 4)
     table = helpers.reversals(75)
     task, params, batch = untrained(table, name=name)
     params["output"]["bias"] = params["output"]["bias"].at[END].set(0.8 if name == "gru" else 1.5)
-    decoder, devices = Decoder(task.network, 6, beam), Devices(ParallelSettings(devices=shards))
+    decoder, devices = Decoder(task.network, 7, beam), Devices(ParallelSettings(devices=shards))
     expected = jax.device_get(jax.jit(decoder)(params, batch))
     assert len({*(expected["tokens"] != END).sum(axis=1) // 2}) > 2
     decoded = predict.Predictor(task.inference(table)._replace(function=decoder), devices)(devices.replicate(params))

@@ -1,0 +1,85 @@
+"""Times whole commands from an empty cache, against scripts that do the same with PyTorch or `datasets`."""
+
+import json
+import os
+import pathlib
+import statistics
+import subprocess
+import sys
+import time
+from typing import Any
+
+import workloads
+
+Figures = dict[str, Any]
+
+_RATES, _SEEDS, _SWEEP_STEPS = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2), (0, 1, 2), 1000
+_SAME_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40), "MALLOC_ARENA_MAX": "1"}
+_SAME_ALLOCATOR |= {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+_SPACE = f"--config.sweep.space.optimizer.learning_rate={','.join(map(str, _RATES))}"
+_HERE = pathlib.Path(__file__).parent
+
+
+def _run(*arguments: object, **environment: str) -> tuple[float, str]:
+    """Its seconds and its output."""
+    start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | environment, check=True, capture_output=True, text=True)
+    return time.perf_counter() - start, done.stdout
+
+
+def _ours(folder: pathlib.Path, *arguments: object) -> tuple[float, str]:
+    cache = {"ROBUST_JAX_CACHE": str(folder / "cache"), "JAX_COMPILATION_CACHE_DIR": str(folder / "cache/compiled")}
+    return _run(*arguments, **cache)
+
+
+def _compared(ours: float, **theirs: float) -> Figures:
+    ratios = {"ratio" if name == "eager" else f"ratio_{name}": round(one / ours, 2) for name, one in theirs.items()}
+    return {**ratios, "seconds": {name: round(one, 1) for name, one in {"ours": ours, **theirs}.items()}}
+
+
+def sweep(folder: pathlib.Path) -> Figures:
+    """24 IRM trials, against a process for each. Every trial is the same work, so half of one seed's are timed."""
+    changes = {**workloads.small(folder, "irm").changes, "steps": _SWEEP_STEPS, "defaults": "fixed"}
+    keys = [f"--config.{key}={value}" for key, value in changes.items()]
+    ours, _ = _ours(folder, "-m", "robust_jax", "sweep", f"--workdir={folder}/sweep", *keys, _SPACE)
+    trial = _HERE / "baseline_trial.py", changes["data.train"], folder / "trial"
+    each = statistics.median(_run(*trial, rate, 0, _SWEEP_STEPS, **_SAME_ALLOCATOR)[0] for rate in _RATES[::2])
+    one_step, _ = _ours(folder, "-m", "robust_jax", "train", f"--workdir={folder}/run", *keys, "--config.steps=1")
+    return {
+        **_compared(ours, eager=each * len(_RATES) * len(_SEEDS)),
+        "warm_run_of_one_step_seconds": round(one_step, 1),
+        "help_seconds": round(_run("-m", "robust_jax", "--help")[0], 2),
+    }
+
+
+def frozen_sweep(folder: pathlib.Path, data: str) -> Figures:
+    """24 heads on MiniLM. PyTorch makes them in one process, whose encoder and three of whose heads are timed."""
+    rows = workloads.sentences(folder, data)
+    flags = f"--data={rows}", f"--model={workloads.MINILM}", "--config.model.tuning=head", _SPACE
+    ours, _ = _ours(folder, "-m", "robust_jax", "sweep", f"--workdir={folder}/sweep", *flags)
+    runs = [path.parent for path in folder.glob("sweep/*/results.json")]
+    runs = [run for run in runs if _record(run / "config.json")["config"]["optimizer.learning_rate"] == _RATES[3]]
+    whole, output = _run(_HERE / "baseline_heads.py", runs[0] / "config.json", **_SAME_ALLOCATOR)
+    theirs, trials = json.loads(output), len(_RATES) * len(_SEEDS)
+    cached = whole + (trials / len(theirs["heads"]) - 1) * sum(theirs["heads"])
+    accuracies = [_record(run / "results.json")["splits"]["test"]["accuracy"] for run in runs]
+    return {
+        **_compared(ours, eager=cached + (trials - 1) * theirs["encoder"], cached=cached),
+        "test_accuracy": {"ours": statistics.mean(accuracies), "eager": statistics.mean(theirs["accuracies"])},
+    }
+
+
+def prepare(folder: pathlib.Path, data: str, model: str = workloads.MINILM) -> Figures:
+    """From a CSV file of a million rows to their tokens on the disk."""
+    script = _HERE / "preparing.py", workloads.million_rows(folder, data), model
+    ours, our_tokens = _ours(folder, *script, "ours")
+    theirs, their_tokens = _run(
+        *script, "datasets", HF_DATASETS_CACHE=str(folder / "datasets"), HF_DATASETS_OFFLINE="1"
+    )
+    if our_tokens != their_tokens:
+        raise AssertionError(f"The tokens differ: {our_tokens} and {their_tokens}")
+    return {**_compared(ours, eager=theirs), "tokens": int(our_tokens.split()[0])}
+
+
+def _record(path: pathlib.Path) -> Any:
+    return json.loads(path.read_text())
