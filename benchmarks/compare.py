@@ -20,7 +20,7 @@ _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True
 _DATA = flags.DEFINE_string(
     "data", os.environ.get("ROBUST_JAX_TEST_DATA"), "A folder with the public data sets, as for the tests."
 )
-_ONLY = flags.DEFINE_list("only", [], "Workloads to run. Unset, all that suit the hardware.")
+_ONLY = flags.DEFINE_list("only", [], "Workloads to run. Unset, the usual ones for the hardware.")
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "Timings of each side.")
 _STRONGER = flags.DEFINE_list("stronger", ["grouped"], "Further baselines: grouped, and compiled, which takes minutes.")
 

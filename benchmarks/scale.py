@@ -34,14 +34,14 @@ def _measured(folder: pathlib.Path, *arguments: str) -> dict[str, float]:
 
 
 def rows(folder: pathlib.Path) -> dict[Any, Any]:
-    """Group DRO over 5,000 groups. The time is the whole command's, and nearly all preparation."""
+    """Group DRO over 5,000 groups, with the default model. The time is the whole command's."""
     figures = {}
     for count in (500_000, 5_000_000):
         # In another process, since a child's peak starts at its parent's.
         making = f"import workloads; workloads.small_rows({str(folder / 'rows.csv')!r}, {count}, 5000)"
         subprocess.run([sys.executable, "-c", making], cwd=pathlib.Path(__file__).parent, check=True)
         keys = ["--config.data.train=rows.csv", "--config.method=group_dro", "--config.steps=3000"]
-        figures[count] = _measured(folder, "train", "--config=custom", _FIXED, f"--workdir=run{count}", *keys)
+        figures[count] = _measured(folder, "train", f"--workdir=run{count}", *keys)
         speed = json.loads((folder / f"run{count}/throughput.json").read_text())["steps_per_second"]
         figures[count]["step_ms"] = round(1000 / speed, 3)
     return figures
