@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import pstats
 import statistics
 import subprocess
 import sys
@@ -37,9 +38,28 @@ def _compared(ours: float, **theirs: float) -> Figures:
     return {**ratios, "seconds": {name: round(one, 1) for name, one in {"ours": ours, **theirs}.items()}}
 
 
+def _small_keys(folder: pathlib.Path) -> dict[str, Any]:
+    return {**workloads.small(folder, "irm").changes, "steps": _SWEEP_STEPS, "defaults": "fixed"}
+
+
+def sweep_phases(folder: pathlib.Path) -> Figures:
+    """The seconds of `sweep` by part, under cProfile."""
+    keys, path = [f"--config.{key}={value}" for key, value in _small_keys(folder).items()], str(folder / "profile")
+    _ours(folder, "-m", "cProfile", "-o", path, "-m", "robust_jax", "sweep", f"--workdir={folder}/sweep", *keys, _SPACE)
+    profile: Any = pstats.Stats(path)
+    totals = {(pathlib.Path(file).parts[-2:], name): one[3] for (file, _, name), one in profile.stats.items()}
+    parts = {
+        "imports": (("cli", "runs.py"), "<module>"),
+        "trials": (("sweeps", "running.py"), "_run_trials"),
+        "of which steps, with their compiling": (("training", "loop.py"), "run"),
+        "report": (("cli", "runs.py"), "print_report"),
+    }
+    return {"whole": round(profile.total_tt, 1), **{name: round(totals[key], 1) for name, key in parts.items()}}
+
+
 def sweep(folder: pathlib.Path) -> Figures:
     """24 IRM trials, against a process for each. Every trial is the same work, so half of one seed's are timed."""
-    changes = {**workloads.small(folder, "irm").changes, "steps": _SWEEP_STEPS, "defaults": "fixed"}
+    changes = _small_keys(folder)
     keys = [f"--config.{key}={value}" for key, value in changes.items()]
     ours, _ = _ours(folder, "-m", "robust_jax", "sweep", f"--workdir={folder}/sweep", *keys, _SPACE)
     trial = _HERE / "baseline_trial.py", changes["data.train"], folder / "trial"

@@ -50,6 +50,7 @@ def main(_: list[str]) -> None:
     on_request: dict[str, Callable[[pathlib.Path], Any]] = {
         "cost_over_erm": lambda _: timing.cost_over_erm(workloads.scan(96, 6, layers=1), rounds),
         "small_cost_over_erm": lambda folder: timing.cost_over_erm(workloads.small(folder, "erm"), rounds),
+        "sweep_phases": commands.sweep_phases,
         "prepare_roberta": lambda folder: commands.prepare(folder, data, "FacebookAI/roberta-base"),
     }
     accelerator: dict[str, Callable[[pathlib.Path], Any]] = {

@@ -51,12 +51,15 @@ class RowsInUse:
         return narrow, self._with_tables(self._train_state, rows), self._batch.replace(inputs=tokens)
 
     def widened(self, updated: TrainState) -> TrainState:
-        table, *moments = self._tables(self._train_state)
+        def written(tables: list[Array]) -> list[Array]:
+            pairs = zip(tables, self._tables(updated)[-len(tables) :], strict=True)
+            return [whole.at[self._written].set(rows, mode="drop") for whole, rows in pairs]
+
+        table, *moments = written(self._tables(self._train_state))
         # A method that restarts Adam does so for all rows. A loop of no turn or one does that in place.
         restarts = (updated.optimizer_state.count <= self._train_state.optimizer_state.count).astype(jnp.int32)
-        moments = jax.lax.fori_loop(0, restarts, lambda _, both: [0 * one for one in both], moments)
-        pairs = zip((table, *moments), self._tables(updated), strict=True)
-        return self._with_tables(updated, [whole.at[self._written].set(rows, mode="drop") for whole, rows in pairs])
+        moments = jax.lax.fori_loop(0, restarts, lambda _, both: written([0 * one for one in both]), moments)
+        return self._with_tables(updated, [table, *moments])
 
     def _tables(self, train_state: TrainState) -> list[Array]:
         return [flat(tree)[self._path] for tree in _like_weights(train_state)]
