@@ -1,6 +1,7 @@
 """JAX's Pallas kernels for attention over packed rows. They never write the scores to memory."""
 
 import functools
+import importlib.util
 import logging
 from collections.abc import Callable
 from typing import TypeAlias
@@ -25,10 +26,16 @@ def note_plain(reason: str) -> None:
     logging.getLogger(__name__).warning("model.fused_attention: plain attention is used %s.", reason)
 
 
+def has_gpu_kernel() -> bool:
+    """It went with Pallas's Triton backend, and its successor takes no segment ids."""
+    return importlib.util.find_spec("jax.experimental.pallas.ops.gpu.attention") is not None
+
+
 def can_serve(*, has_dropout: bool, has_bias: bool, is_cross: bool) -> bool:
     platform = platforms.target().platform
     obstacles = {
         "on a CPU": platform == "cpu",
+        "on a GPU, since this JAX has no kernel with segment ids; 0.10 has": platform == "gpu" and not has_gpu_kernel(),
         "in training, since the kernels have no dropout. Set model.attention_dropout=never": has_dropout,
         "for relative positions": has_bias,
         "from a decoder to its source, on a GPU": is_cross and platform == "gpu",

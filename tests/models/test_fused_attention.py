@@ -55,15 +55,16 @@ def derivative(order, platform, fused, rate=None, **parts):
 )
 def test_a_kernel_gives_plain_attention_s_values_and_gradients(platform, parts):
     values, code, log = derivative(1, platform, True, **parts)
-    assert "pallas_call" in code
-    assert not log
+    has_kernel = platform == "tpu" or fused_attention.has_gpu_kernel()
+    assert ("pallas_call" in code) == has_kernel
+    assert not log if has_kernel else "this JAX has no kernel" in log
     np.testing.assert_allclose(values, derivative(1, platform, False, **parts)[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("order", "platform", "parts", "reason"),
     [
-        (2, "gpu", {}, "second derivatives"),
+        (2, "tpu", {}, "second derivatives"),
         (1, "tpu", {"rate": jnp.float32(0.2)}, "attention_dropout=never"),
         (1, "cpu", {}, "CPU"),
     ],

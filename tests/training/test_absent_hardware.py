@@ -6,6 +6,8 @@ import subprocess
 import helpers
 import pytest
 
+from robust_jax.models import fused_attention
+
 METHODS = ("erm", "group_dro", "irm", "fish", "idgm")
 FUSED = {"model.name": "transformer", "model.fused_attention": True, "model.attention_dropout": "never"}
 
@@ -44,7 +46,7 @@ def test_each_method_compiles_for_h100s_and_split_weights_are_gathered(tmp_path)
         assert one["peak_bytes"] > one["state_bytes"]
     assert figures["split"]["state_bytes"] < 0.3 * figures["split"]["whole_state_bytes"]
     assert figures["split"]["collectives"]["all-gather"] > 0
-    assert figures["split"]["kernels"] > 1
+    assert (figures["split"]["kernels"] > 1) == fused_attention.has_gpu_kernel()
 
 
 def test_each_method_lowers_for_tpus(tmp_path):
