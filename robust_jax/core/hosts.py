@@ -68,10 +68,10 @@ def on_lead(work: Callable[[], Any]) -> Any:
 
 
 @contextlib.contextmanager
-def held_by_lead(claim: Callable[[], contextlib.AbstractContextManager[object]]) -> Iterator[None]:
+def held_by_lead(claim: Callable[[], contextlib.AbstractContextManager[None]]) -> Iterator[None]:
     """The first process holds a folder for all."""
     with contextlib.ExitStack() as held:
-        on_lead(lambda: held.enter_context(claim()) and None)
+        on_lead(lambda: held.enter_context(claim()))
         yield
 
 

@@ -1,4 +1,4 @@
-"""The only place with collectives and sharding constraints."""
+"""The only place with collectives, and the sharding constraints inside a step."""
 
 import contextvars
 import dataclasses

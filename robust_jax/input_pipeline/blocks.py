@@ -11,6 +11,7 @@ from jaxtyping import Int
 from robust_jax.input_pipeline.packing import FIRST_FIT_ITEMS, Packer, Shape
 from robust_jax.input_pipeline.shapes import round_up
 
+MOST_EXAMPLES = 4096  # in a block
 _NARROWEST = {"packed": 128, "padded": 16}  # rows; narrower ones save too little for a program of their own
 _BLOCKS_PER_PROGRAM = 8  # the fewest that repay compiling it
 
@@ -20,7 +21,7 @@ class Blocks(NamedTuple):
     shape: Shape
 
 
-def plan_blocks(packer: Packer, shards: int, tokens: int, most_examples: int = 4096) -> list[Blocks]:
+def plan_blocks(packer: Packer, shards: int, tokens: int, most_examples: int = MOST_EXAMPLES) -> list[Blocks]:
     """Each block has about so many `tokens`. Short examples get narrower rows than long ones, if they are many."""
     lengths = packer.lengths(np.arange(len(packer.encoded))[:, None])
     totals, longest = lengths.sum(axis=(1, 2)), lengths.max(axis=(1, 2))

@@ -21,7 +21,7 @@ Piece: TypeAlias = tuple[Arrays, Arrays]  # values by token, and by row, among w
 _LAYOUT = 3  # raise it when what is stored changes
 _FEWEST_CHARACTERS = 200_000  # less is as quick to tokenize again
 _BYTES_IN_MEMORY = 2**27
-_UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
+UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)  # a cached file that is gone or damaged
 
 
 def digest_of(table: pd.DataFrame) -> str:
@@ -40,7 +40,7 @@ def cached_text(texts: str, settings: str, compute: Callable[[], str]) -> str:
     if not texts:
         return compute()
     path = _path(texts, settings)
-    with contextlib.suppress(*_UNREADABLE), np.load(path) as stored:
+    with contextlib.suppress(*UNREADABLE), np.load(path) as stored:
         storage.mark_used(path)
         return str(stored["text"].tobytes().decode())
     text = compute()
@@ -53,7 +53,7 @@ def cached_tokens(texts: str, settings: str, compute: Callable[[], Iterable[Piec
     """As `cached_text`. One file has a record for each token, and another the rows' values and a checksum."""
     if texts:
         path = _path(texts, settings)
-        with contextlib.suppress(*_UNREADABLE):
+        with contextlib.suppress(*UNREADABLE):
             return _read(path)
         with contextlib.suppress(OSError):
             _write(path, compute())

@@ -75,7 +75,7 @@ class PieceTokenizer:
         )
 
     def _from_chunks(self, fields: Texts) -> list[_Row | None]:
-        """A chunk is tokenized once, which is ten times as quick. None for a row that may have to be cut."""
+        """A chunk is tokenized once, however common. None for a row that may have to be cut."""
         chunked = [[text.split(" ") if len(text) <= _LONG_TEXT else None for text in texts] for texts in fields]
         known = self._known = self._known if len(self._known) < _MOST_CHUNKS else {}
         new = list({*_chained(filter(None, _chained(chunked)))}.difference(known))

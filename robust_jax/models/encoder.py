@@ -66,7 +66,8 @@ def by_text(tokens: Tokens) -> Tokens:
 
 def compare_texts(pooled: Features, tokens: Tokens) -> Features:
     """Joins what was pooled `by_text` as [u, v, |u - v|, u v]."""
-    if "types" not in tokens.extras:
-        return pooled
-    u, v = pooled[0::2], pooled[1::2]
+    return pair_features(pooled[0::2], pooled[1::2]) if "types" in tokens.extras else pooled
+
+
+def pair_features(u: Features, v: Features) -> Features:
     return jnp.concatenate([u, v, jnp.abs(u - v), u * v], axis=-1)

@@ -67,8 +67,7 @@ class Batches:
 
     def roomiest(self, size: int) -> Batch:
         """A chunk in the last planned shape."""
-        batch = self._packer.pack(self._sample[:1], self._slots, self.shapes[-1])
-        return jax.tree.map(lambda x: _padded(x, size).swapaxes(0, 1), batch)
+        return _as_chunk(self._packer.pack(self._sample[:1], self._slots, self.shapes[-1]), size)
 
     def chunks(self, seed: int, start: int, stop: int, size: int) -> Iterator[tuple[int, Batch]]:
         """The steps from `start` to `stop`, as counts and this process's [shard, size, part, microbatch, ...]."""
@@ -78,10 +77,14 @@ class Batches:
             for shape, same in itertools.groupby(range(len(examples)), key=assigned.__getitem__):
                 while steps := list(itertools.islice(same, size)):
                     batch = self._packer.pack(examples[steps, self._own], self._slots[self._own], shape)
-                    yield len(steps), jax.tree.map(lambda x: _padded(x, size).swapaxes(0, 1), batch)
+                    yield len(steps), _as_chunk(batch, size)
 
     def _examples(self, seed: int, steps: np.ndarray) -> np.ndarray:
         return np.where(self._slots >= 0, self.sampler.draw(seed, steps)[:, self._slots], -1)
+
+
+def _as_chunk(steps: Batch, size: int) -> Batch:
+    return jax.tree.map(lambda x: _padded(x, size).swapaxes(0, 1), steps)
 
 
 def _padded(x: np.ndarray, size: int) -> np.ndarray:

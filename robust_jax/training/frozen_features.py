@@ -7,7 +7,6 @@ import hashlib
 import json
 import pathlib
 import weakref
-import zipfile
 
 import jax
 import numpy as np
@@ -17,6 +16,7 @@ from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array, Batch, PyTree, nested
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.input_pipeline.packing import Layout
+from robust_jax.input_pipeline.token_cache import UNREADABLE
 from robust_jax.models.pretrained.bert import FrozenBert
 from robust_jax.tasks.base import Inference, Task
 from robust_jax.training.devices import Devices
@@ -27,7 +27,6 @@ _LAYOUT = 1  # raise it when the features change
 _SEQUENCES_PER_FILE = 16_384  # a killed command loses at most one file's
 _KEY = np.dtype("V16")
 _REMEMBERED = 8  # splits
-_UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 
 _stores: weakref.WeakKeyDictionary[Task, "_Store"] = weakref.WeakKeyDictionary()
 
@@ -77,9 +76,10 @@ class _Store:
         features = np.zeros((len(keys), len(tokens.values) * self._encoder.config.width), np.float32)
         missing = np.ones(len(keys), bool)
         for path in sorted(self._folder.glob("*.npz")):
-            with contextlib.suppress(*_UNREADABLE), np.load(path) as stored:
-                wanted = np.minimum(np.searchsorted(keys, stored["keys"]), len(keys) - 1)
-                if (hits := (keys[wanted] == stored["keys"]) & missing[wanted]).any():
+            with contextlib.suppress(*UNREADABLE), np.load(path) as stored:
+                held = stored["keys"]
+                wanted = np.minimum(np.searchsorted(keys, held), len(keys) - 1)
+                if (hits := (keys[wanted] == held) & missing[wanted]).any():
                     features[wanted[hits]], missing[wanted[hits]] = stored["features"][hits], False
                     storage.mark_used(path)
         pending = np.flatnonzero(missing)

@@ -11,7 +11,7 @@ from robust_jax.core import hosts, platforms, stopping
 from robust_jax.core.progress import Progress
 from robust_jax.core.shards import Shards
 from robust_jax.core.types import Array, Batch, PyTree
-from robust_jax.input_pipeline.blocks import Blocks, plan_blocks
+from robust_jax.input_pipeline.blocks import MOST_EXAMPLES, Blocks, plan_blocks
 from robust_jax.input_pipeline.packing import Packer
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.products import with_tables_gathered
@@ -31,8 +31,8 @@ class Predictor:
         self._function, self._devices, self._precision = inference.function, devices, matmul_precision
         self._packer = Packer(inference.inputs, inference.layout)
         scale = 1 if platforms.is_cpu() else _ACCELERATOR_SCALE
-        most = [_MOST_DECODED * scale] * (inference.layout == "padded")
-        self._planned = plan_blocks(self._packer, devices.count, _TOKENS_PER_BLOCK[inference.layout] * scale, *most)
+        most = _MOST_DECODED * scale if inference.layout == "padded" else MOST_EXAMPLES
+        self._planned = plan_blocks(self._packer, devices.count, _TOKENS_PER_BLOCK[inference.layout] * scale, most)
 
     def __call__(self, params: PyTree, names: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
         """With `names`, only those results are kept."""

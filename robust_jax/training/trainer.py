@@ -62,8 +62,8 @@ class Trainer:
         sizes = np.bincount(groups[plan.members]).astype(np.float32)
         kinds = type(algorithm), type(criterion)
         traced: Any = np.uint32(loop.seed), loop.steps, dropout or ABSENT, sizes  # arrays, once they are placed
-        self._hyperparameters = Hyperparameters(algorithm, criterion, optimizer, *traced, frozen={}, kinds=kinds)  # type: ignore[misc]
-        self._hyperparameters = self._hyperparameters.replace(matmul_precision=task.spec.model.matmul_precision)
+        static: Any = {"kinds": kinds, "matmul_precision": task.spec.model.matmul_precision}
+        self._hyperparameters = Hyperparameters(algorithm, criterion, optimizer, *traced, frozen={}, **static)  # type: ignore[misc]
         self.cohort: Cohort | None = None  # other trials, whose steps are made with this one's
 
     def check(self) -> None:

@@ -10,7 +10,7 @@ from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Features, Hidden, Tokens
 from robust_jax.models import pooling
-from robust_jax.models.encoder import Encoder, by_text, perturbed
+from robust_jax.models.encoder import Encoder, by_text, pair_features, perturbed
 from robust_jax.models.pretrained import tuning
 from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.models.products import dense_product
@@ -81,8 +81,7 @@ class FrozenBert(Bert):
                 "This method changes tokens. For model.tuning=head, its class must set reads_tokens = True."
             )
         if features.shape[1] > self.config.width:
-            u, v = jnp.split(features, 2, axis=-1)
-            features = jnp.concatenate([u, v, jnp.abs(u - v), u * v], axis=-1)
+            features = pair_features(*jnp.split(features, 2, axis=-1))
         dropped = dropout_rng.per_sequence(tokens).drop(features, 0)
         hidden = nn.Dense(self.settings.feed_forward, dot_general=dense_product, name="head_hidden")(dropped)
         return jnp.concatenate([features, nn.relu(hidden)], axis=-1)
