@@ -146,7 +146,7 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
     final = {"ours": exact.run(0, steps)}
     figures["first_steps_seconds"] = {"ours": round(time.perf_counter() - start, 1)}
     final["eager"] = [float(twin.step(collate(chosen))) for chosen in exact.drawn(0, steps)][-1]
-    np.testing.assert_allclose(final["ours"], final["eager"], rtol=1e-2 if baselines.DEVICE == "cpu" else 5e-2)
+    np.testing.assert_allclose(final["ours"], final["eager"], rtol=1e-3 if baselines.DEVICE == "cpu" else 5e-2)
     figures["final_loss"] = final
 
     ours = Ours(workload.changes, cache)
