@@ -105,15 +105,13 @@ class Aflite(Stage):
 
     def _predictability(self, x: np.ndarray, y: np.ndarray, size: int, generator: np.random.Generator) -> np.ndarray:
         """The models are ridge classifiers, which have a closed form."""
-        right, tried = np.zeros(len(y)), np.zeros(len(y))
-        for _ in range(self.models):
-            seen = generator.permutation(len(y)) < min(size, len(y) // 2)
-            weights = np.linalg.solve(
-                x[seen].T @ x[seen] + np.eye(x.shape[1]), x[seen].T @ np.eye(y.max() + 1)[y[seen]]
-            )
-            right += ~seen & ((x @ weights.astype(x.dtype)).argmax(axis=1) == y)
-            tried += ~seen
-        return right / np.maximum(tried, 1)
+        from sklearn.linear_model import ridge_regression
+
+        seen = np.stack([generator.permutation(len(y)) < min(size, len(y) // 2) for _ in range(self.models)])
+        targets = np.eye(y.max() + 1, dtype=x.dtype)[y]
+        weights = np.concatenate([ridge_regression(x[rows], targets[rows], 1.0, solver="cholesky") for rows in seen])
+        right = (weights @ x.T).reshape(self.models, -1, len(y)).argmax(axis=1) == y
+        return (right & ~seen).sum(axis=0) / np.maximum((~seen).sum(axis=0), 1)
 
 
 class ZBalance(Stage):
