@@ -40,6 +40,8 @@ class Audited(Stage):
             raise UserError(f"{classes:,} labels are over the audit's limit of {limits.AUDIT_CLASSES}.")
 
     def before(self, plan: Plan, context: StageContext) -> Plan:
+        from sklearn.utils.class_weight import compute_sample_weight
+
         table, classes = context.table, pd.factorize(context.table["label"], sort=True)[0]
         cues = functools.cache(lambda: _cues(context))
         effects = context.remember("audit effects", lambda: np.array([cue.effect for cue in cues()]))
@@ -51,12 +53,11 @@ class Audited(Stage):
             features = scipy.sparse.hstack(
                 [scipy.sparse.eye_array(own.max() + 1).tocsr()[own] for own in values[chosen]], "csr"
             )
-            balance = len(classes) / np.bincount(classes)[classes] / (classes.max() + 1)
+            balance = compute_sample_weight("balanced", classes)
             bias = linear.out_of_fold(features, classes, linear.folds_of(table, context.task.schema), balance)
             groups += bias.argmax(axis=1) != classes
-        _, groups, sizes = np.unique(groups[plan.examples.rows], return_inverse=True, return_counts=True)
-        context.report(cues=titles[chosen].tolist(), inferred_group_sizes=sizes.tolist())
-        return plan.with_inferred(self.infers, groups)
+        context.report(cues=titles[chosen].tolist())
+        return self._with_groups(plan, context, groups[plan.examples.rows])
 
 
 def _cues(context: StageContext) -> list[Finding]:

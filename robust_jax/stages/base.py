@@ -75,6 +75,12 @@ class Stage(Part):
     def after(self, params: PyTree, plan: Plan, context: StageContext) -> PyTree:
         return params
 
+    def _with_groups(self, plan: Plan, context: StageContext, names: np.ndarray) -> Plan:
+        """Numbers what it inferred for each example. The parts that follow get that, whatever the data has."""
+        _, groups, sizes = np.unique(names, return_inverse=True, return_counts=True)
+        context.report(inferred_group_sizes=sizes.tolist())
+        return plan.with_inferred(self.infers, groups)
+
 
 def share_of_steps(share: float, context: StageContext) -> int:
     return max(1, round(share * context.steps))

@@ -43,14 +43,10 @@ class Jtt(_FirstModel):
 
 
 class _InferGroups(_FirstModel):
-    """The parts that follow get what it infers, whatever the data has."""
-
     def grouped(self, plan: Plan, context: StageContext, names: np.ndarray) -> Plan:
-        _, groups, sizes = np.unique(names, return_inverse=True, return_counts=True)
-        if len(sizes) < 2:
+        if len(np.unique(names)) < 2:
             raise UserError("The first model puts all examples in one group. Lower the method's first_share.")
-        context.report(inferred_group_sizes=sizes.tolist())
-        return plan.with_inferred(self.infers, groups)
+        return self._with_groups(plan, context, names)
 
 
 class Eiil(_InferGroups):

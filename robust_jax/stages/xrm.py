@@ -31,12 +31,13 @@ class Xrm(Stage):
     share: float = setting(0.5, "A twin's steps, as a share of `steps`.", high=100, search=Range(0.1, 1))
 
     def before(self, plan: Plan, context: StageContext) -> Plan:
+        from sklearn.utils.class_weight import compute_sample_weight
+
         generator, true = context.generator(), plan.examples.labels
         everyone, steps = np.arange(len(true)), share_of_steps(self.share / self.rounds, context)
         halves, labels, starts = generator.permutation(everyone) % 2, true, [plan.start, plan.start]
         for _ in range(self.rounds):
-            sizes = np.bincount(labels)
-            weights = (len(labels) / np.count_nonzero(sizes) / sizes[labels]).astype(np.float32)
+            weights = compute_sample_weight("balanced", labels).astype(np.float32)
             examples, both = plan.examples.replace(labels=labels).with_columns(weight=weights), []
             for twin, start in enumerate(starts):
                 own = Plan.of(examples).replace(counts=plan.counts * (halves == twin), start=start, tuning=plan.tuning)
@@ -48,6 +49,5 @@ class Xrm(Stage):
             flips = generator.random(len(labels)) < (held_out.max(axis=1) * classes - 1) / (classes - 1)
             labels = np.where(flips, held_out.argmax(axis=1), labels).astype(true.dtype)
         mistaken = (np.stack(both).argmax(axis=2) != true).any(axis=0)
-        _, groups, sizes = np.unique(2 * true + mistaken, return_inverse=True, return_counts=True)
-        context.report(flipped=float((labels != true).mean()), inferred_group_sizes=sizes.tolist())
-        return plan.with_inferred(self.infers, groups)
+        context.report(flipped=float((labels != true).mean()))
+        return self._with_groups(plan, context, 2 * true + mistaken)
