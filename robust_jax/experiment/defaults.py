@@ -24,7 +24,7 @@ _RADII = ("freelb.step_size", "freelb.radius")
 FITTED = (
     *("steps", "batch_size", "optimizer.learning_rate", "optimizer.schedule", "optimizer.warmup_steps"),
     *("optimizer.weight_decay", "optimizer.clip_norm", "model.width", "model.dropout"),
-    *("model.vocabulary_size", "model.min_count", "model.standardize_targets"),
+    *("model.vocabulary_size", "model.min_count", "model.standardize_targets", "idgm.weight"),
     *_ANNEALING,
     *_FIRST_SHARES,
     *_RADII,
@@ -107,8 +107,9 @@ def search_ranges(config: Config) -> dict[str, Range]:
         return {}
     steps, share = config["steps"], _first_share(config["steps"])
     annealing = dict.fromkeys(_ANNEALING, Range(0.3 * steps, 0.8 * steps))
-    radii = {key: Range(config[key] / 10, 3 * config[key]) for key in _RADII if config.values.get(key)}
-    return annealing | radii | dict.fromkeys(_FIRST_SHARES, Range(0.7 * share, 2 * share))
+    scaled = (*_RADII, "idgm.weight") if config["model.tuning"] == "head" else _RADII
+    around = {key: Range(config[key] / 10, 3 * config[key]) for key in scaled if config.values.get(key)}
+    return annealing | around | dict.fromkeys(_FIRST_SHARES, Range(0.7 * share, 2 * share))
 
 
 def learning_rate(config: Config, dataset: Dataset, cache: RunCache) -> float:
@@ -162,6 +163,7 @@ def _pretrained(published: dict[str, Any], tuning: str) -> _Advice:
     """Wider models take lower rates: 5e-4 at a width of 128, 1e-4 at 384 and 3.5e-5 at 768."""
     if tuning == "head":
         of_head: Values = {"optimizer.learning_rate": 1e-3, "optimizer.weight_decay": 0.01, "model.dropout": 0.3}
+        of_head["idgm.weight"] = 2e-4  # from some 2e-3, a head grows its gradients in place of learning
         return _Advice(of_head, epochs=5, steps=(400, 20_000))
     width = next(int(published[name]) for name in ("hidden_size", "dim", "d_model", "n_embd") if name in published)
     full = 3e-4 if families.is_encoder_decoder(published) else min(1e-4 * (384 / width) ** 1.5, 1e-3)

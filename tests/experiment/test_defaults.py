@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import robust_jax
 from robust_jax.config.given import Config
+from robust_jax.experiment import defaults
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.reports.collect import collect
 
@@ -124,3 +125,11 @@ def test_large_scores_are_learned_in_their_own_units(tmp_path):
     robust_jax.train(config, tmp_path, data=helpers.FAULTY / "prices.csv")
     rows = pd.DataFrame(helpers.lines(tmp_path / "predictions/test.jsonl"))
     assert (rows["prediction"] - rows["target"]).abs().mean() < 500  # they run from 10,000 to 49,000
+
+
+def test_gradient_matching_gets_a_lower_weight_on_a_frozen_head(tmp_path):
+    folder = helpers.needed_tiny_models().save("bert", "base", tmp_path / "model")
+    head = resolved(tmp_path, **{"model.name": folder, "model.tuning": "head"})
+    searched = defaults.search_ranges(head)["idgm.weight"]
+    assert searched.low < head["idgm.weight"] < searched.high < 2e-3  # above that, heads give one answer
+    assert "idgm.weight" not in defaults.search_ranges(resolved(tmp_path))
