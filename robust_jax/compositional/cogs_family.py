@@ -4,7 +4,7 @@ import pandas as pd
 
 from robust_jax.compositional.frames import alignment
 from robust_jax.compositional.frames.notations import NOTATIONS
-from robust_jax.core.errors import UserError, unknown
+from robust_jax.core.errors import UserError, quoted, unknown
 from robust_jax.datasets import downloads
 from robust_jax.datasets.sources import Download, Source
 from robust_jax.readers import layouts
@@ -71,7 +71,7 @@ def converted(table: pd.DataFrame, old: str, new: str) -> pd.DataFrame:
     for row, (words, tree) in enumerate(zip(sentences, trees, strict=True)):
         if len(words) > 1:
             if not (aligned := tree and alignment.align(tree, words, lemmas)):
-                raise UserError(f"The form of {' '.join(words)!r:.200} is not a {old} form over those words.")
+                raise UserError(f"The form of {quoted(' '.join(words), 200)} is not a {old} form over those words.")
             forms[row] = NOTATIONS[new].show(aligned)
     return table.assign(target=pd.Series(forms, table.index, "str"))
 

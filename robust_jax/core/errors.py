@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import reprlib
 from collections.abc import Iterable
 
 INTERRUPTED, STOPPED = 130, 143  # the exit status after Ctrl-C, and after SIGTERM
@@ -30,6 +31,13 @@ class Stopped(BaseException):
 
 class DivergedError(RuntimeError):
     """The loss stopped being finite."""
+
+
+def quoted(value: object, longest: int = 60) -> str:
+    """A user's value for a message. A long one loses its middle."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = longest
+    return short.repr(value)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

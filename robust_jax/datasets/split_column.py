@@ -5,7 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from robust_jax.core import spilling
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.readers.file_sets import SPLIT_NAMES
 from robust_jax.readers.labels import spelling_key
 
@@ -21,7 +21,7 @@ def divided(table: pd.DataFrame, origin: str, taken: Collection[str]) -> tuple[d
         ]
     if len(strays := names[~names.isin(_SPLITS)]):
         raise UserError(
-            f"{origin}, line {strays.index[0]}: the split {strays.iloc[0]!r:.60} is not train, validation or test. "
+            f"{origin}, line {strays.index[0]}: the split {quoted(strays.iloc[0])} is not train, validation or test. "
             "Correct it, or rename the column."
         )
     if taken and names.nunique() == 1:

@@ -12,7 +12,7 @@ import scipy.special
 
 from robust_jax.core import storage
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.evaluation.model import Model
 from robust_jax.experiment import record
 from robust_jax.readers import label_types
@@ -103,7 +103,7 @@ class TrainedModel:
             if isinstance(row, Mapping):
                 return row
             if not isinstance(texts, list | tuple | np.ndarray) or len(texts) > len(names):
-                raise UserError(f"Row {place} is {row!r:.60}, and not a text, a pair of texts or a dict.")
+                raise UserError(f"Row {place} is {quoted(row)}, and not a text, a pair of texts or a dict.")
             return dict(zip(names, texts, strict=False))
 
         return [named(place, row) for place, row in enumerate(data)]

@@ -4,7 +4,7 @@ import pathlib
 
 import pandas as pd
 
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.readers import columns, file_sets, files, labels, per_file, tables
 from robust_jax.readers.settings import ReadSettings
 from robust_jax.tasks.classification import Classification
@@ -41,7 +41,7 @@ def read_predictions(what: str, table: pd.DataFrame, settings: ReadSettings) -> 
     spelt = labels.matches(list(predicted.unique()), known)
     if not spelt:
         raise UserError(
-            f"{path}: no prediction, such as {predicted.iloc[0]!r:.60}, is among the data's labels, which are "
+            f"{path}: no prediction, such as {quoted(predicted.iloc[0])}, is among the data's labels, which are "
             f"{', '.join(known):.200}. Name the labels 0, 1, ... in the model's order with data.label_names."
         )
     strangers = predicted[~predicted.isin(spelt)]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from robust_jax.config import schema
 from robust_jax.core.capabilities import Capability
+from robust_jax.core.errors import quoted
 from robust_jax.experiment import defaults
 from robust_jax.experiment.resolved import Experiment
 from robust_jax.tasks.metrics import pearson
@@ -43,7 +44,7 @@ def _constant(split: str, rows: pd.DataFrame) -> str:
     given, due = 1 - counts.iloc[0] / len(rows), (rows["target"] != counts.index[0]).mean()
     if rows["target"].nunique() < 2 or given >= min(0.02, due / 10):
         return ""
-    return f"The model predicts {str(counts.index[0])!r:.60} for {1 - given:.0%} of the rows of `{split}`."
+    return f"The model predicts {quoted(str(counts.index[0]))} for {1 - given:.0%} of the rows of `{split}`."
 
 
 def _chance(experiment: Experiment, split: str, rows: pd.DataFrame) -> str:
@@ -102,5 +103,5 @@ def _causes(experiment: Experiment, kind: str) -> Iterator[str]:
     if kind == "one_class" and experiment.dataset.schema.can(Capability.LABEL_SET) and not config["class_weights"]:
         shares = experiment.prepared.train["label"].value_counts(normalize=True)
         if shares.iloc[0] > 0.7:
-            yield f"{shares.iloc[0]:.0%} of the training rows are {shares.index[0]!r:.60}; set class_weights=balanced"
+            yield f"{shares.iloc[0]:.0%} of the training rows are {quoted(shares.index[0])}; set class_weights=balanced"
     yield "the rows are too few for this model, or their inputs do not tell the answer; check the columns"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import tokenizers
 
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.prompting.rendering import Query
 
@@ -83,7 +83,7 @@ class QueryTokenizer:
         if size < len(query.text) and (kept < 2 or ids[-moved - 1 :] != alone[kept - 1 :]):
             return self._at_the_seam(ids, query, len(query.text))
         if kept < 0:
-            raise UserError(f"One of the answers {query.endings!r:.200} has no token. Give it a text.")
+            raise UserError(f"One of the answers {quoted(query.endings, 200)} has no token. Give it a text.")
         return ids[: len(ids) - moved], [row[kept:] for row in joined]
 
     def _too_long(self, what: str, size: str) -> UserError:

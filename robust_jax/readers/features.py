@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core import limits, spilling
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.readers import columns, lists, numbers
 from robust_jax.readers.schema import TaskSchema
 from robust_jax.readers.settings import ReadSettings
@@ -155,7 +155,7 @@ def _parsed(cells: pd.Series, origin: str) -> pd.Series:
         try:
             rows.append(np.array(re.findall(r"""[^,\s"']+""", cell[1:-1]), float))
         except ValueError as error:
-            raise UserError(f"{origin}, line {line}: {cell!r:.60} is no list of numbers. Correct it.") from error
+            raise UserError(f"{origin}, line {line}: {quoted(cell)} is no list of numbers. Correct it.") from error
         if len(rows[-1]) != len(rows[0]):
             raise UserError(f"{origin}, line {line}: this vector has another size than the first. Correct it.")
     return pd.Series(as_cells(checked(np.stack(rows), cells.index, origin)), cells.index, dtype="str")

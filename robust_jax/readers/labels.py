@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from robust_jax.core import limits, spilling
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 
 _NOT_ENTAILED = ("neutral", "contradiction")
 _POLARITIES = {
@@ -63,7 +63,7 @@ def match_labels(table: pd.DataFrame, known: list[str], origin: str) -> pd.DataF
         is_number, has_numbers = _meaning(label).isdecimal(), all(_meaning(name).isdecimal() for name in known)
         advice = "Name the numbers with data.label_names" if is_number != has_numbers else "Correct it"
         raise UserError(
-            f"{origin}, line {unseen.index[0]}: the label {label!r:.100} is not among the model's, which are "
+            f"{origin}, line {unseen.index[0]}: the label {quoted(label, 100)} is not among the model's, which are "
             f"{', '.join(known):.200}. {advice}, or add training rows with it."
         )
     return table.assign(label=spilling.replaced(table["label"], spelt))

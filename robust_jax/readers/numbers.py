@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.readers.settings import ReadSettings
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # before decimals, and between thousands
@@ -41,7 +41,7 @@ def read(
         advice = "Correct it" + "; or if these are classes, set data.task=classification" * (
             settings.task == "auto" and noun == "score"
         )
-        raise UserError(f"{origin}, line {bad.index[0]}: the {noun} {bad.iloc[0]!r:.60} is not a number. {advice}.")
+        raise UserError(f"{origin}, line {bad.index[0]}: the {noun} {quoted(bad.iloc[0])} is not a number. {advice}.")
     return cells.map(numbers.set_axis(written)).astype(float), notes
 
 

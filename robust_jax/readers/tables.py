@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from robust_jax.core import extras, limits, spilling
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.readers import delimited, documents, files, headers, json_tables, label_types
 from robust_jax.readers.settings import ReadSettings
 
@@ -67,7 +67,9 @@ def from_records(origin: str, records: Iterable[tuple[int, Any]]) -> pd.DataFram
         while piece := dict(itertools.islice(records, spilling.ROWS_PER_PIECE)):
             for line, record in piece.items():
                 if not isinstance(record, dict):
-                    raise UserError(f"{origin}, line {line}: expected an object with named fields, not {record!r:.40}.")
+                    raise UserError(
+                        f"{origin}, line {line}: expected an object with named fields, not {quoted(record)}."
+                    )
                 types.update(zip(record, map(type, record.values()), strict=True))
             rows = [{str(name): as_text(value) for name, value in record.items()} for record in piece.values()]
             yield pd.DataFrame(rows, index=list(piece), dtype="str").fillna("")

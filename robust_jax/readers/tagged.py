@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.readers import columns, delimited, files, lists
 from robust_jax.readers.settings import ReadSettings
 
@@ -49,7 +49,7 @@ def read(path: pathlib.Path, settings: ReadSettings, labelled: bool) -> pd.DataF
     for sentence in sentences:
         if odd := next((row for row in sentence.rows if len(row) != width or (labelled and width < 2)), None):
             raise UserError(
-                f"{path}, the sentence from line {sentence.line}: {' '.join(odd)!r:.80} is not a token with "
+                f"{path}, the sentence from line {sentence.line}: {quoted(' '.join(odd))} is not a token with "
                 f"{max(width - 1, 1)} more fields. Correct it, or put # and a space before a comment."
             )
     is_numbered = width > 2 and all(row[0] == str(i) for one in sentences for i, row in enumerate(one.rows, 1))

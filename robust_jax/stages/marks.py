@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.bias_models import views
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.readers.features import require_text
 from robust_jax.stages.base import Stage, StageContext
 from robust_jax.tasks.encoder_task import EncoderTask
@@ -99,10 +99,10 @@ def _rationales(table: pd.DataFrame) -> list[Spans]:
             ]
         except (ValueError, TypeError, LookupError) as error:
             raise UserError(
-                f"The rationale {cell!r:.60} is neither phrases nor [start, end] offsets. Correct it."
+                f"The rationale {quoted(cell)} is neither phrases nor [start, end] offsets. Correct it."
             ) from error
         if not all(each):
-            raise UserError(f"The rationale {cell!r:.60} is not in its row's text, {texts[0]!r:.60}. Correct it.")
+            raise UserError(f"The rationale {quoted(cell)} is not in its row's text, {quoted(texts[0])}. Correct it.")
         by_row.append([span for spans in each for span in spans] or [(0, 0, 2**31), (1, 0, 2**31)])
     return by_row
 

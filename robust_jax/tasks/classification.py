@@ -10,7 +10,7 @@ import pandas as pd
 import scipy.special
 
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import Classifier
 from robust_jax.models.pretrained import families
@@ -81,7 +81,7 @@ def _check_single(cells: pd.Series, origin: str) -> None:
     alone, parts = set(distinct), distinct.str.split(r"\s*[|;,]\s*", regex=True)
     if len(several := distinct[parts.map(lambda names: len(names) > 1 and alone.issuperset(names))]):
         raise UserError(
-            f"{origin}, line {several.index[0]}: {several.iloc[0]!r:.60} looks like several labels. Set "
+            f"{origin}, line {several.index[0]}: {quoted(several.iloc[0])} looks like several labels. Set "
             "data.task=multilabel; or to make each combination a class, data.task=classification."
         )
 

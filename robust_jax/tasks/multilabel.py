@@ -13,7 +13,7 @@ import scipy.special
 
 from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import NoAnswersError, UserError, unknown
+from robust_jax.core.errors import NoAnswersError, UserError, quoted, unknown
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import LabelsChooser
 from robust_jax.models.pretrained import families
@@ -102,7 +102,7 @@ def _truths(table: pd.DataFrame, name: str, origin: str) -> np.ndarray:
         raise unknown(f"column of {origin} in data.label_names:", name, table.columns)
     truths = table[name].map({cell: _truth(cell) for cell in table[name].unique()})
     if len(odd := table[name][truths.isna()]):
-        raise UserError(f"{origin}, line {odd.index[0]}: {name} is {odd.iloc[0]!r:.40}, and not 0 or 1. Correct it.")
+        raise UserError(f"{origin}, line {odd.index[0]}: {name} is {quoted(odd.iloc[0])}, and not 0 or 1. Correct it.")
     return truths.to_numpy(bool)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 from jax.experimental import topologies
 
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.core.platforms import Target
 from robust_jax.training.trainer import Trainer
 
@@ -39,7 +39,7 @@ class Hardware:
     @classmethod
     def parse(cls, text: str) -> "Hardware":
         if not (match := re.fullmatch(r"(h100|tpu)(?::([1-9][0-9]{0,3}))?", text.strip().lower())):
-            raise UserError(f"--hardware must be h100:N or tpu:N, as in h100:8, and not {text!r:.60}.")
+            raise UserError(f"--hardware must be h100:N or tpu:N, as in h100:8, and not {quoted(text)}.")
         hardware = cls(match[1], int(match[2] or 1))
         if hardware.count > _MOST_DEVICES:
             raise UserError(f"--hardware has {hardware.count:,} devices, over the limit of {_MOST_DEVICES:,}.")
