@@ -32,7 +32,9 @@ _COLUMNS: dict[str, dict[str, object]] = {
         **_ENCODER,
         "data.name": "hatexplain",
         "data.groups": f"label*contains({_IDENTITY_TERMS})",
+        "data.environments": f"contains({_IDENTITY_TERMS})",
         "data.tests": ("hatecheck",),
+        "steps": 1200,
         "bias.models": (f"tokens({_IDENTITY_TERMS})",),
     },
     "sst2_shortcut": {
@@ -47,7 +49,11 @@ _COLUMNS: dict[str, dict[str, object]] = {
         "model.name": "mlp",
         "model.width": 64,
         "model.standardize_features": False,
-        "batch_size": 256,
+        # These penalties need large batches here, and far more weight than a text model bears.
+        "batch_size": 1024,
+        "sweep.space.irm.penalty_weight": (10.0, 1e2, 1e3, 1e4),
+        "sweep.space.vrex.penalty_weight": (10.0, 1e2, 1e3, 1e4),
+        "sweep.space.fishr.penalty_weight": (1e2, 1e3, 1e4, 1e5),
         "bias.models": ("column(colour)",),
     },
 }
