@@ -27,7 +27,14 @@ _COLUMNS: dict[str, dict[str, object]] = {
         "sweep.test_environments": ("all",),
         "sweep.selection": ("last",),
     },
-    "fever": {**_ENCODER, "data.name": "fever", "data.validation_fraction": 0.2, "bias.models": ("text_pair",)},
+    "fever": {
+        **_ENCODER,
+        # A sentence encoder's features do not say whether one text follows from another. This one learned NLI.
+        "model.name": "cross-encoder/nli-deberta-v3-xsmall",
+        "data.name": "fever",
+        "data.validation_fraction": 0.2,
+        "bias.models": ("text_pair",),
+    },
     "toxicity": {
         **_ENCODER,
         "data.name": "hatexplain",
