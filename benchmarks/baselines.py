@@ -158,25 +158,32 @@ def irm_loss(model: Callable[[Inputs], torch.Tensor], batch: Inputs) -> torch.Te
     return total / 3
 
 
+def irm_loss_in_closed_form(model: Callable[[Inputs], torch.Tensor], batch: Inputs) -> torch.Tensor:
+    """With no second derivative, so that it compiles whole: the loss's slope in the scale is (p - y) . logits."""
+    logits, labels = model(batch), batch["label"]
+    slopes = (logits.softmax(1) * logits).sum(1) - logits.gather(1, labels[:, None])[:, 0]
+    return functional.cross_entropy(logits, labels) + slopes.view(3, -1, 2).mean(1).prod(1).mean()
+
+
 class Trainer:
     def __init__(self, model: nn.Module, method: str, rate: float, compiled: bool = False) -> None:
         self.model, self._method = model.to(DEVICE).train(), method
-        # A compiled graph cannot be differentiated twice, and IRM's penalty needs that only past the logits.
-        self._forward: Any = torch.compile(model, dynamic=True) if compiled else model
+        loss_of = erm_loss if method != "irm" else irm_loss_in_closed_form if compiled else irm_loss
+        self._loss_of: Any = torch.compile(loss_of, dynamic=True) if compiled else loss_of
         self._optimizer = torch.optim.AdamW(model.parameters(), rate, weight_decay=0, fused=True)
 
     def step(self, batch: Inputs) -> torch.Tensor:
         if self._method != "fish":
-            return self._descend(irm_loss if self._method == "irm" else erm_loss, batch)
+            return self._descend(batch)
         before = [weight.detach().clone() for weight in self.model.parameters()]
-        losses = [self._descend(erm_loss, {name: x.chunk(3)[part] for name, x in batch.items()}) for part in range(3)]
+        losses = [self._descend({name: x.chunk(3)[part] for name, x in batch.items()}) for part in range(3)]
         with torch.no_grad():
             torch._foreach_lerp_(list(self.model.parameters()), before, 0.5)
         return torch.stack(losses).mean()
 
-    def _descend(self, loss_of: Callable[..., torch.Tensor], batch: Inputs) -> torch.Tensor:
+    def _descend(self, batch: Inputs) -> torch.Tensor:
         with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
-            loss = loss_of(self._forward, batch)
+            loss = self._loss_of(self.model, batch)
         self._optimizer.zero_grad()
         loss.backward()
         self._optimizer.step()

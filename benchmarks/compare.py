@@ -22,7 +22,9 @@ _DATA = flags.DEFINE_string(
 )
 _ONLY = flags.DEFINE_list("only", [], "Workloads to run. Unset, the usual ones for the hardware.")
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "Timings of each side.")
-_STRONGER = flags.DEFINE_list("stronger", ["grouped"], "Further baselines: grouped, and compiled, which takes minutes.")
+_STRONGER = flags.DEFINE_list(
+    "stronger", ["grouped", "compiled"], "Further baselines: grouped, and compiled, which takes minutes."
+)
 
 
 def main(_: list[str]) -> None:

@@ -11,10 +11,9 @@ import time
 from collections.abc import Iterator
 
 import pandas as pd
-import scipy.sparse
 from absl import app, flags
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from tf_idf import tf_idf_inputs
 
 from robust_jax.cli import process
 
@@ -47,9 +46,7 @@ def data_sets(folder: pathlib.Path) -> Iterator[tuple[str, pd.DataFrame, pd.Data
 
 
 def tf_idf(train: pd.DataFrame, test: pd.DataFrame) -> list[float]:
-    """One vectorizer for each text."""
-    fitted = {field: TfidfVectorizer().fit(train[field]) for field in train.columns.drop("label")}
-    x, new = (scipy.sparse.hstack([one.transform(t[field]) for field, one in fitted.items()]) for t in (train, test))
+    x, new = tf_idf_inputs({"train": train, "test": test}).values()
     return [LogisticRegression(C=c, max_iter=200).fit(x, train["label"]).score(new, test["label"]) for c in _STRENGTHS]
 
 

@@ -10,10 +10,9 @@ import subprocess
 from typing import Any
 
 import pandas as pd
-import scipy.sparse
 from absl import app, flags
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from tf_idf import tf_idf_inputs
 
 from robust_jax.cli import process
 
@@ -28,11 +27,9 @@ def linear_inputs(splits: dict[str, pd.DataFrame]) -> dict[str, Any]:
     """TF-IDF for each text, or else the features as they are."""
     from robust_jax.readers import features
 
-    train = splits["train"]
-    if features.has_features(train):
+    if features.has_features(splits["train"]):
         return {name: features.vectors_of(table["pixels"]) for name, table in splits.items()}
-    fitted = {field: TfidfVectorizer().fit(train[field]) for field in ("text", "text_pair") if field in train}
-    return {name: scipy.sparse.hstack([one.transform(t[f]) for f, one in fitted.items()]) for name, t in splits.items()}
+    return tf_idf_inputs(splits)
 
 
 def floors(keys: dict[str, Any]) -> dict[str, dict[str, float]]:

@@ -148,6 +148,9 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
     final["eager"] = [float(twin.step(collate(chosen))) for chosen in exact.drawn(0, steps)][-1]
     np.testing.assert_allclose(final["ours"], final["eager"], rtol=1e-3 if baselines.DEVICE == "cpu" else 5e-2)
     figures["final_loss"] = final
+    if method == "irm":
+        forms, batch = (baselines.irm_loss, baselines.irm_loss_in_closed_form), collate(exact.drawn(0, 1)[0])
+        np.testing.assert_allclose(*(form(twin.model, batch).item() for form in forms), rtol=1e-4)
 
     ours = Ours(workload.changes, cache)
     drawn = ours.drawn(0, max(rounds * steps, _GROUPED_BATCHES))
@@ -158,6 +161,8 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
         batches["grouped"] = grouped[
             np.linspace(0, len(grouped) - 1, rounds * steps).astype(int).reshape(steps, rounds).T.ravel()
         ]
+        if "compiled" in batches:
+            batches["compiled"] = batches["grouped"]
     else:
         batches.pop("grouped", None)  # it would mix the environments
     torch_trainers = {name: baselines.Trainer(_twin(ours, 0.1), method, rate, name == "compiled") for name in batches}
@@ -168,6 +173,8 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
 
     for name in torch_trainers:
         figures["first_steps_seconds"][name] = round(seconds(lambda name=name: theirs(name, 0, 3)), 1)  # type: ignore[misc]
+    if "compiled" in batches:
+        theirs("compiled", 0, rounds * steps)  # another shape may compile again
     ours.run(0, 1)
     figures["other_shapes_seconds"] = round(seconds(lambda: _compile_shapes(ours, rounds * steps)), 1)
     times: dict[str, list[float]] = {name: [] for name in ("ours", *torch_trainers)}

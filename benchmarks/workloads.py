@@ -7,10 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax.config import schema
-from robust_jax.config.given import Config
-from robust_jax.datasets.loading import load_given_splits
-
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 READER = "distilbert/distilbert-base-cased-distilled-squad"
 _TRANSFORMER = {
@@ -64,6 +60,11 @@ def minilm(data: str) -> Workload:
 
 
 def published(name: str, data: str) -> dict[str, pd.DataFrame]:
+    # Not above: they import JAX, which must come after `process.set_up`.
+    from robust_jax.config import schema
+    from robust_jax.config.given import Config
+    from robust_jax.datasets.loading import load_given_splits
+
     return load_given_splits(schema.data_settings_of(Config.of({"data.name": name, "data.dir": data}).values)).splits
 
 
