@@ -71,7 +71,8 @@ class Aflite(Stage):
 
     Args:
       keep: It stops at this share of the examples.
-      threshold: It also stops when none is this predictable.
+      threshold: It also stops when a round finds too few this predictable to remove its twentieth of the examples.
+      exhaustive: It goes on until a round finds none. The paper does not, and it can take a hundred rounds.
       models: In each round.
       first_share: The first model's steps, as a share of the run's.
 
@@ -83,6 +84,7 @@ class Aflite(Stage):
 
     keep: float = setting(0.4, "The least share to keep.", low=1e-3, high=1, search=Range(0.2, 0.8, log=False))
     threshold: float = setting(0.75, "An example may go if this share of models is right about it.", high=1)
+    exhaustive: bool = setting(False, "Go on until a round finds no example over the threshold.")
     models: int = setting(32, "Linear models in each round, each fitted on a random tenth.", low=1, high=1000)
     first_share: float = setting(0.1, "The first model's steps, on a tenth of the examples.", high=100)
 
@@ -95,12 +97,13 @@ class Aflite(Stage):
             "features"
         ]
         x = np.pad((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-6), ((0, 0), (0, 1)), constant_values=1)
+        full_round = tenth // 2 + 1
         while len(kept) > least:
             scores = self._predictability(x[kept], plan.examples.labels[kept], tenth, generator)
-            count = min(int((scores >= self.threshold).sum()), tenth // 2 + 1, len(kept) - least)
-            if not count:
-                break
+            count = min(int((scores >= self.threshold).sum()), full_round, len(kept) - least)
             kept = np.delete(kept, np.argsort(-scores, kind="stable")[:count])
+            if count < (1 if self.exhaustive else full_round):
+                break
         return _keeping(kept, plan, context)
 
     def _predictability(self, x: np.ndarray, y: np.ndarray, size: int, generator: np.random.Generator) -> np.ndarray:

@@ -8,7 +8,7 @@ import pytest
 import robust_jax
 from robust_jax.config.given import Config
 from robust_jax.experiment import run
-from robust_jax.stages import second_pass
+from robust_jax.stages import filters, second_pass
 
 QUICK = {**helpers.TINY, "steps": 60, "batch_size": 64, "optimizer.learning_rate": 0.03, "model.dropout": 0}
 
@@ -86,6 +86,14 @@ def test_filters_remove_what_the_marker_gives_away(changes, tmp_path):
     rows, _ = refined(marked(), tmp_path, **changes)
     assert (rows["misled"] == "True").sum() >= 36
     assert len(rows) < 160
+
+
+@pytest.mark.parametrize(("exhaustive", "removed"), [(False, 21 + 5), (True, 21 + 5 + 2)])
+def test_aflite_ends_with_a_round_that_it_cannot_fill(exhaustive, removed, tmp_path, monkeypatch):
+    found = iter([30, 5, 2, 0])  # a full round is 21 of the 400 rows
+    monkeypatch.setattr(filters.Aflite, "_predictability", lambda _, x, *__: 1.0 * (np.arange(len(x)) < next(found)))
+    _, findings = refined(marked(), tmp_path, method="aflite", **{"aflite.exhaustive": exhaustive})
+    assert findings["aflite"]["removed"] == removed
 
 
 def test_balancing_reports_the_pairs_of_words_that_it_leaves(tmp_path):
