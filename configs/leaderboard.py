@@ -33,6 +33,7 @@ _COLUMNS: dict[str, dict[str, object]] = {
         "model.name": "cross-encoder/nli-deberta-v3-xsmall",
         "data.name": "fever",
         "data.validation_fraction": 0.2,
+        "data.environments": "contains(not|only|never|no, text_pair)",
         "bias.models": ("text_pair",),
     },
     "toxicity": {
