@@ -35,6 +35,7 @@ _COLUMNS: dict[str, dict[str, object]] = {
         "data.validation_fraction": 0.2,
         "data.environments": "contains(not|only|never|no, text_pair)",
         "bias.models": ("text_pair",),
+        "sweep.space.fishr.penalty_weight": (1e-3, 1e-2, 0.1, 1.0),  # from 20, every run on these features does badly
     },
     "toxicity": {
         **_ENCODER,
