@@ -70,8 +70,7 @@ def columns(summaries: Summaries) -> str:
 
 
 def rebuilt() -> str:
-    paths = {column: PAGE.with_suffix("") / f"{column.name}.json" for column in _COLUMNS}
-    summaries = {column: json.loads(path.read_text()) for column, path in paths.items() if path.exists()}
+    summaries = {one: json.loads((PAGE.with_suffix("") / f"{one.name}.json").read_text()) for one in _COLUMNS}
     tables = {
         "columns": columns(summaries),
         "with groups": methods(summaries, "last_worst_group", "training groups"),
