@@ -1,5 +1,6 @@
 site_name: robust_jax
 theme: readthedocs
+extra_css: [site.css]
 hooks: [docs/site_hooks.py]
 exclude_docs: |
   *.py
