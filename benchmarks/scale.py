@@ -62,6 +62,7 @@ def trials(folder: pathlib.Path) -> dict[Any, Any]:
     )
     for trial in others:
         (folder / "sweep" / trial["folder"]).mkdir()
+        (folder / "sweep" / trial["folder"] / "predictions").symlink_to(f"../{first['folder']}/predictions")
         results["splits"]["validation"]["accuracy"] = generator.random()
         for name, content in {**made, "results.json": json.dumps(results)}.items():
             (folder / "sweep" / trial["folder"] / name).write_text(content)
@@ -70,7 +71,7 @@ def trials(folder: pathlib.Path) -> dict[Any, Any]:
 
 def audit(folder: pathlib.Path) -> dict[Any, Any]:
     """SNLI's hypotheses, each under ten other premises for the larger size."""
-    _measured(folder, "data", "export", "snli", f"--config.data.dir={_DATA.value}", "--out=snli")
+    _measured(folder, "data", "export", "snli", f"--config.data.dir={os.path.abspath(_DATA.value)}", "--out=snli")
     table, figures = pd.read_json(folder / "snli/train.jsonl", lines=True)[["text", "text_pair", "label"]][:30_000], {}
     for copies in (1, 10):
         shifted = (table.assign(text=np.roll(table["text"], 100 * copy)) for copy in range(copies))
