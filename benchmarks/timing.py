@@ -150,7 +150,8 @@ def training(workload: Workload, rounds: int, stronger: list[str]) -> Figures:
     figures["final_loss"] = final
     if method == "irm":
         forms, batch = (baselines.irm_loss, baselines.irm_loss_in_closed_form), collate(exact.drawn(0, 1)[0])
-        np.testing.assert_allclose(*(form(twin.model, batch).item() for form in forms), rtol=1e-4)
+        usual, closed = (form(twin.model, batch).item() for form in forms)
+        np.testing.assert_allclose(closed, usual, rtol=1e-4)
 
     ours = Ours(workload.changes, cache)
     drawn = ours.drawn(0, max(rounds * steps, _GROUPED_BATCHES))
