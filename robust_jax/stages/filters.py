@@ -110,11 +110,13 @@ class Aflite(Stage):
         """The models are ridge classifiers, which have a closed form."""
         from sklearn.linear_model import ridge_regression
 
-        seen = np.stack([generator.permutation(len(y)) < min(size, len(y) // 2) for _ in range(self.models)])
-        targets = np.eye(y.max() + 1, dtype=x.dtype)[y]
-        weights = np.concatenate([ridge_regression(x[rows], targets[rows], 1.0, solver="cholesky") for rows in seen])
-        right = (weights @ x.T).reshape(self.models, -1, len(y)).argmax(axis=1) == y
-        return (right & ~seen).sum(axis=0) / np.maximum((~seen).sum(axis=0), 1)
+        right, tried, targets = np.zeros(len(y)), np.zeros(len(y)), np.eye(y.max() + 1, dtype=x.dtype)
+        for _ in range(self.models):
+            seen = generator.permutation(len(y)) < min(size, len(y) // 2)
+            weights = ridge_regression(x[seen], targets[y[seen]], 1.0, solver="cholesky")
+            right += ~seen & ((x @ weights.reshape(len(targets), -1).T).argmax(axis=1) == y)
+            tried += ~seen
+        return right / np.maximum(tried, 1)
 
 
 class ZBalance(Stage):
