@@ -37,6 +37,7 @@ def quoted(value: object, longest: int = 60) -> str:
     """A user's value for a message. A long one loses its middle."""
     short = reprlib.Repr()
     short.maxstring = short.maxother = longest
+    short.maxlevel = 1  # or nested lists would multiply the length
     return short.repr(value)
 
 
