@@ -177,7 +177,13 @@ def test_what_cannot_be_loaded_is_refused_by_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["cross-encoder/nli-deberta-v3-xsmall", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"]
+    "name",
+    [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "cross-encoder/nli-deberta-v3-xsmall",
+        "FacebookAI/xlm-roberta-base",
+        "answerdotai/ModernBERT-base",
+    ],
 )
 def test_published_encoders_match(name, hub, tmp_path):
     table = pd.DataFrame(
