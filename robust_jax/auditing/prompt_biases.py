@@ -184,7 +184,7 @@ class PromptAudit:
         variants = [reading.results["log_probabilities"][:, None]]
         if calibration != "none":
             variants.append(reading.results["logits"])
-        right = [right_answers(task.read(rows, reading.inputs, {"logits": logits})) for logits in variants]
+        right = [right_answers(task.read(rows, reading.inputs, reading.results | {"logits": x})) for x in variants]
         return _Answers(np.stack(variants)[:, :, 0].argmax(axis=2), np.stack(right))
 
     def _shift_towards(self, favoured: int, rows: pd.DataFrame, before: list[Row], after: list[Row]) -> np.ndarray:

@@ -10,7 +10,7 @@ from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.readers.settings import Columns
 from robust_jax.tasks.base import Results
 from robust_jax.tasks.generation import Seq2SeqSchema
-from robust_jax.tasks.metrics import EXACT_MATCH, Metric
+from robust_jax.tasks.metrics import EXACT_MATCH, Metric, order_free_match
 from robust_jax.tasks.seq2seq import AroundSeq2Seq
 
 _VARIABLE = re.compile(r"(?<!\S)(?:x _ )?(\d+)(?= [,)])")
@@ -25,8 +25,11 @@ def reformatted_match(prediction: str, target: str) -> bool:
 
 
 def semantic_match(prediction: str, target: str) -> bool:
-    """Returns ReCOGS's match (Wu et al. 2023): whether renaming variables one to one makes the conjunct sets equal."""
-    if prediction == target:
+    """Returns ReCOGS's match (Wu et al. 2023): whether renaming variables one to one makes the conjunct sets equal.
+
+    In a notation without variables, it is whether the forms are equal up to order.
+    """
+    if order_free_match(" ".join(prediction.split()), " ".join(target.split())):
         return True
     forms = _conjuncts(prediction), _conjuncts(target)
     colours = [{variable: 0 for _, variables in form for variable in variables} for form in forms]

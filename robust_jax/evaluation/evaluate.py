@@ -164,7 +164,7 @@ class _Evaluation:
         return {
             **results,
             "members": model.ensemble_size if model else 0,
-            **scoring.described(self._metrics),
+            **scoring.described(self._metrics, splits.values()),
             "data": data,
             "splits": splits,
         }

@@ -45,7 +45,6 @@ class Prepared:
     task: Task
     examples: Encoded
     evaluators: dict[str, Evaluator]
-    reported: set[str] = dataclasses.field(default_factory=set)  # so that a sweep's trials do not all repeat it
     _numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def group_numbers(self, rule: str) -> np.ndarray:
@@ -66,6 +65,7 @@ class RunCache:
         self.published = functools.lru_cache(maxsize=2)(hub.load)
         self._decoder = functools.lru_cache(maxsize=1)(published_task)
         self.kept: Path | None = None  # the folder that keeps generated rows
+        self.cutting: set[tuple[str, int]] = set()  # the models and lengths of which a warning said that they cut rows
         self.code_digest = functools.cache(fingerprints.digest)
 
     def dataset(self, settings: DataSettings) -> Dataset:

@@ -90,7 +90,7 @@ def run(
     hosts.check_same([experiment.dataset.hashes, inputs.inputs_of(experiment, download=True)])
     with _claimed(folder, experiment, wait):
         if not hosts.on_lead(finished):  # another worker may have been at it
-            hosts.on_lead(lambda: training.write_learned(folder, stages or folder / STAGES, experiment.prepared))
+            hosts.on_lead(lambda: training.write_learned(folder, stages or folder / STAGES, experiment))
             try:
                 results = training.train_and_score(experiment, folder, stages or folder / STAGES, title, stack)
             except DivergedError as error:

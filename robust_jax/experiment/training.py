@@ -29,7 +29,8 @@ MODEL = "model"
 _log = logging.getLogger(__name__)
 
 
-def write_learned(folder: Path, stages: Path, prepared: Prepared) -> None:
+def write_learned(folder: Path, stages: Path, experiment: Experiment) -> None:
+    prepared, model = experiment.prepared, experiment.settings.model
     for name, content in prepared.task.artifacts.items():
         storage.write_record(folder / f"{name}.json", {name: content})
     if prepared.augmented:
@@ -41,8 +42,8 @@ def write_learned(folder: Path, stages: Path, prepared: Prepared) -> None:
         **{name: e.inputs.truncated for name, e in prepared.evaluators.items()},
     }
     counts = ", ".join(f"{count:,} in {name}" for name, count in cut.items() if count)
-    if counts and counts not in prepared.reported:
-        prepared.reported.add(counts)
+    if counts and (model.name, model.max_length) not in experiment.cache.cutting:
+        experiment.cache.cutting.add((model.name, model.max_length))
         _log.warning("Rows longer than the model's limit are cut to it: %s. See model.max_length.", counts)
 
 
@@ -90,6 +91,7 @@ def train_and_score(
     results = {"method": settings.method, "seed": settings.loop.seed, "step": selected.step}
     results |= {"select": settings.loop.select, **described, "splits": splits}
     extras = {
+        **scoring.described(prepared.task.metrics, splits.values()),
         "warnings": health.warnings_of(experiment, predictions, selected.log),
         "limitations": _limitations(prepared),
         "majority_accuracy": _majority_accuracy(dataset),

@@ -10,7 +10,7 @@ import pandas as pd
 import tokenizers
 from tokenizers import normalizers, pre_tokenizers, processors
 
-from robust_jax.core import spilling
+from robust_jax.core import scripts, spilling
 from robust_jax.core.errors import UserError
 from robust_jax.input_pipeline import token_cache, workers
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
@@ -21,7 +21,8 @@ _CHARACTERS_PER_PIECE, _ROW_COST = 2**20, 50  # a row takes as much memory as so
 SPECIAL = ["[UNK]", "[CLS]", "[SEP]"]
 TEXTS_AT_ONCE = 2048  # a tokenizer's encodings take much memory
 _FEWEST_TOKENS = 8
-_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
+# The normalizer splits Han. Tibetan has a mark between syllables, at which it is split as at any punctuation.
+_UNSPACED = scripts.unspaced_class(without=("Han", "Tibetan")) + r"\p{M}*"
 
 from_json = tokenizers.Tokenizer.from_str
 

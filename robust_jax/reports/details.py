@@ -5,11 +5,12 @@ import re
 from typing import Any, NamedTuple
 
 from robust_jax.config.values import as_pairs
-from robust_jax.core import storage
+from robust_jax.core import scripts, storage
 from robust_jax.methods.prompting import PROMPTING
 from robust_jax.reports.collect import Comparison, Winner
 from robust_jax.reports.layout import Cell, heading
 from robust_jax.reports.sentences import spread
+from robust_jax.shortcuts.ngrams import as_written
 from robust_jax.tasks.metrics import mean_and_error
 
 _MOST_GROUPS = 60
@@ -74,11 +75,11 @@ def failures(comparison: Comparison, winner: Winner) -> list[dict[str, Any]]:
             break
         if row["prediction"] != row["target"] and (row["group"] is None or counts[row["group"]] < _FAILURES_PER_GROUP):
             counts[row["group"]] += 1
-            predicted, wanted = row["prediction"].split(), row["target"].split()
+            predicted, wanted = (scripts.with_spaces(row[name]).split() for name in ("prediction", "target"))
             differing = (i for i, (a, b) in enumerate(zip(predicted, wanted, strict=False)) if a != b)
             same = next(differing, min(len(predicted), len(wanted)))
             parts = {"same": wanted[:same], "predicted": predicted[same:], "wanted": wanted[same:]}
-            shown.append(row | {name: " ".join(words) for name, words in parts.items()})
+            shown.append(row | {name: as_written(" ".join(words)) for name, words in parts.items()})
         if len(shown) == _MOST_FAILURES:
             break
     return shown

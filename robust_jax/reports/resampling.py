@@ -36,6 +36,7 @@ def resample(
         return {}
     # Rows on which all runs do the same are one kind, which keeps large test sets quick.
     read = list(dict.fromkeys(name for metric in metrics if metric.function for name in metric.reads))
+    read = [name for name in read if all(name in table for table in tables)]
     read += ["group", *(metric.name for metric in metrics if not metric.function)]
     hashes = pd.DataFrame(dict(enumerate(pd.util.hash_pandas_object(table[read], index=False) for table in tables)))
     _, firsts, kind_of = np.unique(pd.util.hash_pandas_object(hashes, index=False), True, True)

@@ -64,6 +64,10 @@ def notes(results: Mapping[str, Any]) -> list[str]:
     references = {split["gap"]["to"] for split in splits.values() if "gap" in split}
     own_notes = [f"A gap is how much worse a score is than that of {name}." for name in sorted(references)]
     own_notes += [f"{name}: {signature}" for name, signature in results.get("signatures", {}).items()]
+    if "tok:char" in results.get("signatures", {}).get("bleu", ""):
+        own_notes.append(
+            "BLEU counts characters here. For Japanese and Korean, the extra `mecab` makes it count words."
+        )
     for name, split in {**splits, "anomalies": next(iter(splits.values())).get("anomalies", {})}.items():
         if count := split.get("truncated"):
             own_notes.append(f"{count:,} rows of {name} are longer than the model's limit, and were cut to it.")

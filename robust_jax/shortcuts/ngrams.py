@@ -9,13 +9,13 @@ import pandas as pd
 import regex
 import scipy
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_LETTER, _CHARACTER = rf"[[\w\p{{N}}]--{_UNSPACED}]", rf"[{_UNSPACED}&&\w]\p{{M}}*"
+from robust_jax.core.scripts import CHARACTER, SPACE_BETWEEN_CHARACTERS, UNSPACED
+
+_LETTER = rf"[[\w\p{{N}}]--{UNSPACED}]"
 # In a script without spaces, each character counts as a word.
-WORD = regex.compile(rf"{_CHARACTER}|{_LETTER}+(?:['\u2019]{_LETTER}+)?", regex.V1)
+WORD = regex.compile(rf"{CHARACTER}|{_LETTER}+(?:['\u2019]{_LETTER}+)?", regex.V1)
 _ASCII_WORD = re.compile(r"\w+(?:'\w+)?")  # the same words, three times as quickly
-_CHARACTER_OR_CHUNK = regex.compile(rf"{_CHARACTER}|[^\s{_UNSPACED}]+", regex.V1)
-_SPACE_BETWEEN_CHARACTERS = regex.compile(rf"(?<={_CHARACTER}) (?={_CHARACTER})", regex.V1)
+_CHARACTER_OR_CHUNK = regex.compile(rf"{CHARACTER}|[^\s{UNSPACED}]+", regex.V1)
 _SIGNIFICANCE = 0.01
 
 
@@ -29,7 +29,7 @@ def _split(text: str) -> list[str]:
 
 def as_written(ngram: str) -> str:
     """Returns the n-gram without the spaces between characters of a script that has none."""
-    return ngram if ngram.isascii() else str(_SPACE_BETWEEN_CHARACTERS.sub("", ngram))
+    return ngram if ngram.isascii() else str(SPACE_BETWEEN_CHARACTERS.sub("", ngram))
 
 
 def spaced(text: str) -> list[str]:
@@ -40,7 +40,7 @@ def spaced(text: str) -> list[str]:
 def is_unspaced(texts: pd.Series) -> bool:
     """Tells whether over a fifth of the words, in a sample of the texts, are in a script without spaces."""
     sample = " ".join(texts.iloc[:: 1 + len(texts) // 1000].str[:200])
-    return len(regex.findall(_UNSPACED, sample)) > len(words(sample)) / 5
+    return len(regex.findall(UNSPACED, sample, regex.V1)) > len(words(sample)) / 5
 
 
 class Ngrams(NamedTuple):

@@ -11,18 +11,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import regex
 import scipy.sparse
 
+from robust_jax.core import scripts
+
 _QUERY = re.compile(r"(.*?) \{ (.*) \}")
+_BINDERS = re.compile(r"^(?:LAMBDA \S+ \. )+")
 _VERDICTS = (["yes"], ["no"], ["noanswer"])
-# Han, kana, Thai, Lao, Tibetan, Myanmar and Khmer, which have no spaces between words.
-_UNSPACED = re.compile(r"([\u3400-\u9fff\uf900-\ufaff\u3040-\u30ff\u0e00-\u109f\u1780-\u17ff])")
+_UNSPACED = regex.compile(scripts.UNSPACED, regex.V1)
+_TOKEN = re.compile(r"[(),=]|[^\s(),=]+")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 Predictions: TypeAlias = Mapping[str, np.ndarray]  # the columns that `Task.read` gives
 
 UNIT = "unit"  # a column of predictions, where some rows belong together
+LANGUAGES = "languages"  # another, where the rows name a pair such as en-zh
 _COUNTS_AT_ONCE = 2**20
 
 
@@ -35,9 +40,10 @@ class Metric:
       function: Computes it from any rows, repeated ones too. Without one, it is the mean of the column `name`.
       higher_is_better: Its direction, which selection, the worst group and gaps follow.
       weighted: A quicker `function` for many samples at once, from how often each holds each row: [sample, row].
-      reads: The columns that `function` needs.
+      reads: The columns that `function` needs, or uses where rows have them.
       breakdowns: Its scores on parts of rows, such as entities: by rule and by name, each with a `count`.
-      signature: Names how it is computed, for comparisons between papers.
+      signature: Names how it is computed on some rows, for comparisons between papers.
+      limits: The least and the greatest score that there can be.
     """
 
     name: str
@@ -46,7 +52,8 @@ class Metric:
     weighted: Callable[[Predictions, np.ndarray], np.ndarray] | None = None
     reads: tuple[str, ...] = ("prediction", "target")
     breakdowns: Callable[[Predictions], dict[str, dict[str, dict[str, float]]]] | None = None
-    signature: Callable[[], str] | None = None
+    signature: Callable[[Predictions], str] | None = None
+    limits: tuple[float, float] = (0, 1)
 
     @property
     def sign(self) -> int:
@@ -138,14 +145,34 @@ def rows_of(predictions: Predictions, rows: np.ndarray) -> Predictions:
 
 
 def order_free_match(prediction: str, target: str) -> bool:
-    """Returns whether two logical forms or queries have the same set of clauses. No official score is this lenient."""
+    """Returns whether two logical forms or queries differ only in the order of their clauses and roles."""
     return prediction == target or _clauses(prediction) == _clauses(target)
 
 
 def _clauses(form: str) -> tuple[str, set[str]]:
     if query := _QUERY.fullmatch(form):
         return query[1], set(query[2].split(" . "))
-    return "", set(re.split(" ; | AND ", form))
+    body = _BINDERS.sub("", form)
+    return form.removesuffix(body), set(map(_with_sorted_roles, re.split(" ; | AND ", body)))
+
+
+def _with_sorted_roles(term: str) -> str:
+    """Sorts the arguments that name their role, as in `eat ( theme = cake , agent = cat )`, at every depth."""
+    if "=" not in term:
+        return term
+    open_lists: list[list[list[str]]] = [[[]]]  # for each open bracket, its arguments' tokens
+    for token in _TOKEN.findall(term):
+        if token == "(":
+            open_lists.append([[]])
+        elif token == "," and len(open_lists) > 1:
+            open_lists[-1].append([])
+        elif token == ")" and len(open_lists) > 1:
+            arguments = open_lists.pop()
+            arguments = sorted(arguments) if all("=" in one for one in arguments) else arguments
+            open_lists[-1][-1].append(f"( {' , '.join(map(' '.join, arguments))} )")
+        else:
+            open_lists[-1][-1].append(token)
+    return " ".join(open_lists[0][0]) if len(open_lists) == 1 else term
 
 
 def answer_scores(prediction: str, answers: list[str], yes_no: bool = False) -> tuple[bool, float]:
@@ -175,9 +202,9 @@ def answer_overlap(prediction: str, answers: list[str], yes_no: bool = False) ->
 
 def _answer_words(text: str) -> list[str]:
     """Returns SQuAD's words. In a script without spaces each character is one, as MLQA scores Chinese."""
-    if _UNSPACED.search(text):
+    if not text.isascii() and _UNSPACED.search(text):
         text = "".join(letter for letter in text if not unicodedata.category(letter).startswith("P"))
-        text = _UNSPACED.sub(r" \1 ", text)
+        text = _UNSPACED.sub(r" \g<0> ", text)
     return re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_NO_PUNCTUATION)).split()
 
 

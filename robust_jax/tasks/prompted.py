@@ -29,11 +29,11 @@ from robust_jax.readers.schema import TEXT_COLUMNS
 from robust_jax.readers.settings import Columns
 from robust_jax.tasks.base import Inference, Prefix, Results, Spec, Task
 from robust_jax.tasks.causal import CausalText
-from robust_jax.tasks.choice import Choice, read_choices, right_options
+from robust_jax.tasks.choice import Choice, options_of, read_choices, right_options
 from robust_jax.tasks.classification import Classification, read_classes
 from robust_jax.tasks.encoder_task import mean_token
 from robust_jax.tasks.generation import Generation, score_strings
-from robust_jax.tasks.metrics import answer_scores
+from robust_jax.tasks.metrics import Metric, answer_scores
 from robust_jax.tasks.span import Span
 
 _ANSWERS = ("label", "target", "answers", "answer_start")
@@ -158,13 +158,21 @@ class PromptedClassification(_Scored):
 
 
 class PromptedChoice(_Scored):
-    schema, metrics = Choice.schema, Choice.metrics
+    """Adds lm-evaluation-harness's scores, which are uncalibrated: `acc`, and `acc_norm`, by character of an option."""
+
+    schema, metrics = Choice.schema, (*Choice.metrics, Metric("acc"), Metric("acc_norm"))
 
     def right_places(self, table: pd.DataFrame) -> np.ndarray:
         return right_options(table)
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
-        return read_choices(table, results["logits"])
+        summed = results["log_probabilities"].astype(float)
+        lengths = np.ones(summed.shape)
+        for row, options in enumerate(options_of(table) if self.prompt.options == "text" else ()):
+            lengths[row, : len(options)] = [max(len(option), 1) for option in options]
+        scores = {"acc": summed, "acc_norm": summed / lengths}
+        right = {name: read_choices(table, values[:, None])["accuracy"] for name, values in scores.items()}
+        return read_choices(table, results["logits"]).assign(**right)
 
 
 class PromptedGeneration(Prompted):

@@ -1,7 +1,7 @@
 """Computes a split's scores: overall, by group, and as the benchmarks whose columns it has define them."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from robust_jax.datasets.assembled import IDENTITIES
 from robust_jax.datasets.dataset import Dataset, pair_numbers
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.tasks.identities import identity_aucs, mentions_of
-from robust_jax.tasks.metrics import ACCURACY, UNIT, Metric, Predictions, rows_of
+from robust_jax.tasks.metrics import ACCURACY, LANGUAGES, UNIT, Metric, Predictions, rows_of
 
 Members = Mapping[str, np.ndarray]  # each group's rows; groups may overlap
 
@@ -57,12 +57,13 @@ class Scorer:
         return [len(rows) for rows in self._groups.values()]
 
     def summary(self, predictions: pd.DataFrame) -> dict[str, float]:
-        columns = _columns(predictions)
+        columns = self._columns(predictions)
         return self._summary(columns, self._by_group(columns, self._groups))
 
     def scores(self, predictions: pd.DataFrame, truncated: int = 0) -> dict[str, Any]:
         """Returns the split's entry in `results.json`."""
-        columns = _columns(predictions)
+        columns = self._columns(predictions)
+        signatures = {metric.name: metric.signature(columns) for metric in self._metrics if metric.signature}
         groups = self._by_group(columns, self._groups)
         breakdowns = {rule: self._by_group(columns, members) for rule, members in self._breakdowns().items()}
         breakdowns |= self._headline.breakdowns(columns) if self._headline.breakdowns else {}
@@ -73,6 +74,7 @@ class Scorer:
             **({"breakdowns": breakdowns} if breakdowns else {}),
             **identity_aucs(self._table, predictions),
             "bootstrap": self._bootstrap({**columns, **self._units}),
+            **({"signatures": signatures} if signatures else {}),
             **({"truncated": truncated} if truncated else {}),
         }
 
@@ -83,7 +85,7 @@ class Scorer:
         plain = [name for name in scores if scores[name].eq(matches).all()]
         rows = predictions.drop(columns=plain).round(6)
         rows.insert(0, "id", self._table.get("id", self._table.index))
-        rows = rows.assign(**self._units)
+        rows = rows.assign(**self._units, **self._languages)
         rows["group"] = self._group_names
         for name, members in self._own.get("group", {}).items():
             rows.loc[members, "group"] = [f"{other}; {name}" if other else name for other in rows["group"][members]]
@@ -99,6 +101,14 @@ class Scorer:
     def _units(self) -> Predictions:
         numbers = self._table.get(units.COLUMN)
         return {UNIT: numbers.to_numpy()} if numbers is not None and numbers.duplicated().any() else {}
+
+    @functools.cached_property
+    def _languages(self) -> Predictions:
+        is_read = LANGUAGES in self._table and any(LANGUAGES in metric.reads for metric in self._metrics)
+        return {LANGUAGES: self._table[LANGUAGES].to_numpy()} if is_read else {}
+
+    def _columns(self, predictions: pd.DataFrame) -> Predictions:
+        return {**{str(name): values.to_numpy() for name, values in predictions.items()}, **self._languages}
 
     def _breakdowns(self) -> dict[str, Members]:
         names = {rule: grouping.names(self._table) for rule, grouping in self._rules.items()}
@@ -155,10 +165,11 @@ def groupings_of(dataset: Dataset, fitted_on: pd.DataFrame) -> dict[str, Groupin
     return {name: Grouping(rule, fitted_on) for name, rule in rules.items() if rule}
 
 
-def described(metrics: Sequence[Metric]) -> dict[str, Any]:
+def described(metrics: Sequence[Metric], splits: Iterable[Mapping[str, Any]] = ()) -> dict[str, Any]:
     """Describes the metrics for `results.json`, so that a report needs no task to rank scores."""
     lower = [prefix + metric.name for metric in metrics if not metric.higher_is_better for prefix in _DERIVED]
-    signatures = {metric.name: metric.signature() for metric in metrics if metric.signature}
+    each = [split["signatures"] for split in splits if "signatures" in split]
+    signatures = {name: "; ".join(dict.fromkeys(one[name] for one in each)) for name in each[0]} if each else {}
     others = {"lower_is_better": lower, "signatures": signatures}
     return {"metrics": [metric.name for metric in metrics], **{key: one for key, one in others.items() if one}}
 
@@ -173,10 +184,6 @@ def gap(metric: Metric, inside_name: str, inside: Mapping[str, Any], outside: Ma
     size = metric.sign * (inside[metric.name] - outside[metric.name])
     margin = 1.96 * float(np.hypot(inside["bootstrap"]["standard_error"], outside["bootstrap"]["standard_error"]))
     return {"to": inside_name, "size": size, "interval": [size - margin, size + margin]}
-
-
-def _columns(predictions: pd.DataFrame) -> Predictions:
-    return {str(name): values.to_numpy() for name, values in predictions.items()}
 
 
 def _interval(scores: np.ndarray) -> list[float]:

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from robust_jax.core import limits
+from robust_jax.core import limits, scripts
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
@@ -24,7 +24,7 @@ from robust_jax.models import pooling
 from robust_jax.models.heads import Tagger
 from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.readers import lists
-from robust_jax.readers.entities import Entity, as_tags, entities_of, in_iob2, kind_key, surface
+from robust_jax.readers.entities import Entity, as_tags, entities_of, kind_key, marks_entities, surface, to_iob2
 from robust_jax.readers.schema import GROUP_ROLE, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.readers.tagged import TAG
@@ -67,7 +67,7 @@ class TaggingSchema(TaskSchema):
     ) -> tuple[pd.DataFrame, tuple[str, ...]]:
         names, texts, tags = {str(number): name for number, name in enumerate(settings.label_names)}, [], []
         for line, text, label in zip(table.index, table["text"], table["label"], strict=True):
-            words = lists.items(text) or (text.split() if labelled else _WORD.findall(text))
+            words = lists.items(text) or (text.split() if labelled else _WORD.findall(scripts.with_spaces(text)))
             own = [names.get(tag, "_".join(tag.split())) for tag in lists.items(label) or label.split()]
             if not words or text == "[]" or (labelled and (len(own) != len(words) or not all(own))):
                 raise UserError(
@@ -79,7 +79,9 @@ class TaggingSchema(TaskSchema):
                     "in their order, as in data.label_names=O,B-PER,I-PER."
                 )
             texts.append(" ".join("\u00a0".join(word.split()) or "\u00a0" for word in words))
-            tags.append(" ".join(in_iob2(own)))
+            tags.append(" ".join(own))
+        rewritten = to_iob2(tag for own in tags for tag in own.split())
+        tags = [" ".join(rewritten(own.split())) for own in tags]
         return table.assign(text=pd.array(texts, "str"), label=pd.array(tags, "str")), ()
 
 
@@ -195,8 +197,10 @@ class Tagging(EncoderTask):
             for place in np.flatnonzero(words >= 0).tolist():
                 tags[row][words[place]] = self.labels[results["tags"][example, place]]
             surety[row] = results["surety"][example, : len(words)][words >= 0].min(initial=surety[row])
-        has_entities, rows = all(map(TAG.fullmatch, self.labels)), []
-        for words, own, target in zip(sentences, tags, table["label"], strict=True):
+        rows_mark_entities = all(map(marks_entities, {tag for label in table["label"] for tag in label.split()}))
+        rewritten = to_iob2(self.labels) if given and rows_mark_entities else list
+        has_entities, rows = all(map(marks_entities, rewritten(self.labels))), []
+        for words, own, target in zip(sentences, map(rewritten, tags), table["label"], strict=True):
             kept = (one for one in entities_of(own) if one.kind not in ignored)
             predicted = [one._replace(kind=given.get(kind_key(one.kind), one.kind)) for one in kept]
             written = as_tags(predicted, len(own)) if has_entities else own

@@ -1,12 +1,10 @@
 """Defines translation by any sequence model, with a beam that allows for length and with sacrebleu's scores."""
 
 import dataclasses
-import functools
 import json
 from collections.abc import Collection, Set
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, trainers
@@ -21,8 +19,8 @@ from robust_jax.readers import columns, parallel
 from robust_jax.readers.schema import GROUP_ROLE, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Inference, Results, Spec, Task
-from robust_jax.tasks.metrics import Metric, Predictions, unweighted
 from robust_jax.tasks.seq2seq import Transduction
+from robust_jax.tasks.translation_scores import BLEU, CHRF
 
 _UNKNOWN = "<unk>"
 _CLINGING = r" ([.?!,]|n't|'m|'s|'ve|'re)| (') "  # what transformers joins to its neighbours, if a tokenizer asks
@@ -69,31 +67,11 @@ class TranslationSchema(TaskSchema):
         return table.assign(languages=codes) if codes else table, ()
 
 
-def _corpus_metric(name: str, kind: str) -> Metric:
-    """Returns a sacrebleu metric. As in its own bootstrap, a score comes from the sentences' summed statistics."""
-
-    @functools.cache
-    def scorer() -> Any:
-        import sacrebleu
-
-        return getattr(sacrebleu, kind)(references=[[""]])
-
-    @functools.lru_cache(maxsize=2**17)
-    def statistics(prediction: str, target: str) -> list[int]:
-        return list(scorer()._extract_corpus_statistics([prediction], [[target]])[0])
-
-    def weighted(rows: Predictions, counts: np.ndarray) -> np.ndarray:
-        sums = counts @ np.array([*map(statistics, rows["prediction"], rows["target"])])
-        return np.array([scorer()._compute_score_from_stats(own).score for own in sums.astype(int).tolist()])
-
-    return Metric(name, unweighted(weighted), weighted=weighted, signature=lambda: str(scorer().get_signature()))
-
-
 class Translation(Task):
     """Translates with a seq2seq task, in byte-pair pieces for a model from scratch, and after its own prefix for T5."""
 
     schema = TranslationSchema()
-    metrics = (_corpus_metric("bleu", "BLEU"), _corpus_metric("chrf", "CHRF"))
+    metrics = (BLEU, CHRF)
     default_model = "transformer"
     published_head = PublishedHead.GENERATION
 

@@ -13,9 +13,12 @@ import robust_jax
 from robust_jax.compositional import cogs_family
 from robust_jax.compositional.logical_forms import reformatted_match, semantic_match
 
+_CAT = "cat ( nmod . in = house )"
+CONTROLLED = f"hope ( agent = {_CAT} , xcomp = run ( agent = {_CAT} ) )"
 # One structure of each kind that SLOG's paper holds out, in words of its training set.
 HELD_OUT = {
     "A cat on the table slept .": "sleep ( agent = cat ( nmod . on = * table ) )",
+    "A cat in a house hoped to run .": CONTROLLED,
     "Emma gave a girl in a house the cake .": (
         "give ( agent = Emma , recipient = girl ( nmod . in = house ) , theme = * cake )"
     ),
@@ -118,6 +121,36 @@ def test_two_triangles_are_no_hexagon_and_slog_s_score_sorts_before_it_renumbers
     twins = "a ( x _ 1 ) AND a ( x _ 2 ) AND b ( x _ {} )"
     assert semantic_match(twins.format(1), twins.format(2))
     assert not reformatted_match(twins.format(1), twins.format(2))
+
+
+def test_a_controlled_subject_keeps_its_modifiers_in_a_conversion():
+    rows = pd.DataFrame({"source": ["A cat in a house hope to run ."], "target": CONTROLLED})
+    with_variables = cogs_family.converted(rows, "variable_free", "cogs")
+    assert with_variables["target"][0].count("nmod") == 1
+    assert "run . agent ( x _ 7 , x _ 1 )" in with_variables["target"][0]
+    assert cogs_family.converted(with_variables, "cogs", "variable_free")["target"][0] == CONTROLLED
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [
+        (
+            "say ( agent = A , ccomp = eat ( agent = B , theme = * c ) )",
+            "say ( ccomp = eat ( theme = * c , agent = B ) , agent = A )",
+            True,
+        ),
+        ("eat(agent=A,theme=b)", "eat ( theme = b , agent = A )", True),
+        ("eat ( agent = A , theme = B )", "eat ( theme = A , agent = B )", False),
+        ("see ( agent = a ( nmod . in = c ) , theme = b )", "see ( agent = a , theme = b ( nmod . in = c ) )", False),
+        ("eat ( agent = A , theme = b", "eat ( agent = A , theme = b )", False),
+        ("minus ( f ( x = 1 ) , g ( x = 2 ) )", "minus ( g ( x = 2 ) , f ( x = 1 ) )", False),
+        ("LAMBDA a . LAMBDA e . p ( e , a ) AND q ( e )", "LAMBDA a . LAMBDA e . q ( e ) AND p ( e , a )", True),
+        ("LAMBDA a . LAMBDA e . p ( e , a )", "LAMBDA e . LAMBDA a . p ( e , a )", False),
+        ("SELECT ?x WHERE { ?x a b . ?x c d }", "SELECT ?x WHERE { ?x c d . ?x a b }", True),
+    ],
+)
+def test_semantic_match_is_free_of_order_in_every_notation(first, second, is_same):
+    assert semantic_match(first, second) == is_same
 
 
 def pets():

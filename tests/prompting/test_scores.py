@@ -91,6 +91,19 @@ def test_a_chat_is_as_transformers_writes_it(llama, tmp_path):
     np.testing.assert_allclose(results["logits"][:, 0], scores, atol=2e-4)
 
 
+def test_acc_and_acc_norm_are_the_harness_s(llama, tmp_path):
+    """It divides by an option's characters, without the space before it, and calibrates nothing."""
+    prompt = helpers.prompt_file(tmp_path, template="A question: {question}\nSo:", options="text", calibration="pmi")
+    model = open_for_use(llama, {}, prompt=prompt)
+    table = model.rows(helpers.saved(QUESTIONS.assign(answer=["fine y", "poor", "r"]), tmp_path / "a.jsonl"))
+    rows = model.read(table.splits["test"]).predictions
+    for row, (question, options, _) in zip(rows.itertuples(), QUESTIONS.to_numpy(), strict=True):
+        (summed,) = expected(llama, [f"A question: {question}\nSo:"], [f" {one}" for one in options])
+        assert row.acc == (options[summed.argmax()] == row.target)
+        assert row.acc_norm == (options[(summed / [*map(len, options)]).argmax()] == row.target)
+    assert (rows["acc"] != rows["acc_norm"]).any()
+
+
 def test_options_by_text_under_domain_pmi(llama, tmp_path):
     results, _ = read(
         llama, tmp_path, QUESTIONS, template="A question: {question}\nSo:", options="text", calibration="pmi"

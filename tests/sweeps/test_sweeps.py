@@ -197,5 +197,5 @@ def test_a_sweep_says_once_that_rows_are_cut(tmp_path):
     rows = helpers.reviews().assign(text=lambda table: table["text"] + " and so on" * 3)
     changes = {"data.train": helpers.saved(rows, tmp_path / "rows.csv"), "model.max_length": 8}
     with helpers.logged() as log:
-        helpers.sweep(changes | {"sweep.seeds": "0,1"}, tmp_path / "sweep")
+        helpers.sweep(changes | {"sweep.seeds": "0", "sweep.test_environments": "all"}, tmp_path / "sweep")
     assert log.getvalue().count("are cut to it") == 1

@@ -1,15 +1,22 @@
 import helpers
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from seqeval import metrics
 from seqeval.metrics.sequence_labeling import get_entities
+from seqeval.scheme import BILOU
 
 import robust_jax
+from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation.model import open_model
 from robust_jax.methods import entity_swap
+from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.readers.entities import entities_of, surface
+from robust_jax.tasks import scoring
+from robust_jax.tasks.registry import fit_task
+from robust_jax.tasks.tagging import Tagging
 
 TAGS = st.sampled_from(["O", *(f"{place}-{kind}" for place in "BIES" for kind in ("PER", "LOC"))])
 ONE_DEVICE = {"parallel.devices": 1}
@@ -18,6 +25,63 @@ ONE_DEVICE = {"parallel.devices": 1}
 @given(st.lists(TAGS, max_size=12))
 def test_entities_are_seqeval_s(tags):
     assert [(kind, start, stop - 1) for kind, start, stop in entities_of(tags)] == get_entities(tags)
+
+
+def written(entities, scheme):
+    """`scheme` has the tags of an entity's only, first, inner and last word. A length of 0 stands for O."""
+    only, first, inner, last = scheme.split()
+    forms = (([only] if size == 1 else [first, *[inner] * (size - 2), last]) if size else ["O"] for _, size in entities)
+    return [tag.format(kind) for (kind, _), tags in zip(entities, forms, strict=True) for tag in tags]
+
+
+def completed(sentences):
+    table = pd.DataFrame({"text": [" ".join("w" * len(own)) for own in sentences], "label": map(" ".join, sentences)})
+    return Tagging.schema.complete(table, "rows", DataSettings(), True)[0]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "for_seqeval"),
+    [
+        ("B-{} B-{} I-{} I-{}", None),
+        ("I-{} I-{} I-{} I-{}", None),  # IO, which is IOB1 too
+        ("S-{} B-{} I-{} E-{}", None),
+        ("U-{} B-{} I-{} L-{}", {"mode": "strict", "scheme": BILOU}),
+        ("B B I I", None),
+        ("I I I I", None),
+        ("S B I E", None),
+        ("U B I L", "S B I E"),
+        ("S B M E", "S B I E"),
+        ("{} {} {} {}", "I-{} I-{} I-{} I-{}"),
+    ],
+)
+def test_every_scheme_has_seqeval_s_scores(scheme, for_seqeval):
+    generator = np.random.default_rng(0)
+    sizes, kinds = generator.choice([0, 0, 0, 0, 1, 2, 3], (30, 6)), generator.choice(["PER", "LOC"], (30, 6))
+    gold = [[*zip(*own, strict=True)] for own in zip(kinds, sizes, strict=True)]
+    sides = gold, [[own[1], own[0], *own[2:]] for own in gold]
+    table, guessed = (completed([written(own, scheme) for own in side]) for side in sides)
+    task = fit_task("tagging", table, ModelSettings("window"), DecodeSettings())
+    inputs = task.encode(guessed)
+    tags = np.array([np.resize(inputs.inputs.sequence(row, "tags"), 32) for row in range(30)])
+    rows = task.read(table, inputs, {"tags": tags, "surety": np.zeros(tags.shape)})
+    theirs = [[written(own, for_seqeval if isinstance(for_seqeval, str) else scheme) for own in side] for side in sides]
+    report = metrics.classification_report(
+        *theirs, output_dict=True, **for_seqeval if type(for_seqeval) is dict else {}
+    )
+    expected = dict(zip(("precision", "recall", "f1"), report["micro avg"].values(), strict=False))
+    scores = scoring.Scorer(task.metrics, table, {}).summary(rows)
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+    assert 0.5 < expected["f1"] < 0.95
+    assert ("-" in " ".join(rows["prediction"])) == ("{}" in scheme)
+
+
+def test_parts_of_speech_that_look_like_a_scheme_stay_as_they_are():
+    assert completed([["N", "N", "S", "O"], ["L", "E"]])["label"].tolist() == ["N N S O", "L E"]
+
+
+def test_a_text_without_spaces_is_tagged_by_character():
+    table = pd.DataFrame({"text": ["我在NYC住", "我 住 北京"], "label": ""})
+    assert [*Tagging.schema.complete(table, "rows", DataSettings(), False)[0]["text"]] == ["我 在 NYC 住", "我 住 北京"]
 
 
 @pytest.fixture(scope="module")

@@ -43,8 +43,9 @@ def align(tree: Node, words: list[str], lemmas: Mapping[str, str]) -> Node | Non
         if next(tries) > _TRIES_PER_WORD * len(words):
             return
         yield from grow(node._replace(children=()), node, cursor, fillers)
-        if not node.children:
-            yield from ((one._replace(children=(), is_gap=True), cursor) for one in fillers if one[:2] == node[:2])
+        # A notation with variables does not repeat a noun's modifiers, and the variable-free one does.
+        fitting = (one for one in fillers if one[:2] == node[:2] and (not node.children or _shape(one) == _shape(node)))
+        yield from ((one._replace(is_gap=True), cursor) for one in fitting)
 
     def grow(placed: Node, node: Node, cursor: int, fillers: tuple[Node, ...]) -> Iterator[tuple[Node, int]]:
         done = len(placed.children)
@@ -58,8 +59,10 @@ def align(tree: Node, words: list[str], lemmas: Mapping[str, str]) -> Node | Non
         role, child = node.children[done]
         if not child.is_verb:
             visible = fillers if node.is_verb else ()
+        elif node.is_verb:
+            visible = (*fillers[:1], *(first for _, first in placed.children[:1]))
         else:
-            visible = (*fillers[:1], *(first for _, first in placed.children[:1])) if node.is_verb else (placed,)
+            visible = (placed._replace(children=()),)
         for own, after in place(child, cursor, visible):
             yield from grow(placed._replace(children=(*placed.children, (role, own))), node, after, fillers)
 
@@ -67,3 +70,7 @@ def align(tree: Node, words: list[str], lemmas: Mapping[str, str]) -> Node | Non
         return next((one for one, end in place(tree, 0, (Node(ASKED, position=0),)) if end == len(spoken)), None)
     except RecursionError:
         return None
+
+
+def _shape(tree: Node) -> list[tuple[str, bool, list[str]]]:
+    return [(node.symbol, node.definite, [role for role, _ in node.children]) for node in tree.walk()]

@@ -71,7 +71,7 @@ class FrameGrammar:
             nodes, children = {HEAD: node, OUTER: outer}, []
             for item, own in zip(frame.items, parts, strict=True):
                 if item.part == Part.GAP:
-                    nodes[item.text] = outer._replace(children=(), is_gap=True)
+                    nodes[item.text] = outer._replace(is_gap=True)
                 elif item.part in (Part.NOUN, Part.CLAUSE):
                     nodes[item.text] = tree(own, nodes.get(item.filler, outer))
                 else:

@@ -14,7 +14,10 @@ _BINARY = re.compile(rf"(\S+(?: \. \S+)*) \( ({_VARIABLE}) , ({_VARIABLE}|\S+) \
 
 
 class Node(NamedTuple):
-    """Holds a node of a meaning. A noun with a second role, as in a relative clause, recurs there as a leaf: a gap."""
+    """Holds a node of a meaning. A noun with a second role recurs there as a gap.
+
+    In its own relative clause a gap is a leaf, and as a controlled subject it keeps its modifiers.
+    """
 
     symbol: str
     definite: bool = False
