@@ -5,6 +5,8 @@ import importlib
 import logging
 from typing import TYPE_CHECKING, Any
 
+from robust_jax.core import checkout
+
 if TYPE_CHECKING:
     from robust_jax.api import audit, evaluate, load_model, predict, sweep, train
     from robust_jax.config.files import default_config, load_config
@@ -40,6 +42,8 @@ __all__ = [
     "sweep",
     "train",
 ]
+
+checkout.complete()
 
 _HOMES = {
     "methods.shared.algorithm": ("Algorithm", "Objective"),

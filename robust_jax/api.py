@@ -171,6 +171,7 @@ def load_model(
 
     Args:
       model: A run's or a sweep's folder, or a Hugging Face model's id or folder. A sweep's seeds are averaged.
+        A sentence-transformers model has only `features`, which are its embeddings.
       method: Which of a sweep's methods to use.
       changes: Config keys, dotted, such as `imports`.
       prompt: A TOML file, through which a decoder is used.
@@ -180,7 +181,8 @@ def load_model(
     from robust_jax.evaluation.arrays import TrainedModel
     from robust_jax.evaluation.prompting import open_for_use
 
-    return TrainedModel(open_for_use(os.fspath(model), changes or {}, method, **_prompted(prompt, demonstrations)))
+    how = _prompted(prompt, demonstrations)
+    return TrainedModel(open_for_use(os.fspath(model), changes or {}, method, **how, for_features=True))
 
 
 def audit(

@@ -14,12 +14,16 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
-def install(route, folder):
-    source = folder / "source"
+def copied(source, *more):
     for name in ("robust_jax", "configs", "launch"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", *["setup.py"] * (route == "wheel")):
+    for name in ("pyproject.toml", "README.md", "LICENSE", *more):
         shutil.copy(ROOT / name, source)
+    return source
+
+
+def install(route, folder):
+    source = copied(folder / "source", *["setup.py"] * (route == "wheel"))
     if route == "wheel":
         without_a_compiler = os.environ | {"CC": "false", "CXX": "false"}  # which must not stop the install
         subprocess.run([*PIP, "wheel", *OFFLINE, "-w", folder, source], check=True, env=without_a_compiler)
@@ -38,8 +42,8 @@ def installed(route, folder):
     """A function that runs the installed command."""
     site = install(route, folder)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "robust_jax"}
-    modules = {path.relative_to(ROOT) for path in ROOT.glob("robust_jax/**/*.py")}
-    assert modules <= {path.relative_to(site) for path in site.rglob("*.py")}  # an editable install would fill a gap
+    sources = {path.relative_to(ROOT) for end in ("py", "h", "cc") for path in ROOT.glob(f"robust_jax/**/*.{end}")}
+    assert sources <= {path.relative_to(site) for path in site.rglob("*")}  # an editable install would fill a gap
     environment = {**os.environ, "PYTHONPATH": str(site), "JAX_NUM_CPU_DEVICES": "1", "XLA_FLAGS": ""}
     run = functools.partial(subprocess.check_output, cwd=folder, env=environment, text=True)
     assert run([sys.executable, "-c", "import robust_jax.configs as c; print(c.__file__)"]).startswith(str(site))
@@ -48,6 +52,22 @@ def installed(route, folder):
 
 def test_an_install_from_git_has_the_shipped_configs(tmp_path):
     assert "quickstart" in installed("git", tmp_path)("config")
+
+
+def test_a_clone_runs_with_its_own_configs_and_the_installed_kernels(tmp_path):
+    clone, kernels = copied(tmp_path / "clone"), tmp_path / "site/robust_jax/kernels"
+    shutil.copytree(clone / "robust_jax/kernels", kernels)
+    program = "import robust_jax.configs as c, robust_jax.launch as l, robust_jax.core.checkout as k; "
+    program += "print(*c.__path__, *l.__path__, *k.kernel_folders(), sep='\\n')"
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+
+    def found():
+        lines = subprocess.check_output([sys.executable, "-S", "-c", program], cwd=clone, env=environment, text=True)
+        return {(clone / line).resolve() for line in lines.splitlines()}
+
+    assert {clone / "configs", clone / "launch", kernels} <= found()
+    (kernels / "adam.h").write_text("// another release")
+    assert kernels not in found()
 
 
 def test_the_installed_quickstart_meets_its_targets(tmp_path):

@@ -132,6 +132,8 @@ class _Evaluation:
     def run(self) -> dict[str, Any]:
         model, request, splits = self._model, self._request, dict[str, dict[str, Any]]()
         results: dict[str, Any] = {"model": request.model or request.predictions}
+        if model and model.commit:
+            results["commit"] = model.commit
         if model and self._validation is not None and _can_be_calibrated(model):
             results["temperature"] = model.score(self._validation).fit_temperature()
         if model and model.prompting:

@@ -22,6 +22,8 @@ def export(model: Model, folder: pathlib.Path) -> None:
         raise UserError(f"transformers has no class for {model.name}: only fine-tuned pretrained models are exported.")
     if spec.model.tuning in ("head", "adapters", "prompt"):
         raise UserError(f"transformers' models have no place for model.tuning={spec.model.tuning}. `lora` is exported.")
+    if "sentence" in spec.learned:
+        raise UserError("transformers has no head on a sentence embedding. Train with model.sentence_modules=false.")
     if spec.learned.keys() & {"players", "confounder"}:
         raise UserError("transformers' models have no place for the heads of irm_games and backdoor.")
     if len(model.members) > 1:

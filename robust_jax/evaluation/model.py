@@ -52,6 +52,7 @@ class Model(Predictor):
         self.labels = task.output_names if task.schema.can(Capability.LABEL_LISTS) else learned.get("labels", ())
         self.feature_columns, self.ensemble_size = list(learned.get("features", ())), len(self.members)
         self.history = History(self.folder, learned.get("demonstrations", ()))
+        self.commit = learned.get("commit", "")
 
     @property
     def gradients(self) -> Gradients | None:
@@ -142,7 +143,9 @@ def settings_for_use(changes: Mapping[str, Any], stored: Mapping[str, Any] | Non
     return schema.settings_of(config.values)
 
 
-def open_model(name: str, changes: Mapping[str, Any], method: str = "", data: str = "") -> Model:
+def open_model(
+    name: str, changes: Mapping[str, Any], method: str = "", data: str = "", for_features: bool = False
+) -> Model:
     """Opens a run, a sweep or a published model. The rows named by `data` decide a published model's task.
 
     A sweep gives the ensemble of one method's seeds, under its first selection rule.
@@ -152,7 +155,8 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "", data: st
     if not (folders[0] / run.RESULTS).exists() or not (folders[0] / run.MODEL).is_dir():
         settings = settings_for_use(changes)
         wanted = loading.task_of(data, settings.data) if data else settings.data.task
-        task = registry.published_task(dataclasses.replace(settings.model, name=name), settings.decode, wanted)
+        model = dataclasses.replace(settings.model, name=name)
+        task = registry.published_task(model, settings.decode, wanted, for_features)
         return Model(name, task, [Devices(settings.parallel).place(nested(task.start_weights))], settings)
     for one in folders:
         integrity.check(one, (record.NAME, f"{run.MODEL}/", run.RESULTS), missing=True)
@@ -160,6 +164,8 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "", data: st
     kept = schema.keys_with(Trait.KEPT_FOR_USE) - {"model.dtype"}  # scoring does not follow training's precision
     trained_with = record.config_of(stored)
     settings = settings_for_use(changes, {key: trained_with[key] for key in kept})
+    if settings.model.sentence_prompt != spec.model.sentence_prompt:
+        raise UserError(f"{name} reads texts as it did in training, so leave out model.sentence_prompt.")
     _warn_of_other_code(name, stored, settings.model.name)
     model = dataclasses.replace(settings.model, tuning=spec.model.tuning)
     task = registry.build_task(dataclasses.replace(spec, model=model, decode=settings.decode))
@@ -167,7 +173,8 @@ def open_model(name: str, changes: Mapping[str, Any], method: str = "", data: st
         raise UserError(
             "Sequence models, taggers and prompts are not averaged. Give one of the sweep's run folders as --model."
         )
-    if any(spec_of(other).learned != spec.learned for other in folders[1:]):
+    moved = {"commit": ""}  # a branch may move between two seeds, and leave the weights as they are
+    if any(spec_of(other).learned | moved != spec.learned | moved for other in folders[1:]):
         raise UserError("These seeds have different vocabularies, so they are not averaged. Give one run's folder.")
     devices, frozen = Devices(settings.parallel), saving.load_frozen_weights(folders[0] / run.MODEL)
     task.start_weights |= frozen

@@ -107,6 +107,7 @@ class Predictor(abc.ABC):
     data_settings: DataSettings = DataSettings()  # how files are read for it
     feature_columns: Sequence[str] = ()  # the columns that it reads in place of text
     ensemble_size: int = 1
+    commit: str = ""  # on the hub, of the published model that it is or began as
     history: History = History()
 
     @property

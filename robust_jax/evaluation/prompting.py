@@ -27,13 +27,14 @@ def open_for_use(
     demonstrations: str = "",
     usual: str = "",
     data: str = "",
+    for_features: bool = False,
 ) -> Model:
     """Opens a model, and puts any prompt before it.
 
     The prompt's shots come from `demonstrations`, from the rows that it names, or else from the data set `usual`.
     """
     changes = {**changes, "prompt.file": prompt} if prompt else changes
-    model = open_model(name, changes, method, data)
+    model = open_model(name, changes, method, data, for_features and "prompt.file" not in changes)
     if not model.settings.prompt.file:
         if demonstrations or any(key.startswith("prompt.") or key == "seed" for key in changes):
             raise UserError("--demonstrations, `seed` and the keys of a prompt need --prompt=FILE.")

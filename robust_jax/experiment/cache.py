@@ -20,7 +20,7 @@ from robust_jax.datasets.loading import load_dataset
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.methods.shared.augmentation import Augmentation, Augmented, AugmentSettings, augment
-from robust_jax.models.pretrained import hub
+from robust_jax.models.pretrained import hub, sentence_files
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.prompting import demonstrations
 from robust_jax.prompting.prompt import read_prompt
@@ -63,6 +63,7 @@ class RunCache:
         self._hashes: dict[str, str] = {}
         self.prepare = functools.lru_cache(maxsize=2)(self._prepare)
         self.published = functools.lru_cache(maxsize=2)(hub.load)
+        self.sentence_hashes = functools.cache(sentence_files.hashes)
         self._decoder = functools.lru_cache(maxsize=1)(published_task)
         self.kept: Path | None = None  # the folder that keeps generated rows
         self.cutting: set[tuple[str, int]] = set()  # the models and lengths of which a warning said that they cut rows

@@ -62,6 +62,7 @@ _NEEDS: dict[tuple[str, str], tuple[str, _Condition]] = {
     ("model", "width min_count vocabulary_size"): ("models that are not pretrained", _is_from_scratch),
     ("model", "tie_output output pointers word_dropout"): ("decoders that are not pretrained", _decodes_from_scratch),
     ("model", "tuning_size"): ("lora, adapters and prompt", _equal("model.tuning", "lora", "adapters", "prompt")),
+    ("model", "sentence_modules"): ("head and linear_probe", _equal("model.tuning", "head", "linear_probe")),
     ("model", "probe_steps probe_rate"): ("model.tuning=lp_ft", _equal("model.tuning", "lp_ft")),
     ("model", "standardize_features"): ("mlp", _equal("model.name", "mlp")),
     ("model", "standardize_targets"): ("regression", lambda run: not _can(Capability.CATEGORICAL)(run)),

@@ -11,7 +11,7 @@ from robust_jax.config import user_code
 from robust_jax.core import fingerprints
 from robust_jax.experiment.experiment import Experiment
 from robust_jax.methods.shared.registry import METHODS
-from robust_jax.models.pretrained import hub
+from robust_jax.models.pretrained import downloads, hub, sentence_files
 from robust_jax.models.registry import ENCODERS
 from robust_jax.readers import files
 from robust_jax.tasks.registry import TASKS, is_published
@@ -53,6 +53,12 @@ def changed(before: Mapping[str, Mapping[str, str]], now: Inputs, experiment: Ex
         yield f"The {name}, in {file} or in what that uses," if file else f"The {name}"
 
 
+def commits_of(experiment: Experiment) -> dict[str, str]:
+    """Returns the commit of each model from the hub, by the name that the config gives it."""
+    names = (name for name in _models(experiment) if is_published(name))
+    return {name: commit for name in names if (commit := experiment.cache.published(name).snapshot.commit)}
+
+
 def own_model(name: str) -> Any:
     """Returns what a user registered as this `model.name`, or None."""
     return ENCODERS[name].definition if name in ENCODERS else None
@@ -69,9 +75,13 @@ def _definitions(experiment: Experiment) -> dict[str, Any]:
     return {name: one for name, one in used.items() if one is not None and not fingerprints.is_built_in(one)}
 
 
-def _model_files(experiment: Experiment, download: bool) -> dict[str, str]:
+def _models(experiment: Experiment) -> list[str]:
     generator = experiment.augmentation.models(experiment.settings.augment) if experiment.augmentation else []
-    each = (_files_of(name, experiment, download) for name in (experiment.settings.model.name, *generator))
+    return [experiment.settings.model.name, *generator]
+
+
+def _model_files(experiment: Experiment, download: bool) -> dict[str, str]:
+    each = (_files_of(name, experiment, download) for name in _models(experiment))
     return {file: digest for hashes in each for file, digest in hashes.items()}
 
 
@@ -80,4 +90,9 @@ def _files_of(name: str, experiment: Experiment, download: bool) -> dict[str, st
     if not ((download or folder.is_dir()) and is_published(name)):
         return {}
     hashes = hub.file_hashes(folder) if folder.is_dir() else experiment.cache.published(name).hashes
+    if name == experiment.settings.model.name and sentence_files.are_wanted(experiment.settings.model):
+        snapshot = downloads.Snapshot(name, folder) if folder.is_dir() else experiment.cache.published(name).snapshot
+        hashes = hashes | {
+            file.replace("/", ":"): digest for file, digest in experiment.cache.sentence_hashes(snapshot).items()
+        }
     return {f"{name}/{file}": digest for file, digest in hashes.items()}

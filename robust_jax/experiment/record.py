@@ -92,6 +92,7 @@ def write_or_check(folder: Path, experiment: Experiment) -> None:
             "notes": dataset.notes,
         },
         "inputs": inputs.inputs_of(experiment, download=True),
+        "commits": inputs.commits_of(experiment),
         "versions": _versions(),
         "devices": {"platform": jax.default_backend(), "kind": jax.devices()[0].device_kind, "count": device_count},
     }
@@ -128,6 +129,12 @@ def check(folder: Path, record: Record, experiment: Experiment, download: bool =
         raise UserError(f"{folder} was made by another config ({difference}). {advice}.")
     if "inputs" not in record:
         changed = earlier_releases.changed_inputs(folder, record, experiment, now)
+    for name, commit in record.get("commits", {}).items():
+        if changed and changed[0].startswith(f"{name}/"):
+            raise UserError(
+                f"{name} has changed on the hub since {folder} was started. To train on the model as it was, give "
+                f"{name.partition('@')[0]}@{commit} and another --workdir."
+            )
     if changed:
         raise UserError(f"{changed[0]} has changed since {folder} was started. Restore it, or use another --workdir.")
     if names := ", ".join(_changed_data(record["data"], experiment)):

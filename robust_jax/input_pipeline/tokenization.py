@@ -63,12 +63,16 @@ def _train(table: pd.DataFrame, rules: WordRules) -> tokenizers.Tokenizer:
 
 @dataclasses.dataclass(frozen=True)
 class Text:
-    """Encodes a table's `text` and `text_pair`. The ids of a soft `prompt` follow each sequence."""
+    """Encodes a table's `text` and `text_pair`. The ids of a soft `prompt` follow each sequence.
+
+    `encode` and `characters` put the `prefix` before each row's first text.
+    """
 
     tokenizer: tokenizers.Tokenizer
     max_length: int
     prompt: range = range(0)
     terms: Terms | None = None
+    prefix: str = ""
 
     @property
     def room(self) -> int:
@@ -79,6 +83,7 @@ class Text:
 
     def encode(self, table: pd.DataFrame) -> tuple[Ragged, np.ndarray]:
         """Returns the rows' tokens, and which rows were cut."""
+        table = self._prefixed(table)
         texts, encoder = token_cache.digest_of(table), self._piece_tokenizer()
         settings = f"{list(self.prompt)} {encoder.definition}"
         tokens, by_row = token_cache.cached_tokens(
@@ -92,15 +97,22 @@ class Text:
 
         return token_cache.cached_tokens(texts, settings + terms.digest, annotated)[0], by_row["cut"]
 
+    def _prefixed(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(text=self.prefix + table["text"]) if self.prefix else table
+
     def _piece_tokenizer(self) -> PieceTokenizer:
         self.tokenizer.enable_truncation(self.room)
         return PieceTokenizer(self.tokenizer.to_str(), self.room, self.prompt)
 
     def characters(self, table: pd.DataFrame) -> Iterator[np.ndarray]:
         """Yields, for each row of `encode`, each token's field (0, 1, or -1 if special), its start and its end."""
-        for inputs in map(self._piece_tokenizer().inputs, _pieces(table)):
+        for inputs in map(self._piece_tokenizer().inputs, _pieces(self._prefixed(table))):
             for encoding in self.tokenizer.encode_batch(inputs):
-                yield np.pad(_columns(encoding)[2:], ((0, 0), (0, len(self.prompt))), constant_values=-1)
+                places = _columns(encoding)[2:]
+                if self.prefix:  # its tokens count as special
+                    places[1:, places[0] == 0] -= len(self.prefix)
+                    places[0, (places[0] == 0) & (places[2] <= 0)] = -1
+                yield np.pad(places, ((0, 0), (0, len(self.prompt))), constant_values=-1)
 
     def windows(self, table: pd.DataFrame, overlap: int) -> Encoded:
         """Encodes each question with each window of its passage. Only a question of over half a window is cut."""

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-import importlib.util
+import importlib.machinery
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from robust_jax.core import platforms
+from robust_jax.core import checkout, platforms
 from robust_jax.core.types import Array
 
 BUILDS = {"avx512": {"avx512f", "avx512vl", "avx512bw", "avx512dq"}, "avx2": {"avx2", "fma"}}  # the best first
@@ -31,7 +31,7 @@ def build() -> str:
 @functools.cache
 def load(name: str) -> bool:
     """Registers the named build with XLA. Returns whether it is installed and XLA accepts it."""
-    if not (spec := importlib.util.find_spec(f"robust_jax.kernels._{name}")):
+    if not (spec := importlib.machinery.PathFinder.find_spec(f"_{name}", checkout.kernel_folders())):
         return False
     jax.devices("cpu")  # until XLA has started, it would only queue the handler, and refuse it later
     try:

@@ -10,8 +10,8 @@ from robust_jax.core.settings import Trait, setting
 class ModelSettings:
     name: str = setting(
         "auto",
-        "An architecture, a Hugging Face id or a folder. `auto` is `transformer` for spans and sequences, `window` "
-        "for tags, `mlp` for features, distilgpt2 for language_modeling, and else `ngrams`.",
+        "An architecture, a Hugging Face `ID` or `ID@REVISION`, or a folder. `auto` is `transformer` for spans and "
+        "sequences, `window` for tags, `mlp` for features, distilgpt2 for language_modeling, and else `ngrams`.",
         traits=Trait.OTHER_FILE | Trait.FITTED_TO | Trait.PROMPTING,
     )
     tuning: str = setting(
@@ -22,6 +22,16 @@ class ModelSettings:
         traits=Trait.FITTED_TO,
     )
     tuning_size: int = setting(16, "LoRA's rank, the adapters' width, or the soft prompt's tokens.", low=1, high=1024)
+    sentence_modules: bool = setting(
+        True,
+        "`head` and `linear_probe`: read a text's embedding as sentence-transformers makes it, if the model has one.",
+    )
+    sentence_prompt: str = setting(
+        "auto",
+        "What goes before each text of such an embedding: the name of one of the model's prompts, or a text such as "
+        "`query: `. `auto` is the model's default.",
+        traits=Trait.SET_FOR_USE,
+    )
     probe_steps: int = setting(500, "`lp_ft`: steps that train the head alone.", low=1, high=limits.STEPS)
     probe_rate: float = setting(1e-2, "`lp_ft`: their learning rate.", low=1e-12)
     width: int = setting(64, "The size of embeddings and hidden states.", low=2, high=65536, traits=Trait.FITTED)

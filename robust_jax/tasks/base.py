@@ -151,6 +151,11 @@ class Task(abc.ABC):
         return np.flatnonzero(np.diff(inputs.rows, prepend=-1))
 
 
+def without_head(name: str, problem: str | None = None) -> UserError:
+    its = f" (its `problem_type` is {problem})" if problem else ""
+    return UserError(f"{name} has no head for a task{its}. Train one, with --config.model.name={name}.")
+
+
 def wrong_family(spec: Spec) -> UserError:
     return UserError(
         f"{spec.model.name} cannot do {spec.task}: T5 is for seq2seq, an encoder for tasks that generate no text, and "

@@ -120,7 +120,7 @@ class Classification(EncoderTask):
         return (
             super().has_published_head(config)
             and len(families.labels_of(config)) != 1
-            and config.get("problem_type") != MULTI_LABEL
+            and config.get("problem_type") not in (MULTI_LABEL, "regression")
         )
 
     @classmethod

@@ -22,6 +22,7 @@ from robust_jax.input_pipeline.terms import Terms
 from robust_jax.models.encoder import Encoder
 from robust_jax.models.pretrained import families, tuning
 from robust_jax.models.pretrained.heads import PublishedHead
+from robust_jax.models.pretrained.sentence import Sentence
 from robust_jax.models.registry import ENCODERS
 from robust_jax.readers import features
 from robust_jax.tasks.base import Inference, Spec, Task, wrong_family
@@ -73,19 +74,21 @@ class EncoderTask(Task):
             return
         tokenizer = tokenization.from_json(learned["tokenizer"])
         terms = Terms.from_json(learned["terms"]) if "terms" in learned else None
+        sentence = learned.get("sentence", {})
         if "config" in learned:
-            self.encoder = families.trunk(learned["config"], model, self.per_token)
-            limit = min(self.encoder.context, limits.SEQUENCE_TOKENS)
+            trunk = families.trunk(learned["config"], model, self.per_token)
+            self.encoder = trunk.clone(sentence=Sentence.of(sentence)) if sentence else trunk
+            limit = min(trunk.context, limits.SEQUENCE_TOKENS)
             if model.max_length > limit:
                 raise UserError(f"model.max_length is {model.max_length}, and {model.name} takes at most {limit}.")
         else:
             size = len(terms) if terms else tokenizer.get_vocab_size()
             self.encoder = self._architecture(spec)(model, size, self.per_token)
             limit = self.encoder.max_length
-        self.max_length = model.max_length or min(self.default_length or limit, limit)
+        self.max_length = model.max_length or min(sentence.get("max_length") or self.default_length or limit, limit)
         first = self.encoder.vocabulary_size
         prompt = range(first, first + tuning.size_of(model, "prompt"))
-        self.text = tokenization.Text(tokenizer, self.max_length, prompt, terms)
+        self.text = tokenization.Text(tokenizer, self.max_length, prompt, terms, sentence.get("prompt", ""))
         self.layout = self.encoder.layout
 
     def one_example_each(self, table: pd.DataFrame, labels: np.ndarray) -> Encoded:

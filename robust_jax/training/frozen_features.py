@@ -73,7 +73,7 @@ class _Store:
         tokens = dataclasses.replace(tokens, values={n: x for n, x in tokens.values.items() if n in ("ids", "types")})
         digests = np.frombuffer(b"".join(_digest(tokens, index) for index in sequences.tolist()), _KEY)
         keys, firsts, places = np.unique(digests, return_index=True, return_inverse=True)
-        features = np.zeros((len(keys), len(tokens.values) * self._encoder.config.width), np.float32)
+        features = np.zeros((len(keys), len(tokens.values) * self._encoder.text_width), np.float32)
         missing = np.ones(len(keys), bool)
         for path in sorted(self._folder.glob("*.npz")):
             with contextlib.suppress(*UNREADABLE), np.load(path) as stored:
@@ -103,6 +103,7 @@ class _Store:
         encoder = self._encoder
         form = dataclasses.replace(encoder.config, remat=False, fused=False, attention_dropout=False)
         made_by = [_LAYOUT, repr(form), encoder.context, encoder.settings.matmul_precision, platforms.target()]
+        made_by += [encoder.sentence] if encoder.sentence else []
         digest = hashlib.sha256(json.dumps(made_by).encode())
         for _, array in sorted(self._weights.items()):
             digest.update(array.ravel("K").view(np.uint8).data)

@@ -6,7 +6,6 @@ from typing import Any
 import flax.linen as nn
 import jax.numpy as jnp
 
-from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Features, Hidden, Tokens
 from robust_jax.models.pretrained import names, tuning
@@ -28,12 +27,6 @@ _DISTILBERT_LAYER = (
     *("sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"),
 )
 _DEBERTA_LAYER = (*(f"{name}_proj" for name in _BERT_LAYER[:3]), *_BERT_LAYER[3:])
-_DEBERTA_V3 = {
-    "relative_attention": True,
-    "share_att_key": True,
-    "position_biased_input": False,
-    "norm_rel_ebd": "layer_norm",
-}
 
 
 class Bert(Trunk):
@@ -62,8 +55,6 @@ class Bert(Trunk):
 
 def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) -> Bert:
     family = config["model_type"]
-    if config.get("position_embedding_type", "absolute") != "absolute" or config.get("is_decoder"):
-        raise UserError(f"{settings.name} is a decoder or has relative positions; this {family} is not supported.")
     if family == "distilbert":
         keys = ("dim", "hidden_dim", "n_heads", "n_layers", "activation")
     else:
@@ -74,7 +65,7 @@ def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) ->
         width, hidden, heads, layers, norm_first=False, activation=activation, inner_dropout=False, epsilon=epsilon
     )
     if family == "deberta-v2":
-        transformer = _disentangled(transformer, config, settings.name)
+        transformer = _disentangled(transformer, config)
     first_position = config["pad_token_id"] + 1 if family.endswith("roberta") else 0
     return Bert(
         settings,
@@ -88,15 +79,7 @@ def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) ->
     )
 
 
-def _disentangled(transformer: TransformerConfig, config: dict[str, Any], name: str) -> TransformerConfig:
-    if (
-        any(config.get(key) != value for key, value in _DEBERTA_V3.items())
-        or sorted(config["pos_att_type"] or ()) != ["c2p", "p2c"]
-        or config.get("position_buckets", 0) < 2
-        or config.get("conv_kernel_size")
-        or config.get("embedding_size", transformer.width) != transformer.width
-    ):
-        raise UserError(f"{name} is a DeBERTa in another form than v3's, which is the one that is supported.")
+def _disentangled(transformer: TransformerConfig, config: dict[str, Any]) -> TransformerConfig:
     farthest = max(config["max_relative_positions"], 0) or config["max_position_embeddings"]
     return dataclasses.replace(
         transformer, positions="disentangled", buckets=config["position_buckets"], farthest=farthest

@@ -62,16 +62,12 @@ def trunk(config: dict[str, Any], settings: ModelSettings, per_token: bool = Fal
     if per_token:
         raise UserError(f"{settings.name} reads only leftwards, so it cannot point at tokens. Use an encoder.")
     is_gpt2 = config["model_type"] == "gpt2"
-    transformer = tuning.tuned((_gpt2 if is_gpt2 else _llama)(config, settings.name), settings)
+    transformer = tuning.tuned((_gpt2 if is_gpt2 else _llama)(config), settings)
     context = config["n_positions" if is_gpt2 else "max_position_embeddings"]
     return CausalTrunk(settings, config["vocab_size"], False, transformer, context)
 
 
-def _gpt2(config: dict[str, Any], name: str) -> TransformerConfig:
-    if config["scale_attn_by_inverse_layer_idx"] or config["add_cross_attention"]:
-        raise UserError(
-            f"{name} is a GPT-2 with cross-attention or with scores scaled by depth; that is not supported."
-        )
+def _gpt2(config: dict[str, Any]) -> TransformerConfig:
     return TransformerConfig(
         config["n_embd"],
         config["n_inner"] or 4 * config["n_embd"],
@@ -85,7 +81,7 @@ def _gpt2(config: dict[str, Any], name: str) -> TransformerConfig:
     )
 
 
-def _llama(config: dict[str, Any], name: str) -> TransformerConfig:
+def _llama(config: dict[str, Any]) -> TransformerConfig:
     family, width, heads = config["model_type"], config["hidden_size"], config["num_attention_heads"]
     channels, attention_bias = config.get("head_dim") or width // heads, config.get("attention_bias")
     biases = {
@@ -102,7 +98,7 @@ def _llama(config: dict[str, Any], name: str) -> TransformerConfig:
         key_value_heads=config["num_key_value_heads"],
         head_size=channels,
         positions="rotary",
-        rotary=rotary_of(config["rope_parameters"], channels, name),
+        rotary=rotary_of(config["rope_parameters"], channels),
         window=0 if family == "llama" else config["sliding_window"] or 0,
         global_layers=tuple(i for i, kind in enumerate(config.get("layer_types") or ()) if kind == "full_attention"),
         norm="rms",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from robust_jax.core.errors import UserError
-from robust_jax.models.pretrained import bert, decoders, modernbert, t5
+from robust_jax.models.pretrained import bert, decoders, fields, modernbert, t5
 from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.models.pretrained.names import Names
 from robust_jax.models.pretrained.trunk import Trunk
@@ -17,21 +17,24 @@ class Family(NamedTuple):
     prefix: str  # of its weights' names under a head
     trunk: Callable[[dict[str, Any], ModelSettings, bool], Trunk] | None
     weight_names: Callable[[dict[str, Any], PublishedHead], Names]
+    fields: fields.Fields  # of its config, which are understood
 
 
 FAMILIES = {
-    "bert": Family("encoder", "Bert", "bert", bert.encoder, bert.weight_names),
-    "distilbert": Family("encoder", "DistilBert", "distilbert", bert.encoder, bert.weight_names),
-    "roberta": Family("encoder", "Roberta", "roberta", bert.encoder, bert.weight_names),
-    "xlm-roberta": Family("encoder", "XLMRoberta", "roberta", bert.encoder, bert.weight_names),
-    "deberta-v2": Family("encoder", "DebertaV2", "deberta", bert.encoder, bert.weight_names),
-    "modernbert": Family("encoder", "ModernBert", "model", modernbert.encoder, modernbert.weight_names),
-    "t5": Family("encoder-decoder", "T5", "t5", None, lambda config, _: t5.weight_names(config)),
-    "gpt2": Family("decoder", "GPT2", "transformer", decoders.trunk, decoders.weight_names),
-    "llama": Family("decoder", "Llama", "model", decoders.trunk, decoders.weight_names),
-    "mistral": Family("decoder", "Mistral", "model", decoders.trunk, decoders.weight_names),
-    "qwen2": Family("decoder", "Qwen2", "model", decoders.trunk, decoders.weight_names),
-    "qwen3": Family("decoder", "Qwen3", "model", decoders.trunk, decoders.weight_names),
+    "bert": Family("encoder", "Bert", "bert", bert.encoder, bert.weight_names, fields.BERT),
+    "distilbert": Family("encoder", "DistilBert", "distilbert", bert.encoder, bert.weight_names, fields.DISTILBERT),
+    "roberta": Family("encoder", "Roberta", "roberta", bert.encoder, bert.weight_names, fields.BERT),
+    "xlm-roberta": Family("encoder", "XLMRoberta", "roberta", bert.encoder, bert.weight_names, fields.BERT),
+    "deberta-v2": Family("encoder", "DebertaV2", "deberta", bert.encoder, bert.weight_names, fields.DEBERTA),
+    "modernbert": Family(
+        "encoder", "ModernBert", "model", modernbert.encoder, modernbert.weight_names, fields.MODERNBERT
+    ),
+    "t5": Family("encoder-decoder", "T5", "t5", None, lambda config, _: t5.weight_names(config), fields.T5),
+    "gpt2": Family("decoder", "GPT2", "transformer", decoders.trunk, decoders.weight_names, fields.GPT2),
+    "llama": Family("decoder", "Llama", "model", decoders.trunk, decoders.weight_names, fields.LLAMA),
+    "mistral": Family("decoder", "Mistral", "model", decoders.trunk, decoders.weight_names, fields.MISTRAL),
+    "qwen2": Family("decoder", "Qwen2", "model", decoders.trunk, decoders.weight_names, fields.QWEN2),
+    "qwen3": Family("decoder", "Qwen3", "model", decoders.trunk, decoders.weight_names, fields.QWEN3),
 }
 
 
@@ -49,6 +52,10 @@ def trunk(config: dict[str, Any], settings: ModelSettings, per_token: bool) -> T
     make: Any = FAMILIES[config["model_type"]].trunk
     made: Trunk = make(config, settings, per_token)
     return made
+
+
+def network_of(config: dict[str, Any], settings: ModelSettings) -> Trunk | t5.T5:
+    return t5.network(config, settings) if is_encoder_decoder(config) else trunk(config, settings, False)
 
 
 def architecture(config: Mapping[str, Any], head: PublishedHead) -> str:

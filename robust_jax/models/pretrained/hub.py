@@ -7,6 +7,7 @@ import hashlib
 import importlib.metadata
 import json
 import pathlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,21 @@ from safetensors import SafetensorError, numpy, safe_open
 
 from robust_jax.core import storage
 from robust_jax.core.errors import UserError
+from robust_jax.models.pretrained import downloads, fields
 from robust_jax.models.pretrained.families import FAMILIES, is_decoder, is_encoder_decoder
 from robust_jax.readers import files
 
-_RESOLVED_LAYOUT = 3  # raise it when `_resolve` changes
+_RESOLVED_LAYOUT = 4  # raise it when `_resolve` changes
 _VOCABULARIES = (
     *("tokenizer.json", "vocab.txt", "vocab.json"),
     *("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model"),
 )
-_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+WEIGHTS, _INDEX, _ADAPTER = "model.safetensors", "model.safetensors.index.json", "adapter_config.json"
 _SMALL_FILES = (
     *("config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json"),
     *("added_tokens.json", "merges.txt", "chat_template.jinja", *_VOCABULARIES),
 )
-_PATTERNS = (*_SMALL_FILES, _WEIGHTS, _INDEX, "model-*.safetensors")
+_PATTERNS = (*_SMALL_FILES, WEIGHTS, _INDEX, "model-*.safetensors")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,25 +37,33 @@ class Published:
     config: dict[str, Any]  # with transformers' defaults filled in
     tokenizer: str  # as JSON
     tokenizer_config: dict[str, Any]
+    snapshot: downloads.Snapshot
     weight_files: list[pathlib.Path]
     hashes: dict[str, str]  # of all its files, by name
 
     @functools.cached_property
     def weights(self) -> dict[str, np.ndarray]:
-        try:
-            return {name: array for path in self.weight_files for name, array in numpy.load_file(path).items()}
-        except (SafetensorError, FileNotFoundError) as error:
-            raise UserError(f"The weights in {self.weight_files[0].parent} are damaged ({error}).") from error
+        return read_weights(self.weight_files)
 
 
 def load(name: str) -> Published:
-    folder = pathlib.Path(name).expanduser()
-    if folder.is_dir():
-        _check_family(folder, name)
-    else:
-        _check_family(_download(name, ["config.json"]), name)  # before gigabytes of weights
-        folder = _download(name, list(_PATTERNS))
-    return _read(folder, name, tuple(file_hashes(folder).items()))
+    """Opens the model in a folder, or the one that `ID` or `ID@REVISION` names on the hub."""
+    snapshot = downloads.snapshot(name, [*_SMALL_FILES, _INDEX, _ADAPTER])
+    _check_family(snapshot.folder, name)
+    if snapshot.commit:
+        _described(snapshot)  # so that a refusal comes before gigabytes of weights
+        snapshot.fetch([WEIGHTS])
+        snapshot.fetch([path.name for path in _shards(snapshot.folder)])
+    return _read(snapshot, tuple(file_hashes(snapshot.folder).items()))
+
+
+def read_weights(paths: Sequence[pathlib.Path]) -> dict[str, np.ndarray]:
+    try:
+        return {name: array for path in paths for name, array in numpy.load_file(path).items()}
+    except (SafetensorError, FileNotFoundError) as error:
+        raise UserError(f"The weights in {paths[0].parent} are damaged ({error}).") from error
+    except (TypeError, AttributeError) as error:  # NumPy has no floats of eight bits
+        raise UserError(f"{paths[0].parent} has quantised weights, which are not supported ({error}).") from error
 
 
 def file_hashes(folder: pathlib.Path) -> dict[str, str]:
@@ -64,26 +74,47 @@ def file_hashes(folder: pathlib.Path) -> dict[str, str]:
 
 def _shards(folder: pathlib.Path) -> list[pathlib.Path]:
     index = folder / _INDEX
-    is_sharded = index.exists() and not (folder / _WEIGHTS).exists()  # as in transformers, since an index may be stale
-    names = sorted(set(_json(index)["weight_map"].values())) if is_sharded else [_WEIGHTS]
+    is_sharded = index.exists() and not (folder / WEIGHTS).exists()  # as in transformers, since an index may be stale
+    names = sorted(set(read_json(index)["weight_map"].values())) if is_sharded else [WEIGHTS]
     return [folder / pathlib.Path(name).name for name in names]
 
 
 @functools.lru_cache(maxsize=2)
-def _read(folder: pathlib.Path, name: str, hashes: tuple[tuple[str, str], ...]) -> Published:
-    """Reads a model's folder. transformers takes seconds to import, so its results are cached by the files' content."""
-    small = [item for item in hashes if item[0] in _SMALL_FILES]
+def _read(snapshot: downloads.Snapshot, hashes: tuple[tuple[str, str], ...]) -> Published:
+    paths = _shards(snapshot.folder)
+    if missing := [path.name for path in paths if not path.exists()]:
+        raise UserError(_without_weights(snapshot, missing[0]))
+    record = _described(snapshot)
+    parts = record["config"], record["tokenizer"], record["tokenizer_config"]
+    published = Published(*parts, snapshot, paths, dict(hashes))
+    if is_decoder(published.config) and published.config["tie_word_embeddings"]:
+        published.config["tie_word_embeddings"] = not _has_own_output_layer(published)
+    return published
+
+
+def _without_weights(snapshot: downloads.Snapshot, file: str) -> str:
+    if file != WEIGHTS:
+        return f"{snapshot.name} lacks {file}, which its {_INDEX} calls for."
+    repository, _, revision = snapshot.name.partition("@")
+    if not snapshot.commit:
+        return f"{snapshot.name} has no {WEIGHTS}. Pickled weights are never loaded: convert them to safetensors."
+    return (
+        f"{repository} has no {WEIGHTS} on {revision or 'main'}, and pickled weights are never loaded. If one of its "
+        f"pull requests on the hub adds safetensors, name that as {repository}@refs/pr/N. Or else convert the weights."
+    )
+
+
+def _described(snapshot: downloads.Snapshot) -> dict[str, Any]:
+    """Returns the checked config and the tokenizer. transformers takes seconds to import, so its results are cached."""
+    name, folder, _ = snapshot
+    small = [(file, files.remembered_hash(folder / file)) for file in _SMALL_FILES if (folder / file).exists()]
     key = json.dumps([_RESOLVED_LAYOUT, importlib.metadata.version("transformers"), small])
     cached = storage.cache_folder() / "models" / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
     if not cached.exists():
         storage.write_record(cached, _resolve(folder, name))
-    record, paths = storage.read_record(cached), _shards(folder)
-    if not all(path.exists() for path in paths):
-        raise UserError(f"{name} has no {_WEIGHTS}. Pickled weights are never loaded: convert them to safetensors.")
-    published = Published(record["config"], record["tokenizer"], record["tokenizer_config"], paths, dict(hashes))
-    if is_decoder(published.config) and published.config["tie_word_embeddings"]:
-        published.config["tie_word_embeddings"] = not _has_own_output_layer(published)
-    return published
+    record = storage.read_record(cached)
+    fields.check(name, record["config"], FAMILIES[record["config"]["model_type"]].fields, record["changed"])
+    return record
 
 
 def _has_own_output_layer(published: Published) -> bool:
@@ -98,33 +129,19 @@ def _has_own_output_layer(published: Published) -> bool:
     return not all(np.array_equal(published.weights["lm_head.weight"], table) for table in tables)
 
 
-def _download(name: str, patterns: list[str]) -> pathlib.Path:
-    import huggingface_hub
-
-    try:
-        return pathlib.Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
-    except Exception as error:  # the client and its HTTP library raise many kinds
-        raise UserError(
-            f"{name} is not a folder, and the Hugging Face hub did not give a model of that name "
-            f"({type(error).__name__}). Check the name and the connection."
-        ) from error
-
-
 def _check_family(folder: pathlib.Path, name: str) -> None:
+    if (folder / _ADAPTER).exists():
+        raise UserError(f"{name} has a PEFT adapter ({_ADAPTER}). Merge it with `merge_and_unload`, and save that.")
     if not (folder / "config.json").exists():
         raise UserError(f"{name} has no config.json, so it is neither a Hugging Face model nor a finished run.")
-    config = _json(folder / "config.json")
+    config = read_json(folder / "config.json")
     if "model_type" not in config and "format" in config:
         raise UserError(f"{name} is a run's folder. Finish the run to score it, or `export` it to train it further.")
     if config.get("model_type") not in FAMILIES:
         raise UserError(f"{name} is a {config.get('model_type')!r} model. Supported are: {', '.join(FAMILIES)}.")
-    if config.get("quantization_config"):
-        raise UserError(f"{name} is quantised (`quantization_config`), which is not supported. Use its original.")
-    if config.get("is_causal") not in (None, is_decoder(config)):
-        raise UserError(f"{name} sets `is_causal` to {config['is_causal']}, which is not supported for its family.")
 
 
-def _json(path: pathlib.Path) -> dict[str, Any]:
+def read_json(path: pathlib.Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
@@ -136,9 +153,12 @@ def _resolve(folder: pathlib.Path, name: str) -> dict[str, Any]:
         raise UserError(f"{name} has no tokenizer. Save one there with `save_pretrained`.")
     import transformers
 
-    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    backend = tokenizer.backend_tokenizer
+    try:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        backend = tokenizer.backend_tokenizer
+    except Exception as error:  # its validators raise many kinds
+        raise UserError(f"transformers cannot read {name}: {' '.join(str(error).split()):.400}") from error
     backend.no_padding()
     backend.no_truncation()
     settings = {"tokenizer_class": type(tokenizer).__name__, **tokenizer.special_tokens_map}
@@ -146,12 +166,14 @@ def _resolve(folder: pathlib.Path, name: str) -> dict[str, Any]:
         if hasattr(tokenizer, key):
             settings[key] = getattr(tokenizer, key)
     resolved = {key: value for key, value in json.loads(config.to_json_string(False)).items() if key[0] != "_"}
-    resolved["model_type"] = _json(folder / "config.json")["model_type"]  # transformers renames some Mistrals
+    stated, defaults = read_json(folder / "config.json"), json.loads(type(config)().to_json_string(False))
+    resolved["model_type"] = stated["model_type"]  # transformers renames some Mistrals
+    changed = [key for key, value in defaults.items() if resolved.get(key, value) != value]
     if is_encoder_decoder(resolved) and tokenizer.clean_up_tokenization_spaces:
         settings["clean_up_tokenization_spaces"] = True
     if is_decoder(resolved):
         template = tokenizer.chat_template
         settings |= {"chat_template": template.get("default") if isinstance(template, dict) else template}
-        generation = _json(path) if (path := folder / "generation_config.json").exists() else {}
+        generation = read_json(path) if (path := folder / "generation_config.json").exists() else {}
         resolved["eos_token_id"] = generation.get("eos_token_id", resolved.get("eos_token_id"))
-    return {"config": resolved, "tokenizer": backend.to_str(), "tokenizer_config": settings}
+    return {"config": resolved, "tokenizer": backend.to_str(), "tokenizer_config": settings, "changed": changed}

@@ -50,6 +50,9 @@ def head_weights(published: Published, name: str) -> dict[str, np.ndarray]:
             f"{name} has no tied head for masked words. Use a BERT, DistilBERT, RoBERTa or XLM-R as pretrained."
         )
     named = {"head/bias": f"{dense}.bias", "head_norm/scale": f"{norm}.weight", "head_norm/bias": f"{norm}.bias"}
-    weights = {ours: stored[its] for ours, its in (named | {"head_words": biases}).items() if its in stored}
+    named["head_words"] = tied if (tied := biases.replace(".bias", ".decoder.bias")) in stored else biases
+    if lacking := [its for its in named.values() if its not in stored]:
+        raise UserError(f"The weights of {name} lack {lacking[0]}, which its head for masked words calls for.")
+    weights = {ours: stored[its] for ours, its in named.items()}
     weights["head/kernel"] = stored[f"{dense}.weight"].T
     return {path: np.asarray(x, np.float32) for path, x in weights.items()}

@@ -44,8 +44,7 @@ class ModernBert(Trunk):
 def encoder(config: dict[str, Any], settings: ModelSettings, per_token: bool) -> ModernBert:
     width, heads = config["hidden_size"], config["num_attention_heads"]
     local, whole = (
-        rotary_of(config["rope_parameters"][kind], width // heads, settings.name)
-        for kind in ("sliding_attention", "full_attention")
+        rotary_of(config["rope_parameters"][kind], width // heads) for kind in ("sliding_attention", "full_attention")
     )
     transformer = TransformerConfig(
         width,

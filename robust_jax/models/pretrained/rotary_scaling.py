@@ -6,19 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from robust_jax.core.errors import UserError
 from robust_jax.models.positions import Rotary
 
+_KINDS = ("default", "dynamic", "linear", "llama3", "yarn")
+_READ = {"rope_type", "type", "rope_theta", "factor", "original_max_position_embeddings", "low_freq_factor"}
+_READ |= {"high_freq_factor", "beta_fast", "beta_slow", "truncate", "attention_factor"}
 
-def rotary_of(parameters: Mapping[str, Any], channels: int, name: str) -> Rotary:
+
+def is_supported(parameters: Mapping[str, Any]) -> bool:
+    others = {key: value for key, value in parameters.items() if key not in _READ and value is not None}
+    kind = parameters.get("rope_type", "default")
+    is_whole = others in ({}, {"partial_rotary_factor": 1})
+    return kind in _KINDS and is_whole and (kind == "default" or bool(parameters.get("factor")))
+
+
+def rotary_of(parameters: Mapping[str, Any], channels: int) -> Rotary:
     """Returns the rotary positions of a config's `rope_parameters`. `dynamic` changes nothing within the context."""
     plain, kind = Rotary(float(parameters["rope_theta"])), parameters.get("rope_type", "default")
-    is_whole = parameters.get("partial_rotary_factor", 1) == 1 and not parameters.get("mscale")
-    if kind not in ("default", "dynamic", "linear", "llama3", "yarn") or not is_whole:
-        raise UserError(
-            f"{name} has the rotary scaling {dict(parameters)}. Supported are linear, dynamic, llama3 and yarn, "
-            "over all channels."
-        )
     if kind in ("default", "dynamic"):
         return plain
     factor, slowed, gain = parameters["factor"], np.ones(channels // 2), 1.0

@@ -10,6 +10,7 @@ from robust_jax.core.types import Features, Hidden, Tokens
 from robust_jax.models import pooling
 from robust_jax.models.encoder import Encoder, by_text, pair_features
 from robust_jax.models.pretrained import tuning
+from robust_jax.models.pretrained.sentence import Sentence, SentenceModules
 from robust_jax.models.products import Dense
 from robust_jax.models.stack import Kept
 from robust_jax.models.transformer_config import TransformerConfig
@@ -18,17 +19,24 @@ from robust_jax.models.transformer_config import TransformerConfig
 class Trunk(Encoder):
     """Gives a head its features: under `model.tuning=head`, the states' standardised mean and a trained hidden layer.
 
-    Tokens with the extra `features` then stand for whole sequences, whose means were computed before.
+    Tokens with the extra `features` then stand for whole sequences, whose means were computed before. A `sentence`
+    embedding takes the place of the mean, or of what transformers' head reads.
     """
 
     config: TransformerConfig = TransformerConfig(0, 0, 0, 0)
     context: int = 512  # the most tokens that it reads
+    sentence: Sentence | None = None
 
     reads_tokens = True
 
     @property
     def embedding_width(self) -> int:
         return self.config.width
+
+    @property
+    def text_width(self) -> int:
+        """Returns the size of one text's frozen features."""
+        return self.sentence.width if self.sentence else self.config.width
 
     @property
     def is_frozen(self) -> bool:
@@ -40,6 +48,9 @@ class Trunk(Encoder):
             return self._means(tokens)
         if self.is_frozen:
             return self._over_means(tokens, dropout_rng)
+        if self.sentence:
+            states = self.states(tokens, dropout_rng.per_token(tokens))
+            return SentenceModules(self.sentence, name="sentence")(states, tokens)
         return self.for_head(tokens, dropout_rng.per_token(tokens))
 
     @nn.nowrap
@@ -73,7 +84,7 @@ class Trunk(Encoder):
             raise UserError(
                 "This method changes tokens. For model.tuning=head, its class must set reads_tokens = True."
             )
-        if features.shape[1] > self.config.width:
+        if features.shape[1] > self.text_width:
             features = pair_features(*jnp.split(features, 2, axis=-1))
         dropped = dropout_rng.per_sequence(tokens).drop(features, 0)
         hidden = Dense(self.settings.feed_forward, name="head_hidden")(dropped)
@@ -82,5 +93,9 @@ class Trunk(Encoder):
     @nn.nowrap
     def _means(self, tokens: Tokens) -> Features:
         """Returns each text's standardised mean state. A pair is read together, and has a mean for each text."""
-        means = pooling.mean(self.states(tokens, DropoutRng()), by_text(tokens))
+        states = self.states(tokens, DropoutRng())
+        if self.sentence:  # standardising undoes a last normalisation anyway
+            means = SentenceModules(self.sentence.unnormalised(), name="sentence")(states, tokens)
+        else:
+            means = pooling.mean(states, by_text(tokens))
         return jax.nn.standardize(means).reshape(len(tokens.starts), -1)

@@ -7,11 +7,10 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 
-from robust_jax.core.errors import UserError
 from robust_jax.core.types import Hidden, TokenInts
 from robust_jax.models import rows
 from robust_jax.models.settings import ModelSettings
-from robust_jax.models.transformer_config import ACTIVATIONS, TransformerConfig
+from robust_jax.models.transformer_config import TransformerConfig
 
 _ADDED = {"linear_probe": (), "head": ("head_",), "adapters": ("adapters_",), "lora": ("lora_",), "prompt": ("prompt",)}
 
@@ -25,8 +24,6 @@ def size_of(settings: ModelSettings, tuning: str) -> int:
 
 
 def tuned(config: TransformerConfig, settings: ModelSettings) -> TransformerConfig:
-    if config.activation not in ACTIVATIONS:
-        raise UserError(f"{settings.name} uses the activation {config.activation!r}, which is not supported.")
     added: dict[str, Any] = {"lora_rank": size_of(settings, "lora"), "adapter_size": size_of(settings, "adapters")}
     added["attention_dropout"] = settings.attention_dropout == "always"
     return dataclasses.replace(config, remat=settings.remat, fused=settings.fused_attention, **added)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robust_jax.core.errors import UserError
-from robust_jax.models.pretrained import tuning
+from robust_jax.models.pretrained import fit, tuning
 from robust_jax.models.pretrained.families import FAMILIES
 from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.models.pretrained.hub import Published
@@ -21,12 +21,12 @@ _LARGE = re.compile(r".*layers_.*/kernel|.*words/embedding|output")  # which may
 
 def imported(published: Published, head: PublishedHead, settings: ModelSettings, with_head: bool) -> Weights:
     config, weights = published.config, Weights()
-    stored = by_bare_name(published)
+    stored, used, form = by_bare_name(published), set[str](), fit.Form(config, head, settings, with_head)
     for its, paths in _by_published_name(config, head).items():
-        if paths[0].startswith("head/") and not with_head:
+        if not form.has(paths[0]):
             continue
         if (array := stored.get(_bare(its, config))) is None:
-            if "pooler" in paths[0] or _may_lack(paths[0], config):
+            if form.may_lack(paths[0]):
                 continue
             raise UserError(f"The weights of {settings.name} lack {its}, which its config.json calls for.")
         if array.dtype.kind in "iu":
@@ -34,7 +34,10 @@ def imported(published: Published, head: PublishedHead, settings: ModelSettings,
         if not (array.dtype.name == "bfloat16" and _LARGE.fullmatch(paths[0])):
             array = np.asarray(array, np.float32)
         parts = np.array_split(array.T if _is_transposed(paths[0], config) else array, len(paths), axis=-1)
+        form.check_shapes(its, paths, parts)
         weights |= dict(zip(paths, parts, strict=True))
+        used.add(_bare(its, config))
+    form.check_unused({name: _bare(name, config) for name in published.weights}, stored, used)
     for path in [path for path in weights if _needs_bias(path, config)]:
         weights.setdefault(path.removesuffix("kernel") + "bias", np.zeros(weights[path].shape[1], np.float32))
     if size := tuning.size_of(settings, "prompt"):
@@ -73,11 +76,6 @@ def _by_published_name(config: dict[str, Any], head: PublishedHead) -> dict[str,
 def _is_transposed(path: str, config: dict[str, Any]) -> bool:
     """Returns whether transformers stores this weight transposed. GPT-2 stores its layers' matrices as we do."""
     return path.endswith("kernel") and not (config["model_type"] == "gpt2" and "layers_" in path)
-
-
-def _may_lack(path: str, config: dict[str, Any]) -> bool:
-    """Returns whether a published model may lack this weight. With rotary positions, most layers have no bias."""
-    return path.endswith("/bias") and "rope_parameters" in config
 
 
 def _needs_bias(path: str, config: dict[str, Any]) -> bool:
