@@ -190,6 +190,7 @@ def audit(
     workdir: Place,
     *,
     test: Any = None,
+    validation: Any = None,
     model: Place = "",
     method: str = "",
     changes: Changes = None,
@@ -203,6 +204,7 @@ def audit(
       data: Labelled training rows.
       workdir: The folder for the report, and the rows with their findings.
       test: Rows to check for leaks and to probe the model on.
+      validation: Your validation rows, which the suggested commands keep.
       model: The model to audit, named as for `evaluate`. Unset, only the data is audited.
       method: Which of a sweep's methods to use.
       changes: Config keys, dotted, such as `data.columns.text`.
@@ -222,6 +224,7 @@ def audit(
         os.fspath(model),
         method,
         checks=",".join(checks),
+        validation=as_source(validation, "validation"),
         **_prompted(prompt, demonstrations),
     )
     return report.audit(request, storage.locate(workdir), changes or {})

@@ -20,7 +20,7 @@ def assert_holds(answer, released, numbers, path):
     if isinstance(released, dict):
         assert released.keys() <= answer.keys(), path
         for key, value in released.items():
-            assert_holds(answer[key], value, numbers and key != "bootstrap", f"{path}.{key}")
+            assert_holds(answer[key], value, numbers and key not in ("bootstrap", "interval"), f"{path}.{key}")
     elif isinstance(released, list):
         for place, pair in enumerate(zip(answer, released, strict=False)):
             assert_holds(*pair, numbers, f"{path}[{place}]")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robust_jax.auditing.data import across_splits
 from robust_jax.core.errors import UserError
-from robust_jax.datasets.dataset import input_hashes
 from robust_jax.evaluation.predictor import Predictor
 from robust_jax.methods.entity_swap import mentions_of, swapped, words_and_tags
 from robust_jax.readers.entities import Entity, entities_of, kind_key, surface
@@ -23,8 +23,10 @@ def audit_entities(subject: Subject, model: Predictor | None, size: int) -> dict
     Without test rows, a fifth of the data stands in for them.
     """
     generator = np.random.default_rng(0)
-    held = subject.is_test if subject.is_test.any() else generator.permutation(len(subject.table)) % 5 == 0
-    train, test = subject.table[~held], subject.table[held]
+    train, test = subject.table[subject.is_train], subject.table[subject.is_test]
+    if test.empty:
+        held = generator.permutation(len(train)) % 5 == 0
+        train, test = train[~held], train[held]
     known, names = mentions_of(train), _names(train)
     gold = _entities(test)
     if not gold:
@@ -33,7 +35,7 @@ def audit_entities(subject: Subject, model: Predictor | None, size: int) -> dict
         "entities": len(gold),
         "seen_share": float(np.mean([name in names for name, _ in gold])),
         "lookup_f1": float(f1_of(*np.sum([_looked_up(*row, names) for row in words_and_tags(test)], axis=0))),
-        "leaked_test_rows": int(np.isin(input_hashes(test), input_hashes(train)).sum()) * int(subject.is_test.any()),
+        **across_splits(subject),
     }
     if not model:
         return results

@@ -1,17 +1,17 @@
 """Runs an audit and writes its folder: the page, `audit.json`, and the rows with what was found in them."""
 
 import dataclasses
-import shlex
+import pathlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_jax.auditing.data import DataAudit, audit_data
+from robust_jax.auditing.data import DataAudit, audit_data, in_words
 from robust_jax.auditing.entities import audit_entities
 from robust_jax.auditing.model import ModelAudit
-from robust_jax.config.values import as_flags
+from robust_jax.auditing.suggestions import suggestion
 from robust_jax.core import locks, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
@@ -25,11 +25,8 @@ from robust_jax.shortcuts.subject import Finding, Subject, load_subject
 
 _MARKER = "request.json"
 _MOST_POINTS = 3000
+_TOLD = ("kind", "title", "detail", "token", "examples", "cost")
 _ROWS, _PROMPTED_ROWS = 400, 200  # a prompt's probes read each row some thirty times
-_KEPT = (
-    *("defaults", "imports", "steps", "epochs", "patience", "batch_size", "eval_every", "class_weights"),
-    *("model.", "decode.", "optimizer.", "parallel."),
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,16 +44,19 @@ class Request:
     demonstrations: str = ""
     checks: str = ""
     banned: str = ""
+    validation: str = ""
 
 
 def audit(request: Request, folder: Path, changes: Mapping[str, Any], model: Predictor | None = None) -> dict[str, Any]:
     """Returns what `audit.json` holds. A given `model` is used as it is, and `request.model` is then only a name."""
-    subject = load_subject(request.data, request.test, settings_for_use(changes).data)
     if request.prompt and not request.model:
         raise UserError("--prompt needs a --model.")
     how = request.method, request.prompt, request.demonstrations, request.data
     if model is None and request.model:
         model = open_for_use(request.model, changes, *how)
+    used = _settings_used(model, request.data) | dict(changes)
+    validation = request.validation or used.get("data.validation", "")
+    subject = load_subject(request.data, request.test, settings_for_use(changes).data, validation)
     usual = _PROMPTED_ROWS if model and model.prompting else _ROWS
     size = usual if request.rows is None else request.rows
     asked = as_asked(dataclasses.replace(request, rows=size), changes)
@@ -68,19 +68,20 @@ def audit(request: Request, folder: Path, changes: Mapping[str, Any], model: Pre
     of_model = ModelAudit(model, subject, max(size, 1), *options) if model else None
     with locks.claim_for(folder, _MARKER, asked):
         data = audit_data(subject)
-        kept = _kept_settings(model, changes)
-        findings = [_described(subject, rank, one, folder, kept) for rank, one in enumerate(data.findings, 1)]
+        findings = [_described(subject, rank, one, folder, used) for rank, one in enumerate(data.findings, 1)]
         results = _about(subject) | {"findings": findings} | data.summary
+        for name, new in results["renamed_columns"].items():
+            results["notes"] += (f"The audit writes a column `{name}`, so yours is `{new}` in its files.",)
         if of_model:
             results["model"] = of_model.run(data)
-            results["notes"] = (*subject.notes, *of_model.notes)
+            results["notes"] += tuple(of_model.notes)
         _write_rows(folder, subject, data.rows)
         pictures = {"words": _words(data.tokens) if len(data.tokens) else None, "map": _map(data, subject)}
         return _write_results(folder, "audit.html", results, pictures=pictures)
 
 
 def _write_results(folder: Path, template: str, results: dict[str, Any], **more: Any) -> dict[str, Any]:
-    storage.write_text(folder / "report.html", pages.render(template, audit=results, **more))
+    storage.write_text(folder / "report.html", pages.render(template, audit=results, repeats=in_words(results), **more))
     storage.write_record(folder / "audit.json", results)
     return storage.read_record(folder / "audit.json")
 
@@ -89,39 +90,40 @@ def _about(subject: Subject) -> dict[str, Any]:
     return {
         "data": subject.name,
         "task": subject.schema.name,
-        "rows": int((~subject.is_test).sum()),
+        "rows": int(subject.is_train.sum()),
         "distinct_rows": int(subject.counted.sum()),
         "test_rows": int(subject.is_test.sum()),
+        "validation_rows": subject.validation_rows,
         "notes": subject.notes,
         "domains": 0 if subject.domains is None else subject.domains[subject.counted].nunique(),
     }
 
 
-def _kept_settings(model: Predictor | None, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the user's model and settings, for the suggested command that trains on the audit's files."""
-    kept = model.training_settings() if model else {}
-    return {key: value for key, value in (kept | dict(changes)).items() if key.startswith(_KEPT)}
+def _settings_used(model: Predictor | None, data: str) -> dict[str, Any]:
+    """Returns what a model was trained with. Its splits count only if they are of this data, and still there."""
+    used = model.training_settings() if model else {}
+    train, validation = (pathlib.Path(used.get(key, "")) for key in ("data.train", "data.validation"))
+    is_same = train.resolve() == pathlib.Path(data).resolve() and validation.exists()
+    return {key: value for key, value in used.items() if is_same or not key.startswith("data.")}
 
 
-def _described(subject: Subject, rank: int, finding: Finding, folder: Path, kept: Mapping[str, Any]) -> dict[str, Any]:
-    column = f"shortcut_{rank}"
-    keys: dict[str, Any] = {"data.train": folder / "train.jsonl"}
-    if subject.is_test.any():
-        keys["data.test"] = folder / "test.jsonl"
-    keys["data.groups"] = f"label*{column}" if subject.has_labels else column
-    keys["bias.models"] = finding.bias_model or f"column({column})"
-    keys |= {"sweep.methods": "erm,group_dro,product_of_experts", "sweep.selection": "worst_group", **kept}
-    command = ["robust-jax sweep --config=custom", shlex.quote(f"--workdir=runs/{column}"), *as_flags(keys)]
-    told = {name: getattr(finding, name) for name in ("kind", "title", "detail", "token", "examples", "cost")}
-    return {**told, "effect": float(finding.effect), "column": column, "command": " ".join(command)}
+def _described(subject: Subject, rank: int, finding: Finding, folder: Path, used: Mapping[str, Any]) -> dict[str, Any]:
+    told, column = {name: getattr(finding, name) for name in _TOLD}, f"shortcut_{rank}"
+    told |= {"effect": float(finding.effect), "column": column}
+    return told | suggestion(subject, finding, column, folder, used)
 
 
 def _write_rows(folder: Path, subject: Subject, rows: pd.DataFrame) -> None:
     """Writes the rows by split. `challenge` has the hard test rows, or all hard rows if there is no test split."""
     rows = rows.drop(columns="split", errors="ignore")
-    hard, tested = (rows["difficulty"] == "hard").to_numpy(), subject.is_test
-    parts = {"test": tested, "challenge": tested & hard} if tested.any() else {"easy": ~hard, "challenge": hard}
-    for name, chosen in {"train": ~tested, **parts}.items():
+    hard, tested, train = (rows["difficulty"] == "hard").to_numpy(), subject.is_test, subject.is_train
+    parts = (
+        {"test": tested, "challenge": tested & hard}
+        if tested.any()
+        else {"easy": train & ~hard, "challenge": train & hard}
+    )
+    parts |= {"validation": subject.is_validation} if subject.validation_rows else {}
+    for name, chosen in {"train": train, **parts}.items():
         storage.write_table(folder / f"{name}.jsonl", rows[chosen])
 
 

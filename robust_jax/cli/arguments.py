@@ -171,6 +171,7 @@ def _add_models(commands: _Commands) -> None:
         workdir="the folder for the report",
     )
     audit.add_argument("--test", default="", help="test rows, to look for leaks and to audit a model on")
+    audit.add_argument("--validation", default="", help="your validation rows, which the suggested commands keep")
     audit.add_argument("--model", default="", help=_MODEL)
     audit.add_argument("--rows", type=_count, help="rows to audit the model on; unset, 400, or 200 under a prompt")
     audit.add_argument("--suite", default="", help="a TOML file with your own behavioural tests")

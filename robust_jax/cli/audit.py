@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from robust_jax.auditing import report
+from robust_jax.auditing import data, report
 from robust_jax.cli import outputs
 
 
@@ -19,8 +19,8 @@ def audit(arguments: argparse.Namespace) -> None:
         print(f"Looking names up gives F1 {results['lookup_f1']:.3f}.")
     elif not results["findings"]:
         print("No shortcut was found.")
-    if results["test_rows"]:
-        print(f"{results['leaked_test_rows']:,} of {results['test_rows']:,} test rows are also in the training data.")
+    for line in data.in_words(results) or ["No test row is also in the training data."] * bool(results["test_rows"]):
+        print(line)
     for line in _of_model(results.get("model", {})):
         print(line)
     for note in results["notes"]:

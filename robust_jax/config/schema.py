@@ -52,6 +52,11 @@ class SweepSettings:
     baseline: str = setting(
         "", "The method that the others are compared with. Unset, it is the first.", traits=Trait.MAY_GROW
     )
+    metric: str = setting(
+        "",
+        "The headline of tables and plots, such as `macro_f1`. Unset, it is the task's first.",
+        traits=Trait.MAY_GROW,
+    )
     configs: tuple[str, ...] = setting((), "Sweep over each of these configs, with this one's changes on top.")
 
 

@@ -57,10 +57,27 @@ class Comparison:
     baseline: str
     test_environment: str
     environments_in_turn: int  # how many its sweep leaves out, under `sweep.test_environments`
+    asked_metric: str = ""  # `sweep.metric`
 
     @property
     def metric(self) -> str:
+        """Returns the headline of tables and plots."""
+        is_scored = any(winner.values(f"{self.data['reported']}/{self.asked_metric}") for winner in self.winners)
+        return self.asked_metric if is_scored else self.own_metric
+
+    @property
+    def own_metric(self) -> str:
+        """Returns the task's first metric, which selection and the worst group go by."""
         return str(self.winners[0].runs[0].results["metrics"][0])
+
+    @property
+    def shared_metrics(self) -> list[str]:
+        first, *others = (winner.runs[0].results["metrics"] for winner in self.winners)
+        return [name for name in first if all(name in own for own in others)]
+
+    @property
+    def test_splits(self) -> list[str]:
+        return [name for name in self.data["rows"] if name not in ("train", *VALIDATION_SPLITS)]
 
     @property
     def columns(self) -> list[str]:
@@ -69,16 +86,15 @@ class Comparison:
         keys = (
             f"{self.data['in_distribution']}/{self.metric}",
             f"{reported}/{self.metric}",
-            *(f"{reported}/{name}" for name in ("macro_f1", "chrf", "support_f1", *AUCS)),
-            f"{reported}/train_weighted_{self.metric}",
-            f"{reported}/worst_group_{self.metric}",
-            f"{reported}/percentile_10_{self.metric}",
+            *(f"{reported}/{name}" for name in (self.own_metric, "macro_f1", "chrf", "acc_norm", "support_f1", *AUCS)),
+            *(f"{reported}/{kind}_{self.own_metric}" for kind in ("train_weighted", "worst_group", "percentile_10")),
             *(f"{name}/{self.metric}" for name in self.data["extra_tests"]),
             *(f"{name}/consistency" for name in self.data["rows"] if name not in VALIDATION_SPLITS),
         )
-        shown = [key for key in dict.fromkeys(keys) if all(winner.values(key) for winner in self.winners)]
+        headline = f"{reported}/{self.metric}"
+        shown = [key for key in dict.fromkeys(keys) if key == headline or all(one.values(key) for one in self.winners)]
         has_one_group = len(self.winners[0].runs[0].results["splits"][reported]["groups"]) == 1
-        return [key for key in shown if not (has_one_group and "/worst_group_" in key)]
+        return [key for key in shown if key == headline or not (has_one_group and "/worst_group_" in key)]
 
     @property
     def has_predictions(self) -> bool:
@@ -96,6 +112,13 @@ class Findings:
     finished: int
     failures: dict[str, str]  # messages by folder
 
+    @property
+    def without_predictions(self) -> list[str]:
+        """Returns the folders of the reported runs whose predictions of a test split were deleted."""
+        each = ((one, run) for one in self.comparisons for winner in one.winners for run in winner.runs)
+        lacking = (run for one, run in each if not all(run.predictions(split).exists() for split in one.test_splits))
+        return list(dict.fromkeys(run.folder.name for run in lacking))
+
 
 def collect(folder: Path) -> Findings:
     benchmarks = _benchmarks(folder)
@@ -105,12 +128,13 @@ def collect(folder: Path) -> Findings:
         by_method = outcomes.finished_by_method(benchmark, folder)
         baseline = benchmark.config.values.get("sweep.baseline") or benchmark.trials[0].method
         in_turn = sum(one.name == benchmark.name for one in benchmarks if one.leaves_out_in_turn)
-        left_out = benchmark.test_environment, in_turn * benchmark.leaves_out_in_turn
+        metric = benchmark.config.values.get("sweep.metric", "")
+        rest = baseline, benchmark.test_environment, in_turn * benchmark.leaves_out_in_turn, metric
         for rule in benchmark.rules:
             if winners := [winner for runs in by_method.values() if (winner := _choose(benchmark, rule, runs))]:
                 data = record.of_run(winners[0].runs[0].folder)["data"]
                 is_headline = rule == benchmark.rules[0]
-                comparisons.append(Comparison(benchmark.name, data, rule, is_headline, winners, baseline, *left_out))
+                comparisons.append(Comparison(benchmark.name, data, rule, is_headline, winners, *rest))
     failures = {name: manifest.failure(folder / name) for name, state in states.items() if state == "failed"}
     return Findings(comparisons, len(states), list(states.values()).count("done"), failures)
 

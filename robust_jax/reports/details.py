@@ -25,6 +25,7 @@ class GroupRow(NamedTuple):
 
 class GroupTable(NamedTuple):
     title: str
+    metric: str
     rows: list[GroupRow]
     left_out: int
 
@@ -38,17 +39,21 @@ def group_tables(comparison: Comparison) -> list[GroupTable]:
 
     by_winner = [[groupings(run.results) for run in winner.runs] for winner in comparison.winners]
 
-    def cells(rule: str, name: str) -> list[Cell | None]:
-        scores = ([one[rule][name][comparison.metric] for one in runs if name in one[rule]] for runs in by_winner)
+    def cells(rule: str, name: str, metric: str) -> list[Cell | None]:
+        scores = ([one[rule][name][metric] for one in runs if name in one[rule]] for runs in by_winner)
         return [_cell(seeds) if seeds else None for seeds in scores]
 
-    tables, sign = [], comparison.sign(comparison.metric)
+    tables = []
     for rule, groups in by_winner[0][0].items():
-        rows = [GroupRow(name, group["count"], cells(rule, name)) for name, group in groups.items()]
+        is_shared = all(comparison.metric in group for runs in by_winner for group in runs[0][rule].values())
+        sign = comparison.sign(metric := comparison.metric if is_shared else comparison.own_metric)
+        rows = [GroupRow(name, group["count"], cells(rule, name, metric)) for name, group in groups.items()]
         worst = sorted(rows, key=lambda row: sign * row.cells[0].mean if row.cells[0] else 0)[:_MOST_GROUPS]
         title = re.sub(r"^(\w+)\(\w+, (\w+)\)$", r"\2 \1", rule)
         if len(rows) > 1:
-            tables.append(GroupTable(f"{split} by {title}", sorted(worst, key=_natural_order), len(rows) - len(worst)))
+            tables.append(
+                GroupTable(f"{split} by {title}", metric, sorted(worst, key=_natural_order), len(rows) - len(worst))
+            )
     return tables
 
 
@@ -70,7 +75,8 @@ def failures(comparison: Comparison, winner: Winner) -> list[dict[str, Any]]:
     """Returns the first seed's wrong generated outputs, a few from each group."""
     shown: list[dict[str, Any]] = []
     counts: collections.Counter[str] = collections.Counter()
-    for row in storage.read_lines(winner.runs[0].folder / "predictions" / f"{comparison.data['reported']}.jsonl"):
+    path = winner.runs[0].predictions(comparison.data["reported"])
+    for row in storage.read_lines(path) if path.exists() else ():
         if "source" not in row:  # only generated text has a first wrong token
             break
         if row["prediction"] != row["target"] and (row["group"] is None or counts[row["group"]] < _FAILURES_PER_GROUP):

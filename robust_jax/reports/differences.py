@@ -1,15 +1,16 @@
 """Compares each method with the baseline: the difference, its interval, and whether it is significant."""
 
+import dataclasses
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from robust_jax.datasets.dataset import VALIDATION_SPLITS
 from robust_jax.reports import multibootstrap, resampling
 from robust_jax.reports.collect import Comparison
 from robust_jax.reports.multibootstrap import Difference
+from robust_jax.tasks.metrics import Metric
 from robust_jax.tasks.registry import TASKS
 
 _ALPHA = 0.05
@@ -21,10 +22,13 @@ class Paired(NamedTuple):
 
     def of_seeds(self, seeds: Sequence[int]) -> Difference:
         places = list(map(self.seeds.index, seeds))
-        return Difference(self.difference.observed[places], self.difference.resampled[:, places])
+        whole = self.difference
+        return dataclasses.replace(whole, observed=whole.observed[places], resampled=whole.resampled[:, places])
 
 
 class Verdict(NamedTuple):
+    """Holds a difference from the baseline. Its interval is corrected too, and so leaves out 0 just if it `holds`."""
+
     delta: float
     delta_low: float
     delta_high: float
@@ -41,21 +45,24 @@ Verdicts = dict[str, dict[str, Verdict]]
 
 
 def paired(comparison: Comparison) -> ByScore:
-    runs = {(winner.method, run.trial.seed): run for winner in comparison.winners for run in winner.runs}
-    places = {key: place for place, key in enumerate(runs)}
-    baseline, task = comparison.baseline, comparison.data["task"]
-    common = {w.method: [seed for seed in w.seeds if (baseline, seed) in runs] for w in comparison.winners}
-    common = {method: seeds for method, seeds in common.items() if seeds and method != baseline}
-    if not (comparison.has_predictions and common and task in TASKS):
+    """Returns the differences on each test split, between the runs that still have their predictions of it."""
+    baseline, task, by_score = comparison.baseline, comparison.data["task"], ByScore()
+    if not (comparison.has_predictions and task in TASKS):
         return {}
-    by_score: ByScore = {}
-    for split in (name for name in comparison.data["rows"] if name not in ("train", *VALIDATION_SPLITS)):
+    known, names = {metric.name: metric for metric in TASKS[task].metrics}, comparison.shared_metrics
+    metrics = list((known | {name: Metric(name) for name in names if name not in known}).values())
+    for split in comparison.test_splits:
+        each = ((winner.method, run) for winner in comparison.winners for run in winner.runs)
+        runs = {(method, run.trial.seed): run for method, run in each if run.predictions(split).exists()}
+        places, common = {key: place for place, key in enumerate(runs)}, dict[str, list[int]]()
+        for method, seed in (key for key in runs if key[0] != baseline and (baseline, key[1]) in runs):
+            common.setdefault(method, []).append(seed)
         generator = np.random.default_rng(zlib.crc32(f"{comparison.test_environment} {split}".encode()))
-        for name, scores in resampling.resample(list(runs.values()), split, TASKS[task].metrics, generator).items():
+        by_name = resampling.resample(list(runs.values()), split, metrics, generator) if common else {}
+        for name, scores in by_name.items():
             for method, seeds in common.items():
                 own, other = ([places[one, seed] for seed in seeds] for one in (method, baseline))
-                difference = Difference(*(values[..., own] - values[..., other] for values in scores))
-                by_score.setdefault(f"{split}/{name}", {})[method] = Paired(seeds, difference)
+                by_score.setdefault(f"{split}/{name}", {})[method] = Paired(seeds, scores.difference(own, other))
     return by_score
 
 
@@ -77,7 +84,8 @@ def verdicts(by_score: ByScore, comparison: Comparison) -> Verdicts:
 def _verdicts(by_method: Mapping[str, Paired], sign: int) -> dict[str, Verdict]:
     each = {method: one.difference for method, one in by_method.items()}
     corrected = multibootstrap.holm([difference.two_sided_p() for difference in each.values()])
+    level = multibootstrap.holm_level(corrected, _ALPHA)
     return {
-        method: Verdict(difference.mean, *difference.interval(_ALPHA), difference.one_sided_p(sign), p_holm)
+        method: Verdict(difference.mean, *difference.interval(level), difference.one_sided_p(sign), p_holm)
         for (method, difference), p_holm in zip(each.items(), corrected, strict=True)
     }

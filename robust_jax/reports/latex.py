@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import tabulate
 
 from robust_jax.methods.shared.registry import METHODS
-from robust_jax.reports import sentences
 from robust_jax.reports.layout import Column, Table
 from robust_jax.reports.tables import in_pieces
 
@@ -27,14 +26,14 @@ def as_latex(tables: Sequence[Table]) -> str:
 
 
 def _table(table: Table) -> str:
-    caption = f"{_escaped(table.caption)} Means over seeds, with standard errors; the best is in bold."
+    caption = f"{_escaped(table.caption)} Means over seeds, with standard errors."
     if any(cell.verdict for column in table.columns for cell in column.cells.values()):
         caption += (
-            rf" $\uparrow$ and $\downarrow$: better and worse than {_method(table.first.baseline)} by a paired "
-            r"multi-bootstrap, at 5\% after Holm's correction."
+            rf" Bold with $\uparrow$: better than {_method(table.first.baseline)}, and $\downarrow$: worse, by a "
+            r"paired multi-bootstrap, at 5\% after Holm's correction."
         )
     if any(cell.flagged for column in table.columns for cell in column.cells.values()):
-        caption += r" $\dagger$: a run collapsed or ended at chance."
+        caption += r" $\dagger$: a run collapsed or ended at chance, or the commonest label is more accurate."
     grids = "\n\n\\medskip\n".join(_grid(table, columns) for columns in in_pieces(table.columns, _COLUMNS_ACROSS))
     opening = [r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
     return "\n".join([*opening, rf"\caption{{{caption}}}", r"\smallskip", grids, "\\end{table}\n"])
@@ -60,9 +59,9 @@ def _title(column: Column) -> str:
 def _cell(column: Column, method: str) -> str:
     if not (cell := column.cells.get(method)):
         return "--"
-    mean = rf"\textbf{{{cell.mean:.3f}}}" if column.is_best(method) else f"{cell.mean:.3f}"
+    mean = rf"\textbf{{{cell.mean:.3f}}}" if column.direction(method) > 0 else f"{cell.mean:.3f}"
     error = "" if cell.error is None else rf"{{\tiny$\,\pm${cell.error:.3f}}}"
-    marks = {1: r"\uparrow", 0: "", -1: r"\downarrow"}[sentences.direction(column, method)] + r"\dagger" * cell.flagged
+    marks = {1: r"\uparrow", 0: "", -1: r"\downarrow"}[column.direction(method)] + r"\dagger" * cell.flagged
     return mean.replace("-", "$-$") + error + (f"$^{{{marks}}}$" if marks else "")
 
 

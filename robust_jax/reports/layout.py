@@ -8,10 +8,12 @@ from typing import NamedTuple
 from robust_jax.reports import differences
 from robust_jax.reports.collect import Comparison, Findings
 from robust_jax.reports.differences import Verdict, Verdicts
+from robust_jax.reports.splits import is_below
 from robust_jax.sweeps.selection import DESCRIPTIONS
 from robust_jax.tasks import metrics
 
 AVERAGE = "average"
+_OUR_TITLES = (AVERAGE, "method", "seeds", "settings tried")
 _WORDS = {"macro_f1": "macro-F1", "f1": "F1", "worst_group_": "worst-group ", "train_weighted_": "train-weighted "}
 
 
@@ -20,7 +22,7 @@ class Cell(NamedTuple):
     error: float | None  # the standard error over seeds
     by_seed: dict[int, float]
     verdict: Verdict | None = None  # against the baseline
-    flagged: bool = False  # whether any of its runs has a warning
+    flagged: bool = False  # whether any of its runs has a warning, or its accuracy is below the commonest label's
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +32,24 @@ class Block:
     comparison: Comparison  # for an average, the first domain's
     test_environment: str
     cells: dict[str, dict[str, Cell]]  # by `split/metric`, and by method
+    commonest: dict[str, float]  # by split: the accuracy of always giving the commonest training label
+
+    def below_commonest(self, split: str) -> dict[str, float]:
+        """Returns the accuracies that are below it, by method."""
+        cells = self.cells.get(f"{split}/accuracy", {})
+        return {
+            method: cell.mean for method, cell in cells.items() if is_below(cell.mean, self.commonest.get(split, 0))
+        }
+
+    def with_flags(self) -> "Block":
+        flagged = {
+            f"{split}/accuracy": {
+                method: cell._replace(flagged=cell.flagged or method in self.below_commonest(split))
+                for method, cell in self.cells.get(f"{split}/accuracy", {}).items()
+            }
+            for split in self.commonest
+        }
+        return dataclasses.replace(self, cells={key: flagged.get(key, cells) for key, cells in self.cells.items()})
 
 
 class Column(NamedTuple):
@@ -41,11 +61,12 @@ class Column(NamedTuple):
     def cells(self) -> dict[str, Cell]:
         return self.block.cells.get(self.key, {})
 
-    def is_best(self, method: str) -> bool:
-        """Tells whether the method has the best mean after rounding, so that cells that read the same look the same."""
-        sign = self.block.comparison.sign(self.key)
-        signed_scores = {name: sign * round(cell.mean, 3) for name, cell in self.cells.items()}
-        return len(signed_scores) > 1 and signed_scores.get(method) == max(signed_scores.values())
+    def direction(self, method: str) -> int:
+        """Returns 1 if the method is shown to be better than the baseline, -1 if worse, and else 0."""
+        verdict = self.cells[method].verdict if method in self.cells else None
+        if not (verdict and verdict.holds):
+            return 0
+        return 1 if self.block.comparison.sign(self.key) * verdict.delta > 0 else -1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,9 +116,11 @@ def metric_name(metric: str) -> str:
 
 
 def _by_score(comparison: Comparison) -> Table:
-    block = _block(comparison, differences.paired(comparison))
+    block = _block(comparison, differences.paired(comparison), _title(comparison.test_environment, []))
     columns = score_columns(block)
-    main = [f"{comparison.data['reported']}/{prefix}{comparison.metric}" for prefix in ("", "worst_group_")]
+    main = [
+        f"{comparison.data['reported']}/{one}" for one in (comparison.metric, f"worst_group_{comparison.own_metric}")
+    ]
     caption = f"{comparison.name}. {_selection(comparison)}"
     return Table(caption, columns, [column for column in columns if column.key in main], [block])
 
@@ -105,7 +128,10 @@ def _by_score(comparison: Comparison) -> Table:
 def _by_domain(comparisons: list[Comparison]) -> Table:
     """Returns a table with a column for each left-out domain, and their average once every domain has its runs."""
     first, paired = comparisons[0], list(map(differences.paired, comparisons))
-    blocks = list(map(_block, comparisons, paired))
+    names = [one.test_environment for one in comparisons]
+    blocks = [
+        _block(one, own, _title(one.test_environment, names)) for one, own in zip(comparisons, paired, strict=True)
+    ]
     if is_whole := len(comparisons) == first.environments_in_turn:
         blocks.append(_average(blocks, differences.verdicts(differences.averaged(paired), first)))
     columns = [Column(block.test_environment, f"test/{first.metric}", block) for block in blocks]
@@ -113,12 +139,21 @@ def _by_domain(comparisons: list[Comparison]) -> Table:
     return Table(caption, columns, columns[-1:] * is_whole, blocks)
 
 
+def _title(domain: str, domains: list[str]) -> str:
+    """Returns a domain's name, marked as such if a column of ours has that name."""
+    title = domain
+    while title.casefold().replace("_", " ") in _OUR_TITLES or (title != domain and title in domains):
+        title += " (domain)"
+    return title
+
+
 def _selection(comparison: Comparison) -> str:
     rule = comparison.rule.name
-    return f"Selection: {DESCRIPTIONS.get(rule, f'the best checkpoint by {rule}')}."
+    by = f" by {metric_name(comparison.own_metric)}" * (comparison.metric != comparison.own_metric)
+    return f"Selection{by}: {DESCRIPTIONS.get(rule, f'the best checkpoint by {rule}')}."
 
 
-def _block(comparison: Comparison, paired: differences.ByScore) -> Block:
+def _block(comparison: Comparison, paired: differences.ByScore, title: str) -> Block:
     verdicts = differences.verdicts(paired, comparison)
     cells: dict[str, dict[str, Cell]] = {}
     for winner in comparison.winners:
@@ -127,7 +162,9 @@ def _block(comparison: Comparison, paired: differences.ByScore) -> Block:
             by_seed = {seed: one[key] for seed, one in zip(winner.seeds, winner.scores, strict=True) if key in one}
             verdict = verdicts.get(key, {}).get(winner.method)
             cells.setdefault(key, {})[winner.method] = Cell(*winner.summary(key), by_seed, verdict, flagged)
-    return Block(comparison, comparison.test_environment, cells)
+    recorded = comparison.winners[0].runs[0].results.get("majority_accuracy", {})
+    commonest = {split: score for split, score in recorded.items() if score < 1}  # or the split has no other label
+    return Block(comparison, title, cells, commonest).with_flags()
 
 
 def _average(blocks: list[Block], verdicts: Verdicts) -> Block:
@@ -143,4 +180,7 @@ def _average(blocks: list[Block], verdicts: Verdicts) -> Block:
                 mean, flagged = statistics.fmean(cell.mean for cell in each), any(cell.flagged for cell in each)
                 yield method, Cell(mean, error, by_seed, verdicts.get(key, {}).get(method), flagged)
 
-    return Block(blocks[0].comparison, AVERAGE, {key: dict(cells_of(key)) for key in blocks[0].cells})
+    splits = [split for split in blocks[0].commonest if all(split in block.commonest for block in blocks)]
+    commonest = {split: statistics.fmean(block.commonest[split] for block in blocks) for split in splits}
+    cells = {key: dict(cells_of(key)) for key in blocks[0].cells}
+    return Block(blocks[0].comparison, AVERAGE, cells, commonest).with_flags()

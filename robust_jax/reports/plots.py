@@ -60,7 +60,8 @@ def curves(comparison: Comparison) -> list[str]:
 def _curves(comparison: Comparison, winners: list[Winner]) -> str:
     """Plots the loss and the scores over steps, as means over seeds in a band from the lowest to the highest."""
     logs = [winner.runs[0].log for winner in winners]
-    main = (key for key in comparison.columns if not key.partition("/")[2].startswith(("macro_", "train_weighted_")))
+    minor = ("train_weighted_", "macro_") if comparison.metric != "macro_f1" else "train_weighted_"
+    main = (key for key in comparison.columns if not key.partition("/")[2].startswith(minor))
     keys = ["loss", *(key for key in main if all(sum(key in row for row in log) > 1 for log in logs))][:4]
     with pages.drawing(len(keys), 2.8 if len(keys) > 1 else 4, 2.9) as picture:
         for axes, key in zip(picture.axes, keys, strict=True):

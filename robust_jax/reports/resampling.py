@@ -1,31 +1,25 @@
 """Scores runs on bootstrap draws of their test rows, from stored predictions. All runs get the same draws."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from robust_jax.core import storage
 from robust_jax.reports import multibootstrap
+from robust_jax.reports.multibootstrap import Scores
 from robust_jax.sweeps.outcomes import Run
-from robust_jax.tasks.metrics import UNIT, Metric, Predictions, rows_of
+from robust_jax.tasks.intervals import effective_count
+from robust_jax.tasks.metrics import UNIT, Metric, Predictions, draw_units, rows_of
 
 _MOST_GROUPS = 200  # for the worst one
 _ROUNDING = 1e-4
-
-
-class Scores(NamedTuple):
-    observed: np.ndarray  # [run]
-    resampled: np.ndarray  # [draw, run]
 
 
 def resample(
     runs: Sequence[Run], split: str, metrics: Sequence[Metric], generator: np.random.Generator
 ) -> dict[str, Scores]:
     """Returns each score's draws by name, unless the stored rows do not reproduce it, as with overlapping groups."""
-    if not all((run.folder / "predictions" / f"{split}.jsonl").exists() for run in runs):
-        return {}
     tables = [_read(run, split, metrics) for run in runs]
     rows = tables[0][["id", "target", "group"]]
     if not all(table[rows.columns].equals(rows) for table in tables):  # a setting varied the data
@@ -49,21 +43,25 @@ def resample(
         each = [_on_samples(metrics, predictions, groups, counts) for predictions in kinds]
         return {name: np.stack([one[name] for one in each], axis=1) for name in each[0]}
 
-    if units is None:
-        draws = multibootstrap.draw_rows(sizes, generator)
-    else:
-        draws = multibootstrap.draw_units(pd.factorize(units)[0], kind_of, generator)
+    unit_of = np.arange(len(rows)) if units is None else pd.factorize(units)[0]
+    draws = multibootstrap.draw_rows(sizes, generator) if units is None else draw_units(unit_of, kind_of, generator)
     observed, pieces = scores(sizes[None].astype(float)), list(map(scores, draws))
-    recorded = [run.results["splits"][split] for run in runs]
+    about = {metric.name: (effective_count(np.bincount(unit_of)), metric.limits) for metric in metrics}
+    if groups:  # the worst group's score rests on that group's units alone
+        each = [_by_group(metrics[0], predictions, groups, sizes[None].astype(float)) for predictions in kinds]
+        worst = (np.isin(kind_of, groups[place]) for place in {int(np.nanargmin(own)) for own in each})
+        fewest = min(effective_count(np.bincount(unit_of[chosen])) for chosen in worst)
+        about[f"worst_group_{metrics[0].name}"] = fewest, metrics[0].limits
+    recorded = {name: np.array([run.results["splits"][split].get(name, np.nan) for run in runs]) for name in observed}
     return {
-        name: Scores(np.array([one[name] for one in recorded]), np.concatenate([piece[name] for piece in pieces]))
+        name: Scores(recorded[name], np.concatenate([piece[name] for piece in pieces]), *about[name])
         for name in observed
-        if np.allclose(observed[name][0], [one.get(name, np.nan) for one in recorded], atol=_ROUNDING)
+        if np.allclose(observed[name][0], recorded[name], atol=_ROUNDING)
     }
 
 
 def _read(run: Run, split: str, metrics: Sequence[Metric]) -> pd.DataFrame:
-    table = pd.DataFrame(storage.read_lines(run.folder / "predictions" / f"{split}.jsonl"))
+    table = pd.DataFrame(storage.read_lines(run.predictions(split)))
     implied = [one.name for one in metrics if one.name in ("accuracy", "exact_match") and one.name not in table]
     return table.assign(**dict.fromkeys(implied, table["prediction"] == table["target"]))
 
@@ -73,6 +71,11 @@ def _on_samples(
 ) -> Mapping[str, np.ndarray]:
     scores, headline = {metric.name: metric.on_samples(predictions, counts) for metric in metrics}, metrics[0]
     if groups:
-        by_group = [headline.sign * headline.on_samples(rows_of(predictions, rows), counts[:, rows]) for rows in groups]
-        scores[f"worst_group_{headline.name}"] = headline.sign * np.nanmin(by_group, axis=0)
+        worst = np.nanmin(_by_group(headline, predictions, groups, counts), axis=0)
+        scores[f"worst_group_{headline.name}"] = headline.sign * worst
     return scores
+
+
+def _by_group(metric: Metric, predictions: Predictions, groups: Sequence[np.ndarray], counts: np.ndarray) -> np.ndarray:
+    """Returns the scores [group, sample], signed so that higher is better."""
+    return metric.sign * np.array([metric.on_samples(rows_of(predictions, rows), counts[:, rows]) for rows in groups])

@@ -9,33 +9,31 @@ from robust_jax.reports.collect import Findings, Winner
 from robust_jax.reports.differences import Verdict
 from robust_jax.reports.layout import Cell, Column, Table, heading, metric_name
 
-MARKS = "↑ and ↓: better and worse than the baseline, at 5% after Holm's correction for the number of methods."
+MARKS = "↑ and ↓ mark a method that is better or worse than the baseline: one whose interval leaves out 0."
 
 
 def status(findings: Findings) -> list[str]:
     count = f"{findings.finished} of {findings.planned} runs have finished."
     failures = [f"{folder} failed. {message}" for folder, message in findings.failures.items()]
-    return [f"{count} Scores are means over seeds ± standard error.", *failures]
+    deleted = [
+        f"{folder} has lost its predictions. Its scores count, but it is left out of the differences and examples."
+        for folder in findings.without_predictions
+    ]
+    return [f"{count} Scores are means over seeds ± standard error.", *failures, *deleted]
 
 
 def spread(cell: Cell) -> str:
     return f"{cell.mean:.3f}" if cell.error is None else f"{cell.mean:.3f} ± {cell.error:.3f}"
 
 
-def direction(column: Column, method: str) -> int:
-    """Returns 1 if the method is shown to be better than the baseline, -1 if worse, and else 0."""
-    verdict = column.cells[method].verdict
-    if not (verdict and verdict.holds):
-        return 0
-    return 1 if column.block.comparison.sign(column.key) * verdict.delta > 0 else -1
-
-
 def mark(column: Column, method: str) -> str:
-    return {1: " ↑", 0: "", -1: " ↓"}[direction(column, method)] + " !" * column.cells[method].flagged
+    return {1: " ↑", 0: "", -1: " ↓"}[column.direction(method)] + " !" * column.cells[method].flagged
 
 
 def delta(verdict: Verdict) -> str:
-    return f"{verdict.delta:+.3f} ({verdict.delta_low:+.3f} to {verdict.delta_high:+.3f})"
+    """Returns the difference and its interval, with enough digits to see on which side of 0 each bound is."""
+    digits = next((n for n in range(3, 6) if all(round(x, n) or not x for x in verdict[1:3])), 6)
+    return "{:+.{n}f} ({:+.{n}f} to {:+.{n}f})".format(*verdict[:3], n=digits)
 
 
 def differences(table: Table) -> list[str]:
@@ -45,7 +43,7 @@ def differences(table: Table) -> list[str]:
         listed = collections.defaultdict(list)
         for method, cell in column.cells.items():
             if cell.verdict:
-                listed[direction(column, method)].append(f"{method} {delta(cell.verdict)}")
+                listed[column.direction(method)].append(f"{method} {delta(cell.verdict)}")
         subject = f"average {metric_name(table.first.metric)}" if table.by_domain else heading(column.key)
         claims = {1: f"Better than {baseline}", -1: f"Worse than {baseline}", 0: f"Not shown to differ from {baseline}"}
         sentences += [
@@ -54,7 +52,8 @@ def differences(table: Table) -> list[str]:
     if sentences:
         seeds = min(len(cell.by_seed) for column in table.judged for cell in column.cells.values())
         over = "seeds and test rows" if seeds > 1 else "test rows alone, since one seed shows nothing of their spread"
-        sentences.append(f"In brackets: uncorrected 95% intervals of the paired difference, over {over}. {MARKS}")
+        corrected = " They are widened by Holm's correction for the number of methods." * (len(table.methods) > 2)
+        sentences.append(f"In brackets: 95% intervals of the paired difference, over {over}.{corrected} {MARKS}")
     return sentences
 
 
@@ -70,7 +69,19 @@ def warnings(table: Table) -> list[str]:
     return [
         f"Warning (!) for {method}, {own[0][0]}{f' and {len(own) - 1} more runs' * (len(own) > 1)}: {own[0][1]}"
         for (method, _), own in places.items()
-    ]
+    ] + below_commonest(table)
+
+
+def below_commonest(table: Table) -> list[str]:
+    """Returns a warning that lists the test accuracies below that of knowing no text, if there are any."""
+    parts = []
+    for block, split in ((one, name) for one in table.blocks for name in one.comparison.test_splits):
+        if scores := ", ".join(f"{method} {mean:.3f}" for method, mean in block.below_commonest(split).items()):
+            place = f"{block.test_environment}, " * table.by_domain + f"`{split}`"
+            parts.append(f"{place}: {scores}, against {block.commonest[split]:.3f}.")
+    advice = ["If the labels are uneven, see sweep.metric=macro_f1."] * (table.first.metric == "accuracy")
+    opening = "Warning (!): some accuracies are below that of always giving the commonest training label."
+    return [" ".join([opening, *parts, *advice])] * bool(parts)
 
 
 def majority(table: Table) -> str:

@@ -1,20 +1,25 @@
 """Formats one model's scores on its splits as rows of text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tabulate
 
+from robust_jax.datasets.dataset import VALIDATION_SPLITS
 from robust_jax.tasks.identities import AUCS
 from robust_jax.tasks.scoring import sign_of
 
 Row = dict[str, str]
 _DETECTION = ("auroc", "aupr", "far95", "ks")
-_MOST_GROUPS = 60
+_MOST_GROUPS, _MOST_PRINTED_GROUPS = 60, 16
 
 
-def _interval(bounds: list[float]) -> str:
-    return f"{bounds[0]:.3f} to {bounds[1]:.3f}"
+def _interval(bounds: list[float] | None) -> str:
+    return f"{bounds[0]:.3f} to {bounds[1]:.3f}" if bounds else ""
+
+
+def is_below(accuracy: float, of_commonest_label: float) -> bool:
+    return round(accuracy, 3) < round(of_commonest_label, 3)
 
 
 def scores(results: Mapping[str, Any]) -> list[Row]:
@@ -23,12 +28,13 @@ def scores(results: Mapping[str, Any]) -> list[Row]:
         numbers = {
             key: f"{value:.4f}" for key, value in split.items() if isinstance(value, float) and key not in _DETECTION
         }
-        row = {"split": name, "rows": f"{split['count']:,}", metric: numbers.pop(metric)}
-        row["95% interval"] = _interval(split["bootstrap"]["interval"])
-        if bounds := split["bootstrap"].get("worst_group_interval"):
-            numbers[f"worst_group_{metric}"] += f" ({_interval(bounds)})"
-        gap = {"gap": f"{split['gap']['size']:.3f} ({_interval(split['gap']['interval'])})"} if "gap" in split else {}
-        rows.append(row | gap | numbers)
+        row, own = {"split": name, "rows": f"{split['count']:,}", metric: numbers.pop(metric)}, split["bootstrap"]
+        row["95% interval"] = _interval(own["interval"])
+        intervals = {**own.get("intervals", {}), f"worst_group_{metric}": own.get("worst_group_interval")}
+        if "gap" in split:
+            numbers, intervals["gap"] = {"gap": f"{split['gap']['size']:.3f}"} | numbers, split["gap"]["interval"]
+        brackets = {key: f"\n({_interval(bounds)})" for key, bounds in intervals.items() if bounds}
+        rows.append(row | {key: number + brackets.get(key, "") for key, number in numbers.items()})
     names = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
     return [{name.replace("_", " "): row.get(name, "") for name in names} for row in rows]
 
@@ -45,9 +51,12 @@ def groups(results: Mapping[str, Any]) -> dict[str, list[Row]]:
         for rule, groups in {"group": split["groups"], **split.get("breakdowns", {})}.items():
             worst = sorted(groups, key=lambda group: sign_of(metric, results) * groups[group][metric])[:_MOST_GROUPS]
             cut = f": the worst {len(worst)} of {len(groups)}" if len(worst) < len(groups) else ""
+            bounds = {"group": split["bootstrap"].get("groups"), **split["bootstrap"].get("breakdowns", {})}.get(rule)
+            title = f"{rule} (group)" if rule in ("rows", metric) else rule
             if len(worst) > 1:
                 tables[f"{name} by {rule}{cut}"] = [
-                    {rule: group, "rows": f"{groups[group]['count']:,}", metric: f"{groups[group][metric]:.4f}"}
+                    {title: group, "rows": f"{groups[group]['count']:,}", metric: f"{groups[group][metric]:.4f}"}
+                    | ({"95% interval": _interval(bounds[group])} if bounds else {})
                     for group in worst
                 ]
         if aucs := split.get("identity_aucs"):
@@ -68,13 +77,30 @@ def notes(results: Mapping[str, Any]) -> list[str]:
         own_notes.append(
             "BLEU counts characters here. For Japanese and Korean, the extra `mecab` makes it count words."
         )
+    own_notes += _below_commonest(results)
     for name, split in {**splits, "anomalies": next(iter(splits.values())).get("anomalies", {})}.items():
         if count := split.get("truncated"):
             own_notes.append(f"{count:,} rows of {name} are longer than the model's limit, and were cut to it.")
     return own_notes + [f"{name}: {note}" for name, data in results.get("data", {}).items() for note in data["notes"]]
 
 
+def _below_commonest(results: Mapping[str, Any]) -> Iterator[str]:
+    """Yields warnings. A run knows the commonest label of its training rows, and an evaluation each test set's."""
+    for name, split in results["splits"].items():
+        of_training = results.get("majority_accuracy", {}).get(name)
+        share = split.get("commonest", {}).get("share", 0) if of_training is None else of_training
+        if share < 1 and is_below(split.get("accuracy", 1), share):
+            label = "its commonest label" if of_training is None else "the commonest training label"
+            yield f"Warning: the accuracy on {name} is below {share:.3f}, which always giving {label} would have."
+
+
 def as_text(results: Mapping[str, Any]) -> str:
-    tables = (rows for rows in (scores(results), detectors(results)) if rows)
-    grids = [tabulate.tabulate(rows, "keys", disable_numparse=True, maxheadercolwidths=12) for rows in tables]
+    def grid(rows: list[Row]) -> str:
+        return tabulate.tabulate(rows, "keys", disable_numparse=True, maxheadercolwidths=12)
+
+    grids = [grid(rows) for rows in (scores(results), detectors(results)) if rows]
+    tested = {name: split for name, split in results["splits"].items() if name not in VALIDATION_SPLITS}
+    for title, rows in groups({**results, "splits": tested or results["splits"]}).items():
+        if title.endswith(" by group") and len(rows) <= _MOST_PRINTED_GROUPS:
+            grids.append(f"{title}\n{grid(rows)}")
     return "\n".join(["\n\n".join(grids), *notes(results)])

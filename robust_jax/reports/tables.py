@@ -15,6 +15,7 @@ from robust_jax.reports.layout import Column, Table
 
 _FORMULA = re.compile(r"\s*[=+\-@](?![\d.]+$)")
 _COLUMNS = ["dataset", "method", "split", "metric", "mean", "stderr", "seeds", "selection", "test_environment"]
+_VERDICTS = {1: "better", 0: "not shown", -1: "worse"}
 _COLUMNS_ACROSS = 7
 
 
@@ -23,6 +24,7 @@ def summary(tables: Sequence[Table]) -> pd.DataFrame:
         (
             *(table.first.name, method, *key.split("/"), cell.mean, cell.error, len(cell.by_seed)),
             *(table.first.rule.name, block.test_environment, *(cell.verdict or [None] * len(Verdict._fields))),
+            *(_VERDICTS[Column("", key, block).direction(method)] if cell.verdict else "", cell.flagged),
         )
         for table in tables
         for block in table.blocks
@@ -30,7 +32,8 @@ def summary(tables: Sequence[Table]) -> pd.DataFrame:
         for key, cells in block.cells.items()
         if (cell := cells.get(method))
     ]
-    return pd.DataFrame(rows, columns=[*_COLUMNS, *Verdict._fields]).astype(dict.fromkeys(Verdict._fields, float))
+    names = [*_COLUMNS, *Verdict._fields, "verdict", "flagged"]
+    return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(Verdict._fields, float))
 
 
 def as_csv(table: pd.DataFrame, separator: str = ",") -> str:

@@ -25,15 +25,24 @@ _EXAMPLES, _EXAMPLE_CHARACTERS = 2, 240
 
 @dataclasses.dataclass(frozen=True)
 class Subject:
-    """Holds the rows under audit. Test rows get the same columns, and never enter a statistic or a fitted model."""
+    """Holds the rows under audit. Held-out rows get the same columns, and enter no statistic or fitted model."""
 
     name: str
     schema: TaskSchema
-    table: pd.DataFrame  # the data, and then any test rows
+    table: pd.DataFrame  # the data, then any test rows, and then any validation rows
     is_test: np.ndarray
     counted: np.ndarray  # the data's distinct rows
     notes: tuple[str, ...]
     domains: pd.Series | None = None  # each row's environment
+    validation_rows: int = 0
+
+    @property
+    def is_validation(self) -> np.ndarray:
+        return np.arange(len(self.table)) >= len(self.table) - self.validation_rows
+
+    @property
+    def is_train(self) -> np.ndarray:
+        return np.asarray(~self.is_test & ~self.is_validation)
 
     @property
     def has_labels(self) -> bool:
@@ -69,6 +78,7 @@ class Finding:
     examples: list[dict[str, str]]
     bias_model: str = ""  # its name in `bias.models`; unset, its column serves
     token: str = ""
+    words: int = 0  # of the token
     cost: float | None = None  # see `shift`; it is measured for single cues of a label
 
     @property
@@ -92,26 +102,31 @@ def is_distinct(table: pd.DataFrame) -> np.ndarray:
     return np.asarray(~row_keys(table, "label").duplicated() & (table["label"] != ""))
 
 
-def load_subject(data: str, test: str, settings: DataSettings) -> Subject:
-    """Loads the rows to audit. A named data set is taken as published, with its own test split."""
+def load_subject(data: str, test: str, settings: DataSettings, validation: str = "") -> Subject:
+    """Loads the rows to audit. A named data set is taken as published, with its own held-out splits."""
     named = loading.is_named(data)
     dataset = loading.load_as_published(dataclasses.replace(settings, **{"name" if named else "train": data}))  # type: ignore[arg-type]
     require(lambda schema: bool(schema.capabilities & _ANSWERS), "The audit", dataset.name, dataset.schema)
     has_labels = dataset.schema.can(Capability.LABEL_SET)
-    parts = [dataset.splits[name] for name in ("train", dataset.reported) if name in dataset.splits]
-    require_text(parts[0], "The audit")
-    if test:
-        other = loading.load_rows(test, settings, dataset.schema).splits["test"]
-        own_files.check_columns(other, parts[0], test)
-        known = sorted(parts[0]["label"].unique())
-        parts[1:] = [labels.match_labels(other, known, test) if has_labels else other]
-    if has_labels and (classes := parts[0]["label"].nunique()) > limits.AUDIT_CLASSES:
+    require_text(train := dataset.splits["train"], "The audit")
+    sources = {"test": dataset.reported, "validation": "validation" * (dataset.reported != "validation")}
+    parts = {"train": train} | {split: dataset.splits.get(name, train[:0]) for split, name in sources.items()}
+    for split, what in {"test": test, "validation": validation}.items():
+        if what:
+            other = loading.load_rows(what, settings, dataset.schema, split=split).splits["test"]
+            own_files.check_columns(other, train, what)
+            parts[split] = labels.match_labels(other, sorted(train["label"].unique()), what) if has_labels else other
+    if has_labels and (classes := train["label"].nunique()) > limits.AUDIT_CLASSES:
         raise UserError(f"{dataset.name} has {classes:,} labels, over the audit's limit of {limits.AUDIT_CLASSES}.")
-    table = units.removed_from(pd.concat(parts, ignore_index=True))
-    is_test = np.arange(len(table)) >= len(parts[0])
-    counted = ~is_test & is_distinct(table)
+    table = units.removed_from(pd.concat(parts.values(), ignore_index=True))
+    is_train, is_test = (
+        np.repeat([split == own for split in parts], [*map(len, parts.values())]) for own in ("train", "test")
+    )
+    counted = is_train & is_distinct(table)
     if counted.sum() < _FEWEST_ROWS:
         raise UserError(f"{dataset.name} has {counted.sum()} distinct answered rows; an audit needs {_FEWEST_ROWS}.")
-    rule = settings.environments or dataset.environments or ("group" if "group" in parts[0] else "")
-    domains = Grouping(rule, parts[0]).names(table.fillna("")) if rule else None
-    return Subject(dataset.name, dataset.schema, table, is_test, counted, dataset.notes, domains)
+    rule = settings.environments or dataset.environments or ("group" if "group" in train else "")
+    domains = Grouping(rule, train).names(table.fillna("")) if rule else None
+    return Subject(
+        dataset.name, dataset.schema, table, is_test, counted, dataset.notes, domains, len(parts["validation"])
+    )

@@ -29,6 +29,9 @@ class Run:
         integrity.check(self.folder, ("metrics.jsonl",))
         return list(storage.read_lines(self.folder / "metrics.jsonl"))
 
+    def predictions(self, split: str) -> Path:
+        return self.folder / "predictions" / f"{split}.jsonl"
+
     def sign(self, score: str) -> int:
         return scoring.sign_of(score, self.results)
 

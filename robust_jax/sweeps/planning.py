@@ -8,7 +8,7 @@ from robust_jax.config import files, schema
 from robust_jax.config.given import Config, Source
 from robust_jax.config.schema import Values
 from robust_jax.core import limits
-from robust_jax.core.errors import UserError, unknown
+from robust_jax.core.errors import UserError, quoted, unknown
 from robust_jax.core.settings import Trait
 from robust_jax.core.storage import Path
 from robust_jax.datasets import loading
@@ -20,6 +20,7 @@ from robust_jax.methods.prompting import PROMPTING
 from robust_jax.readers.labels import spelling_key
 from robust_jax.sweeps import folders, manifest, outcomes, search, selection
 from robust_jax.sweeps.manifest import Benchmark, Trial
+from robust_jax.tasks.prompted import PROMPTED
 from robust_jax.tasks.registry import TASKS
 
 
@@ -101,6 +102,7 @@ def _benchmark(name: str, config: Config, cache: RunCache, old: Benchmark | None
     held = old.held if old else sorted(config.keys_from(Source.USER))
     candidates = search.candidates(search.without_overruled(config, held), methods, ranges, held)
     metric = TASKS[dataset.schema.name].metrics[0].name
+    _check_metric(settings.sweep.metric, dataset, methods)
     several = any(len(own) > 1 for own in candidates.values())
     rules = [selection.rule_for(rule, dataset, metric, several) for rule in dict.fromkeys(settings.sweep.selection)]
     shared = {key: one for key, one in schema.of_methods(config.values, methods).items() if key in schema.fields()}
@@ -124,6 +126,14 @@ def _benchmark(name: str, config: Config, cache: RunCache, old: Benchmark | None
         for seed in dict.fromkeys(settings.sweep.seeds)
     )
     return benchmark._replace(trials=folders.named(benchmark, trials, [old] if old else []))
+
+
+def _check_metric(name: str, dataset: Dataset, methods: list[str]) -> None:
+    task = PROMPTED.get(dataset.schema.name) if PROMPTING in methods else None
+    names = [metric.name for metric in (task or TASKS[dataset.schema.name]).metrics]
+    names += [f"worst_group_{names[0]}"] * bool(dataset.groups)
+    if name not in ("", *names):
+        raise UserError(f"sweep.metric is {quoted(name)}, and the metrics of {dataset.name} are {', '.join(names)}.")
 
 
 def _refitted(

@@ -28,7 +28,11 @@ class LanguageSchema(TaskSchema):
 
 
 PERPLEXITY = from_sums(
-    "perplexity", ("loss", "tokens"), lambda loss, tokens: np.exp(loss / np.maximum(tokens, 1)), higher_is_better=False
+    "perplexity",
+    ("loss", "tokens"),
+    lambda loss, tokens: np.exp(loss / np.maximum(tokens, 1)),
+    higher_is_better=False,
+    limits=(0, np.inf),
 )
 
 

@@ -2,11 +2,10 @@
 
 import collections
 import dataclasses
-import itertools
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +27,9 @@ Predictions: TypeAlias = Mapping[str, np.ndarray]  # the columns that `Task.read
 
 UNIT = "unit"  # a column of predictions, where some rows belong together
 LANGUAGES = "languages"  # another, where the rows name a pair such as en-zh
+DRAWS = 1000
 _COUNTS_AT_ONCE = 2**20
+_MOST_UNITS = 2000  # more are dealt into as many blocks, which vary as they do
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Metric:
       reads: The columns that `function` needs, or uses where rows have them.
       breakdowns: Its scores on parts of rows, such as entities: by rule and by name, each with a `count`.
       signature: Names how it is computed on some rows, for comparisons between papers.
-      limits: The least and the greatest score that there can be.
+      limits: The least and the greatest score that there can be. A mean of values beyond them has none.
     """
 
     name: str
@@ -75,31 +76,30 @@ class Metric:
 
     def resampled(self, predictions: Predictions, count: int, generator: np.random.Generator) -> np.ndarray:
         """Returns the scores of `count` bootstrap samples: of the rows, or of their units if there is that column."""
-        if UNIT in predictions:
-            return self._resampled_by_unit(predictions, count, generator)
         size = len(next(iter(predictions.values())))
-        draws = (generator.integers(size, size=size) for _ in range(count))
-        if self.weighted:
-            scores, at_once = [], max(1, _COUNTS_AT_ONCE // size)
-            while some := [np.bincount(rows, minlength=size) for rows in itertools.islice(draws, at_once)]:
-                scores.append(self.weighted(predictions, np.array(some, float)))
-            return np.concatenate(scores)
-        if self.function:
-            return np.array([self(rows_of(predictions, rows)) for rows in draws])
-        # For a mean, only how often each value is drawn matters.
-        values, counts = np.unique(predictions[self.name].astype(float), return_counts=True)
-        return np.asarray(generator.multinomial(size, counts / size, count) @ values / size)
+        units = pd.factorize(predictions[UNIT])[0] if UNIT in predictions else np.arange(size)
+        kinds = np.arange(size)
+        if self.weighted:  # rows that it cannot tell apart are one kind, which keeps large test sets quick
+            for name in (name for name in self.reads if name in predictions):
+                codes = pd.factorize(predictions[name], use_na_sentinel=False)[0]
+                kinds = pd.factorize(codes if name == self.reads[0] else kinds * size + codes)[0]
+        one_of_each = np.zeros(kinds.max() + 1, int)
+        one_of_each[kinds] = np.arange(size)
+        distinct = rows_of(predictions, one_of_each)
+        return np.concatenate([self.on_samples(distinct, own) for own in draw_units(units, kinds, generator, count)])
 
-    def _resampled_by_unit(self, predictions: Predictions, count: int, generator: np.random.Generator) -> np.ndarray:
-        units = pd.factorize(predictions[UNIT])[0]
-        size = units.max() + 1
-        if not self.function:  # for a mean, only each unit's total and size matter
-            pairs = np.stack([np.bincount(units, predictions[self.name].astype(float)), np.bincount(units)], axis=1)
-            pairs, counts = np.unique(pairs, axis=0, return_counts=True)
-            return np.asarray(np.divide(*(generator.multinomial(size, counts / size, count) @ pairs).T))
-        pieces = np.array_split(np.arange(count), min(count, -(-count * len(units) // _COUNTS_AT_ONCE)))
-        draws = (generator.multinomial(size, np.full(size, 1 / size), len(piece)) for piece in pieces)
-        return np.concatenate([self.on_samples(predictions, counts[:, units].astype(float)) for counts in draws])
+
+def draw_units(
+    units: np.ndarray, kinds: np.ndarray, generator: np.random.Generator, count: int = DRAWS
+) -> Iterator[np.ndarray]:
+    """Yields how often each bootstrap sample of the rows' units holds each kind of row, a few samples at a time."""
+    if (size := units.max() + 1) > _MOST_UNITS:
+        units, size = (generator.permutation(size) % _MOST_UNITS)[units], _MOST_UNITS
+    members = scipy.sparse.csr_array((np.ones(len(units)), (units, kinds)))
+    step = max(1, _COUNTS_AT_ONCE // max(members.shape))
+    for samples in (min(step, count - first) for first in range(0, count, step)):
+        drawn = generator.integers(size, size=(samples, size)) + size * np.arange(samples)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape) @ members
 
 
 def from_sums(name: str, reads: tuple[str, ...], score: Callable[..., np.ndarray], **others: Any) -> Metric:
@@ -214,9 +214,23 @@ def pearson(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def weighted_pearson(predictions: Predictions, counts: np.ndarray) -> np.ndarray:
-    x, y = (values - values.mean() for values in (predictions[name].astype(float) for name in ("prediction", "target")))
-    means = counts @ np.stack([x, y, x * x, y * y, x * y], axis=1) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    mean_x, mean_y, xx, yy, xy = means.T
+    return _correlations(predictions["prediction"].astype(float), predictions["target"].astype(float), counts)
+
+
+def weighted_spearman(predictions: Predictions, counts: np.ndarray) -> np.ndarray:
+    def ranks(values: np.ndarray) -> np.ndarray:
+        places = np.unique(values.astype(float), return_inverse=True)[1]
+        tied = counts @ scipy.sparse.csr_array((np.ones(len(places)), (np.arange(len(places)), places)))
+        return np.asarray((tied.cumsum(axis=1) - tied / 2)[:, places])
+
+    return _correlations(ranks(predictions["prediction"]), ranks(predictions["target"]), counts)
+
+
+def _correlations(x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Returns each sample's correlation, or 0 where a side is constant. The values are by row, or by sample and row."""
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    x, y = (values - values.mean(axis=-1, keepdims=True) for values in (x, y))
+    mean_x, mean_y, xx, yy, xy = ((shares * values).sum(axis=1) for values in (x, y, x * x, y * y, x * y))
     variances = (xx - mean_x**2) * (yy - mean_y**2)
     return np.asarray((xy - mean_x * mean_y) / np.sqrt(np.where(variances > 1e-12 * xx * yy, variances, np.inf)))
 

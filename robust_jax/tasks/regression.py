@@ -19,7 +19,7 @@ from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
 from robust_jax.tasks.classification import LABEL_NAMES, TextSchema
 from robust_jax.tasks.encoder_task import EncoderTask
-from robust_jax.tasks.metrics import Metric, pearson, spearman, weighted_pearson
+from robust_jax.tasks.metrics import Metric, pearson, spearman, weighted_pearson, weighted_spearman
 
 _SCORE_NAMES = ("score", "similarity", "similarity_score", "relatedness_score")
 _FEWEST_SCORES = 12  # distinct numbers, some with fractions, that make labels a score; half stars are ten
@@ -58,8 +58,18 @@ class RegressionSchema(TextSchema):
 class Regression(EncoderTask):
     schema = RegressionSchema()
     metrics = (
-        Metric("pearson", lambda rows: pearson(rows["prediction"], rows["target"]), weighted=weighted_pearson),
-        Metric("spearman", lambda rows: spearman(rows["prediction"], rows["target"])),
+        Metric(
+            "pearson",
+            lambda rows: pearson(rows["prediction"], rows["target"]),
+            weighted=weighted_pearson,
+            limits=(-1, 1),
+        ),
+        Metric(
+            "spearman",
+            lambda rows: spearman(rows["prediction"], rows["target"]),
+            weighted=weighted_spearman,
+            limits=(-1, 1),
+        ),
     )
     output_names = ("score",)
 

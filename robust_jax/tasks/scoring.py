@@ -11,12 +11,13 @@ from robust_jax.datasets import units
 from robust_jax.datasets.assembled import IDENTITIES
 from robust_jax.datasets.dataset import Dataset, pair_numbers
 from robust_jax.datasets.grouping import Grouping
+from robust_jax.tasks import intervals
 from robust_jax.tasks.identities import identity_aucs, mentions_of
-from robust_jax.tasks.metrics import ACCURACY, LANGUAGES, UNIT, Metric, Predictions, rows_of
+from robust_jax.tasks.metrics import ACCURACY, LANGUAGES, MACRO_F1, UNIT, Metric, Predictions, rows_of
 
 Members = Mapping[str, np.ndarray]  # each group's rows; groups may overlap
 
-_RESAMPLES = 1000
+_MOST_RESAMPLED_GROUPS = 200
 MANY_GROUPS = 20  # from here on the worst group is mostly noise, and the 10th percentile is given too
 _OFFICIAL = ("exact_match", "f1", "support_f1", "support_exact_match", "joint_f1")  # of some benchmarks
 _DERIVED = ("", "worst_group_", "percentile_10_", "all_variants_", "train_weighted_")
@@ -65,7 +66,8 @@ class Scorer:
         columns = self._columns(predictions)
         signatures = {metric.name: metric.signature(columns) for metric in self._metrics if metric.signature}
         groups = self._by_group(columns, self._groups)
-        breakdowns = {rule: self._by_group(columns, members) for rule, members in self._breakdowns().items()}
+        by_rule = self._breakdowns()
+        breakdowns = {rule: self._by_group(columns, members) for rule, members in by_rule.items()}
         breakdowns |= self._headline.breakdowns(columns) if self._headline.breakdowns else {}
         return {
             "count": len(predictions),
@@ -73,7 +75,8 @@ class Scorer:
             "groups": groups,
             **({"breakdowns": breakdowns} if breakdowns else {}),
             **identity_aucs(self._table, predictions),
-            "bootstrap": self._bootstrap({**columns, **self._units}),
+            "bootstrap": self._intervals({**columns, **self._units}, by_rule),
+            **self._commonest(predictions),
             **({"signatures": signatures} if signatures else {}),
             **({"truncated": truncated} if truncated else {}),
         }
@@ -142,15 +145,33 @@ class Scorer:
             scores[f"train_weighted_{name}"] = sum(share * groups[g][name] for g, share in self._train_shares.items())
         return scores
 
-    def _bootstrap(self, columns: Predictions) -> dict[str, Any]:
-        """Returns 95% percentile intervals. For the worst group, each group is resampled by itself."""
-        metric, generator = self._headline, np.random.default_rng(0)
-        scores = metric.resampled(self._counted(columns), _RESAMPLES, generator)
-        result = {"metric": metric.name, "interval": _interval(scores), "standard_error": float(scores.std())}
-        if 0 < len(self._groups) < MANY_GROUPS:
-            each = [metric.resampled(rows_of(columns, rows), _RESAMPLES, generator) for rows in self._groups.values()]
-            result["worst_group_interval"] = _interval(metric.sign * (metric.sign * np.array(each)).min(axis=0))
+    def _intervals(self, columns: Predictions, breakdowns: Mapping[str, Members]) -> dict[str, Any]:
+        """Returns 95% intervals: of the headline metric, of every metric, and of the headline in each group."""
+        metric, generator, counted = self._headline, np.random.default_rng(0), self._counted(columns)
+        whole = {one.name: intervals.estimate(one, counted, generator) for one in self._metrics}
+        needed = columns if metric.function else {name: columns[name] for name in (metric.name, *self._units)}
+
+        def of_groups(groups: Members) -> dict[str, intervals.Estimate]:
+            if metric.function and len(groups) > _MOST_RESAMPLED_GROUPS:
+                return {}
+            return {name: intervals.estimate(metric, rows_of(needed, rows), generator) for name, rows in groups.items()}
+
+        def bounds(estimates: Mapping[str, intervals.Estimate]) -> dict[str, list[float] | None]:
+            return {name: one.interval() for name, one in estimates.items()}
+
+        groups, own = of_groups(self._groups), whole[metric.name]
+        result: dict[str, Any] = {"metric": metric.name, "interval": own.interval(), "standard_error": own.error}
+        result |= {"intervals": bounds(whole), "groups": bounds(groups)}
+        if breakdowns:
+            result["breakdowns"] = {rule: bounds(of_groups(members)) for rule, members in breakdowns.items()}
+        if groups:
+            result["worst_group_interval"] = intervals.of_worst(list(groups.values()), metric.sign)
         return result
+
+    def _commonest(self, predictions: pd.DataFrame) -> dict[str, Any]:
+        """Returns the split's commonest label with its share, where the task has classes and the rows have several."""
+        shares = predictions["target"].value_counts(normalize=True) if MACRO_F1 in self._metrics else pd.Series()
+        return {"commonest": {"label": str(shares.index[0]), "share": float(shares.iloc[0])}} if len(shares) > 1 else {}
 
     def _counted(self, columns: Predictions) -> Predictions:
         """Returns the rows that count. Adversarial SQuAD counts each question once, by its worst variant."""
@@ -180,14 +201,10 @@ def sign_of(score: str, results: Mapping[str, Any]) -> int:
 
 
 def gap(metric: Metric, inside_name: str, inside: Mapping[str, Any], outside: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns how much worse a split scores than the one in distribution, with a 95% interval from bootstrap errors."""
-    size = metric.sign * (inside[metric.name] - outside[metric.name])
-    margin = 1.96 * float(np.hypot(inside["bootstrap"]["standard_error"], outside["bootstrap"]["standard_error"]))
-    return {"to": inside_name, "size": size, "interval": [size - margin, size + margin]}
-
-
-def _interval(scores: np.ndarray) -> list[float]:
-    return list(np.percentile(scores, [2.5, 97.5]).tolist())
+    """Returns how much worse a split scores than the one in distribution, with a 95% interval if both have one."""
+    better, worse = ((one[metric.name], one["bootstrap"]["interval"]) for one in (inside, outside)[:: metric.sign])
+    interval = intervals.of_difference(*better, *worse) if better[1] and worse[1] else None
+    return {"to": inside_name, "size": better[0] - worse[0], "interval": interval}
 
 
 def _members(names: pd.Series) -> Members:

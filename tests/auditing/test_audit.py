@@ -1,6 +1,8 @@
 import dataclasses
 import json
+import pathlib
 import re
+import shlex
 
 import helpers
 import numpy as np
@@ -13,6 +15,7 @@ from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation.model import open_model
 from robust_jax.shortcuts import correlations
 from robust_jax.shortcuts.subject import load_subject
+from robust_jax.sweeps import manifest
 
 
 def published(name, folder):
@@ -89,11 +92,12 @@ def test_a_model_s_audit(kind, tmp_path):
     marked = {"choice": ["option_1", "option_2", "label"], "span": ["question"]}.get(kind, ["text"])
     rows = rows.assign(**{name: rows[name] + markup for name in marked})
     path = helpers.saved(rows, tmp_path / "rows.csv")
+    held = helpers.saved(rows[:7], tmp_path / "held.csv")
     changes = {**helpers.TINY, "steps": 40, "optimizer.learning_rate": 0.02}
-    robust_jax.train(robust_jax.default_config(changes), tmp_path / "run", data=path)
+    robust_jax.train(robust_jax.default_config(changes), tmp_path / "run", data=path, validation=held)
     checks = {"checks": ["edits", "behaviour", "attributions", "influences"]} if kind == "span" else {}
     results = robust_jax.audit(path, tmp_path / "audit", test=path, model=tmp_path / "run", **checks)
-    assert results["leaked_test_rows"] == len(rows)
+    assert (results["leaked_test_rows"], results["validation_rows"]) == (len(rows), 7)
     assert results["model"]["attributions"]["largest_error"] < 0.02
     edits = {row["edit"] for row in results["model"]["perturbations"]}
     assert {"span": "a distractor sentence", "choice": "an irrelevant option"}.get(kind, "shuffled words") in edits
@@ -125,3 +129,39 @@ def test_attributions_add_up_to_the_logit_and_find_the_word(tmp_path):
 def test_a_cue_is_found_in_a_script_without_spaces(name, cues, tmp_path):
     title = robust_jax.audit(helpers.FAULTY / name, tmp_path)["findings"][0]["title"]
     assert any(cue in title for cue in cues.split("|"))
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    """Only good reviews have `zebra`. Of the test rows, 4 repeat a training row, and 3 do so with the other label."""
+    folder, generator = tmp_path_factory.mktemp("audited"), np.random.default_rng(0)
+    is_good, chance = generator.random(400) < 0.5, generator.random((2, 400))
+    words = np.where(is_good == (chance[0] < 0.8), "fine", "poor"), np.where(is_good & (chance[1] < 0.5), "zebra", "")
+    texts = [f"{first} v{row} {second} w{row}" for row, (first, second) in enumerate(zip(*words, strict=True))]
+    rows = pd.DataFrame({"text": texts, "label": np.where(is_good, "good", "bad"), "difficulty": "mine"})
+    flipped = rows[4:7].assign(label=np.where(is_good[4:7], "bad", "good"))
+    splits = {"data": rows[:300], "validation": rows[300:340], "test": pd.concat([rows[340:], rows[:4], flipped])}
+    flags = [f"--{name}={helpers.saved(own, folder / f'{name}.csv')}" for name, own in splits.items()]
+    shown = helpers.cli("audit", *flags, f"--workdir={folder}/out").stdout
+    return folder / "out", shown, helpers.record(folder / "out/audit.json")
+
+
+def test_conflicting_labels_across_splits_are_a_finding_of_their_own(audited):
+    folder, shown, results = audited
+    assert (results["rows"], results["leaked_test_rows"], results["conflicting_test_rows"]) == (300, 7, 3)
+    for text in (shown, (folder / "report.html").read_text()):
+        assert "4 of the 67 test rows are also in the training data, with the same answer" in text
+        assert "3 of the 67 test rows are in the training data with another answer" in text
+
+
+def test_a_suggested_command_suits_its_finding_and_keeps_the_user_s_splits(audited, tmp_path):
+    commands = {one["token"]: one["command"] for one in audited[2]["findings"]}
+    assert "group_dro" in commands.get("fine", commands.get("poor"))
+    assert "erm,z_balance" in commands["zebra"]
+    assert "group" not in commands["zebra"]
+    words = [word for word in shlex.split(commands["zebra"])[1:] if not word.startswith("--workdir")]
+    helpers.cli(*words, f"--workdir={tmp_path}", "--plan")
+    (benchmark,) = manifest.read(tmp_path)
+    validation = helpers.lines(pathlib.Path(benchmark.config["data.validation"]))
+    assert [row["text"].split()[-1] for row in validation] == [f"w{row}" for row in range(300, 340)]
+    assert {row["own_difficulty"] for row in validation} == {"mine"}

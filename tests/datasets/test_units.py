@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import robust_jax
 from robust_jax.datasets import units
-from robust_jax.reports import multibootstrap
 from robust_jax.shortcuts import linear, views
+from robust_jax.tasks import metrics
 from robust_jax.tasks.classification import Classification
 from robust_jax.tasks.scoring import Scorer
 
@@ -71,7 +71,7 @@ def test_near_copies_do_not_narrow_an_interval():
     scorer = Scorer(Classification.metrics, units.added_to(table, SCHEMA), {})
     scores = scorer.scores(predictions.assign(accuracy=right.repeat(20)))
     assert scores["bootstrap"]["standard_error"] == pytest.approx(right.std() / 10, rel=0.1)
-    draws = multibootstrap.draw_units(table["pair_id"].to_numpy(), right.repeat(20) * 1, np.random.default_rng(0))
+    draws = metrics.draw_units(table["pair_id"].to_numpy(), right.repeat(20) * 1, np.random.default_rng(0))
     assert (np.concatenate(list(draws))[:, 1] / 2000).std() == pytest.approx(right.std() / 10, rel=0.1)
 
 

@@ -1,6 +1,7 @@
 """The field's table, from a folder with a file for each domain."""
 
 import base64
+import dataclasses
 import os
 import re
 import shutil
@@ -12,8 +13,10 @@ import pandas as pd
 import pytest
 
 import robust_jax
+from robust_jax.reports import collect, layout, tables
 
 DOMAINS = ["50%_off & <b>", "books", "café 中"]
+BOLD = re.compile(r'\\textbf|class="better"')
 FLAGS = {
     **helpers.TINY,
     "model.name": "bag",
@@ -90,7 +93,59 @@ def test_the_latex_compiles_alone_and_in_a_paper(document, swept, tmp_path):
     assert b"Output written" in log
     assert b"Overfull" not in log
     assert (b"AFTER" in log) == (document == "paper.tex")
-    assert re.search(r"(?m)^(Balanced )?ERM & \\textbf", (tmp_path / source).read_text())
+    assert "ERM & 0." in (tmp_path / source).read_text()
+
+
+def reported_again(swept, tmp_path, **changes):
+    """Gives the sweep's command with other keys to a copy of its folder, which trains nothing."""
+    shutil.copytree(swept[0], tmp_path / "out")
+    flags = [f"--data={swept[0].parent}/data", f"--workdir={tmp_path}/out", *helpers.flags(FLAGS | changes)]
+    shown = helpers.cli("sweep", *flags)
+    assert "is done" not in shown.stderr
+    return shown.stdout, pd.read_csv(tmp_path / "out/summary.csv")
+
+
+def test_the_chosen_metric_s_intervals_verdicts_and_bold_type_agree(swept, tmp_path):
+    assert not BOLD.search("".join((swept[0] / name).read_text() for name in ("summary.tex", "report.html")))
+    changes = {"sweep.metric": "macro_f1", "sweep.baseline": "spectral_decoupling"}
+    shown, summary = reported_again(swept, tmp_path, **changes)
+    assert "macro-F1 on each left-out domain. Selection by accuracy" in shown
+    assert "Better than spectral_decoupling in average macro-F1" in shown
+    judged = summary.dropna(subset="delta")
+    assert [*(judged["delta_low"] > 0)] == [*(judged["verdict"] == "better")] == [*(judged["p_holm"] < 0.05)]
+    in_table = judged.query("split == 'test' and metric == 'macro_f1'")
+    assert all(f"{mean:.3f} ±" in shown for mean in in_table["mean"])
+    bold = len(BOLD.findall((tmp_path / "out/summary.tex").read_text()))
+    assert 0 < bold == (in_table["verdict"] == "better").sum() == shown.count(" ↑") - 1
+
+
+def test_a_score_below_the_commonest_label_s_is_flagged(swept):
+    folder, shown, summary = swept
+    rows = summary.query("split == 'test' and metric == 'accuracy' and test_environment == 'books'").set_index("method")
+    share = (pd.read_csv(folder.parent / "data/books.csv")["label"] == "good").mean()
+    assert rows["mean"]["spectral_decoupling"] < share < rows["mean"]["erm"]
+    assert [*rows["flagged"][["spectral_decoupling", "erm"]]] == [True, False]
+    for text in (shown, (folder / "report.html").read_text()):
+        assert re.search(rf"books, \S+: spectral_decoupling 0\.\d+, against {share:.3f}", text)
+
+
+def test_a_run_without_predictions_is_named_and_keeps_its_scores(swept, tmp_path):
+    folder = shutil.copytree(swept[0], tmp_path / "out")
+    shutil.rmtree((run := min(folder.glob("balanced_erm-seed0-*"))) / "predictions")
+    assert f"{run.name} has lost its predictions" in helpers.cli("report", f"--workdir={folder}").stdout
+    summary = pd.read_csv(folder / "summary.csv")
+    assert [*summary["mean"]] == [*swept[2]["mean"]]
+    assert [*summary["delta"].isna()] == [*swept[2]["delta"].isna()]
+
+
+def test_a_domain_with_the_name_of_a_column_of_ours(swept):
+    findings = collect.collect(swept[0])
+    names = zip(findings.comparisons, ("average", "average (domain)", "Method"), strict=True)
+    renamed = [dataclasses.replace(one, test_environment=name) for one, name in names]
+    (table,) = layout.tables_of(dataclasses.replace(findings, comparisons=renamed))
+    titles = ["average (domain) (domain)", "average (domain)", "Method (domain)", "average"]
+    assert [column.title for column in table.columns] == titles
+    assert [*tables.summary([table])["test_environment"].unique()] == titles
 
 
 def test_selection_never_sees_the_left_out_domain(tmp_path):
@@ -106,7 +161,11 @@ def test_selection_never_sees_the_left_out_domain(tmp_path):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"sweep.test_environments": "boks"}, "mean 'books'"), ({"sweep.baseline": "irm"}, "lacks it")],
+    [
+        ({"sweep.test_environments": "boks"}, "mean 'books'"),
+        ({"sweep.baseline": "irm"}, "lacks it"),
+        ({"sweep.metric": "bleu"}, "accuracy, macro_f1"),
+    ],
 )
 def test_mistakes(changes, message, tmp_path):
     flags = [write_domains(tmp_path / "data"), f"--workdir={tmp_path}/out", *helpers.flags(FLAGS | changes)]

@@ -13,6 +13,7 @@ from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.readers import layouts
+from robust_jax.reports import splits
 from robust_jax.tasks import metrics, scoring
 from robust_jax.tasks.registry import fit_task
 
@@ -58,6 +59,34 @@ def test_benchmarks_own_scores():
     assert summary["percentile_10_accuracy"] == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize(("right", "rows"), [(20, 20), (0, 5), (9, 10), (700, 1000)])
+@pytest.mark.parametrize("copies", [1, 7])
+def test_the_interval_of_a_share_is_wilson_s_however_often_rows_are_copied(right, rows, copies):
+    scores = scored((np.arange(rows) < right).repeat(copies), _unit=np.arange(rows).repeat(copies))
+    expected = scipy.stats.binomtest(right, rows).proportion_ci(method="wilson")
+    assert scores["bootstrap"]["interval"] == pytest.approx(expected)
+
+
+def test_macro_f1_and_each_group_have_intervals_that_are_printed():
+    table = pd.DataFrame({"domain": ["a"] * 10 + ["b"] * 30})
+    rows = pd.DataFrame({"prediction": [*"xyxy" * 10], "target": [*"xxxy" * 8, *"x" * 8]})
+    rows["accuracy"], both = rows["prediction"] == rows["target"], [metrics.ACCURACY, metrics.MACRO_F1]
+    scores = scoring.Scorer(both, table, {"group": Grouping("domain", table)}).scores(rows)
+    low, high = scores["bootstrap"]["intervals"]["macro_f1"]
+    assert low < scores["macro_f1"] < high
+    text = splits.as_text(scoring.described(both) | {"splits": {"test": scores}})
+    assert f"({low:.3f} to {high:.3f})" in text
+    assert "{:.3f} to {:.3f}".format(*scipy.stats.binomtest(7, 10).proportion_ci(method="wilson")) in text
+    assert "the accuracy on test is below 0.800" in text
+
+
+def test_many_units_are_resampled_in_blocks_with_the_same_spread():
+    right = np.arange(30_000) < 20_000
+    share = metrics.from_sums("share", ("right", "rows"), np.divide)
+    scores = share.resampled({"right": right, "rows": np.ones(len(right))}, 500, np.random.default_rng(0))
+    assert scores.std() == pytest.approx(scipy.stats.sem(right), rel=0.1)
+
+
 def test_the_bootstrap_agrees_with_the_normal_interval():
     inside, outside = scored([1] * 1800 + [0] * 200), scored([1] * 500 + [0] * 500)
     assert outside["bootstrap"]["interval"] == pytest.approx([0.5 - 0.031, 0.5 + 0.031], abs=0.004)
@@ -99,6 +128,8 @@ def test_a_weighted_correlation_is_that_of_repeated_rows():
     (x, y), counts = generator.normal(5, 1, (2, 30)), generator.integers(3, size=(1, 30))
     expected = scipy.stats.pearsonr(x.repeat(counts[0]), y.repeat(counts[0])).statistic
     assert metrics.weighted_pearson({"prediction": x, "target": y}, counts) == pytest.approx([expected])
+    expected = scipy.stats.spearmanr(x.round().repeat(counts[0]), y.repeat(counts[0])).statistic
+    assert metrics.weighted_spearman({"prediction": x.round(), "target": y}, counts) == pytest.approx([expected])
 
 
 def test_groups_are_averaged_in_their_training_proportions():
