@@ -42,9 +42,8 @@ def cell(figures: dict[str, float] | None) -> str:
     if "delta" not in figures:
         return score
     mark = " " + "↓↑"[figures["delta"] > 0] if figures["p_holm"] < 0.05 else ""
-    delta, low, high = (figures[name] for name in ("delta", "delta_low", "delta_high"))
-    bold = "**" * (low > 0 or high < 0)
-    return f"{bold}{score}{bold}{mark}<br>{delta:+.3f} ({low:+.3f} to {high:+.3f})"
+    bold = "**" * ("↑" in mark)
+    return f"{bold}{score}{bold}{mark}<br>{figures['delta']:+.3f}"
 
 
 def methods(summaries: Summaries, rule: str, most_told: str) -> str:
