@@ -94,6 +94,7 @@ def _about(subject: Subject) -> dict[str, Any]:
         "distinct_rows": int(subject.counted.sum()),
         "test_rows": int(subject.is_test.sum()),
         "validation_rows": subject.validation_rows,
+        "read_as": subject.read_as,
         "notes": subject.notes,
         "domains": 0 if subject.domains is None else subject.domains[subject.counted].nunique(),
     }

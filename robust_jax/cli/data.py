@@ -11,8 +11,10 @@ import tabulate
 from robust_jax.cli import outputs
 from robust_jax.compositional import divergence
 from robust_jax.config import files, schema
+from robust_jax.core import storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
+from robust_jax.datasets import description
 from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.loading import is_named, load_dataset, load_given_splits
@@ -33,20 +35,21 @@ def export(arguments: argparse.Namespace) -> None:
     settings = _settings(arguments)
     dataset = load_given_splits(settings)
     dataset = load_dataset(settings) if "train" in dataset.splits else dataset
-    _write(dataset.splits, arguments)
-    print("\n".join(dataset.notes), file=sys.stderr)
+    unlabelled = {name: table.drop(columns=dataset.schema.answer) for name, table in dataset.unlabelled_tests.items()}
+    _write(dataset, dataset.splits | unlabelled, arguments)
 
 
 def measure(arguments: argparse.Namespace) -> None:
-    _print_divergences(_sequences(load_dataset(_settings(arguments))).splits)
+    description.log(dataset := _sequences(load_dataset(_settings(arguments))))
+    _print_divergences(dataset.splits)
 
 
 def split(arguments: argparse.Namespace) -> None:
     settings = _settings(arguments)
-    table = _sequences(load_given_splits(settings)).splits["train"]
+    table = (dataset := _sequences(load_given_splits(settings))).splits["train"]
     in_test = divergence.maximum_divergence_split(table, arguments.test_fraction, settings.seed)
     splits = {"train": table[~in_test], "test": table[in_test]}
-    _write(splits, arguments)
+    _write(dataset, splits, arguments)
     _print_divergences(splits)
 
 
@@ -63,10 +66,14 @@ def _sequences(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def _write(splits: Mapping[str, pd.DataFrame], arguments: argparse.Namespace) -> None:
+def _write(dataset: Dataset, splits: Mapping[str, pd.DataFrame], arguments: argparse.Namespace) -> None:
     paths = {name: outputs.new_table(pathlib.Path(arguments.out) / f"{name}.jsonl") for name in splits}
     for name, table in splits.items():
         outputs.write(paths[name], table)
+    about = "\n".join([*description.lines(dataset), *dataset.notes])
+    print(about, file=sys.stderr)
+    if not (readme := pathlib.Path(arguments.out).expanduser() / "README.txt").exists():
+        storage.write_text(readme, f"{about}\n")
 
 
 def _print_divergences(splits: Mapping[str, pd.DataFrame]) -> None:

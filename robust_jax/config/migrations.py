@@ -6,6 +6,7 @@ format 1's search ranges. A new key gets a line there, and no line ever changes.
 
 import importlib.resources
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -24,6 +25,10 @@ _REMOVED = {
     "aflite.exhaustive": False,
 }
 EARLIEST: Record = {key: value for key, value in _TABLE["values"].items() if key not in _REMOVED}
+# The notes on layouts that earlier releases took for something else.
+_REREAD = re.compile(
+    r"In .+?, (the (metadata|source is|tags come)|labels such as|\S+ was read as|.* (spans of|totals))"
+)
 _OF_SELECTION = ("select", "track_test", "eval_every")
 
 
@@ -113,6 +118,7 @@ class RunToday(NamedTuple):
     values: Mapping[str, Any]
     rows: Mapping[str, int]  # in each split
     columns: Collection[str]  # of the training rows
+    notes: Collection[str]  # on its data
     parts: Collection[str]  # of its method
     partitions: int  # how many columns of groups or environments its parts read or infer
 
@@ -127,6 +133,8 @@ def changes(record: Mapping[str, Any], today: RunToday) -> Iterator[Change]:
     split_apart |= "pair_id" in today.columns and not before["data.strict"]
     if record["data"]["rows"] != today.rows or (was_split and split_apart):
         yield Change("rows that belong together now stay in one split", True)
+    if reread := [note for note in today.notes if note not in record["data"]["notes"] and _REREAD.match(note)]:
+        yield Change(f"its files are now read differently ({reread[0].rstrip('.')})", True)
     if has_pairs and not before["model.compare_texts"] and model in ("bag", "convnet", "lstm", "transformer"):
         yield Change("the model now tells a pair's two texts apart", True)
     if model == "cogs_graph" and before["model.parser"] == "pointers":

@@ -17,6 +17,10 @@ class NoAnswersError(UserError):
     """A file has no column with the labels."""
 
 
+class HiddenAnswersError(NoAnswersError):
+    """A file has placeholders where its labels would be, as the test sets of leaderboards have."""
+
+
 class DamagedError(UserError):
     """A stored file is not as it was written."""
 

@@ -1,7 +1,7 @@
 """Defines a data set, which is named tables with agreed column names."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,9 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what users must know about these rows
     extra_tests: tuple[str, ...] = ()  # the splits that `data.tests` added
     label_type: str = ""  # see `readers.label_types`
+    label_names: tuple[str, ...] = ()  # which its file or the user gave to the labels 0, 1, ...
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)  # of its first file, each with any role
+    unlabelled_tests: Splits = dataclasses.field(default_factory=dict)  # which get predictions, and no score
     revisions: pd.DataFrame | None = None  # edited training rows, by `pair_id`, for the methods that ask for them
     drew_validation: bool = False  # whether `validation` was held out of the training rows
 

@@ -1,6 +1,7 @@
 """Turns the `data` settings into a data set that is ready to encode."""
 
 import dataclasses
+import functools
 import pathlib
 import re
 from typing import Any
@@ -110,7 +111,7 @@ def load_dataset(settings: DataSettings) -> Dataset:
         dataset = splitting.hold_out_environment(dataset, "test", settings.test_environment)
     if settings.train_environments or settings.test_environment:
         dataset = splitting.without_rows_of(dataset, "test")
-    dataset = _with_units(dataset)
+    dataset = _with_units(_beside_unlabelled_test(dataset))
     if dataset.reported not in dataset.splits:
         dataset = splitting.hold_out_fraction(dataset, dataset.reported, _HELD_OUT, settings)
     fraction = settings.validation_fraction or _HELD_OUT * needs_validation
@@ -133,7 +134,8 @@ def load_dataset(settings: DataSettings) -> Dataset:
         per_file.check_used(settings, (path for what in filter(None, given) for path in file_sets.paths_of(what)))
     notes = (*dataset.notes, *(remarks.of_dataset(dataset, settings) if settings.train else ()))
     splits = {name: table.reset_index(drop=True) for name, table in dataset.splits.items()}
-    return dataclasses.replace(dataset, splits=splits, notes=notes)
+    unlabelled = {name: table.reset_index(drop=True) for name, table in dataset.unlabelled_tests.items()}
+    return dataclasses.replace(dataset, splits=splits, unlabelled_tests=unlabelled, notes=notes)
 
 
 def load_rows(
@@ -171,20 +173,25 @@ def _own_markers(settings: DataSettings) -> tuple[float, ...]:
 
 def _with_test(dataset: Dataset, test: str, settings: DataSettings) -> Dataset:
     name, what = named(test)
-    added = load_rows(what, own_files.with_features_of(dataset.splits["train"], settings), dataset.schema)
-    if name in (*dataset.splits, *VALIDATION_SPLITS):
+    reading = own_files.with_features_of(dataset.splits["train"], settings)
+    added = own_files.like_training(dataset, functools.partial(load_rows, what, reading, dataset.schema), what)
+    if name in (*dataset.splits, *dataset.unlabelled_tests, *VALIDATION_SPLITS):
         raise UserError(f"data.tests: the name {name!r} is taken. Give another, as in NAME={test}.")
-    table, train = added.splits["test"], dataset.splits["train"]
-    own_files.check_columns(table, train, added.name)
-    if dataset.schema.can(Capability.LABEL_SET):
-        table = labels.match_labels(table, sorted(train["label"].unique()), added.name)
     return dataclasses.replace(
-        dataset,
-        splits={**dataset.splits, name: units.added_to(table, dataset.schema)},
+        own_files.with_split(dataset, name, _with_units(added)),
         hashes=dataset.hashes | {f"{name}: {index}": digest for index, digest in enumerate(added.hashes.values())},
         notes=(*dataset.notes, *(f"{name}: {note.replace('`test`', 'it')}" for note in added.notes)),
-        extra_tests=(*dataset.extra_tests, name),
+        extra_tests=(*dataset.extra_tests, *[name] * bool(added.splits)),
     )
+
+
+def _beside_unlabelled_test(dataset: Dataset) -> Dataset:
+    """Gives different names to a `test` that has no labels and to the split that is scored."""
+    if "test" not in dataset.unlabelled_tests:
+        return dataset
+    if "test" in dataset.splits:
+        return dataclasses.replace(dataset, unlabelled_tests={"unlabelled_test": dataset.unlabelled_tests["test"]})
+    return dataclasses.replace(dataset, reported="test_id")
 
 
 def _with_groupings(dataset: Dataset, settings: DataSettings) -> Dataset:

@@ -15,7 +15,7 @@ from robust_jax.readers.schema import TEXT_COLUMNS, TaskSchema
 
 _OF_THE_SOURCE = ("id", "split", "file")
 _OF_QUESTIONS = ("options", "answers", "answer_start", "variant_of", "paragraphs", "supporting_facts", "sub_questions")
-_USED = (*_OF_QUESTIONS, "pair_id", "rationale", "case", "sentence2_parse", "identities")
+_USED = (*_OF_QUESTIONS, "pair_id", "rationale", "case", "sentence2_parse", "identities", "languages")
 _WEIGHTS = ("weight", "weights", "sample_weight")
 _SAMPLE_ROWS = 1000
 _FEWEST_SCORES = 12
@@ -47,20 +47,17 @@ def unused_columns(table: pd.DataFrame, schema: TaskSchema, rules: str) -> Itera
     table = table.head(_SAMPLE_ROWS)
     used = used_columns(table, schema, rules) | {*_OF_THE_SOURCE}
     aliases = {*_WEIGHTS, *(name for names in schema.roles.values() for name in names)}
+    sentences = columns.with_sentences(table)
     unused = [
         f"`{str(name).removeprefix('original_')}`"
         for name, cells in table.items()
         if name not in used
         and not cells.equals(table.get("group"))
-        and (name in aliases or str(name).removeprefix("original_") in schema.roles or _holds_sentences(cells))
+        and (name in aliases or str(name).removeprefix("original_") in schema.roles or name in sentences)
     ]
     if unused:
         roles = ", ".join(f"data.columns.{role}" for role in schema.roles)
         yield f"Not used: {', '.join(unused):.300}. To use a column, name it with one of {roles}."
-
-
-def _holds_sentences(cells: pd.Series) -> bool:
-    return cells.dtype == "str" and bool(cells.str.count(r"\pL \pL").mean() >= 2 and cells.nunique() > 5)
 
 
 def _numbers_as_classes(labels: pd.Series) -> Iterator[str]:

@@ -14,10 +14,8 @@ import pandas as pd
 from robust_jax.core.errors import UserError
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.settings import DataSettings
-from robust_jax.readers import layouts, tables
+from robust_jax.readers import layouts, split_names, tables
 from robust_jax.readers.settings import Columns
-
-_SPLIT_NAMES = {"dev": "validation", "val": "validation"}
 
 
 class Adapter(NamedTuple):
@@ -51,7 +49,8 @@ def load(name: str, settings: DataSettings) -> Dataset:
         if len(table):
             schema, table, *_ = layouts.interpret(table, origin, dataclasses.replace(settings, columns=adapter.columns))
             hashes[split] = hashlib.sha256(pd.util.hash_pandas_object(table).to_numpy().tobytes()).hexdigest()
-            splits[_SPLIT_NAMES.get(split, split)] = adapter.preprocess(table)
+            known = split_names.split_of(split)
+            splits[split if known in ("", *builder.info.splits, *splits) else known] = adapter.preprocess(table)
     if "train" not in splits:
         raise UserError(f"tfds:{name} has no labelled train split; it has {', '.join(builder.info.splits)}.")
     dataset = Dataset(f"tfds:{name}", schema, splits, hashes=hashes, notes=tuple(notes))
@@ -89,7 +88,7 @@ def _plain(value: Any, class_names: list[str] | None) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item, None) for key, item in value.items()}
     if isinstance(value, list) or np.ndim(value):
-        return [_plain(item, None) for item in value]
+        return [_plain(item, class_names) for item in value]
     value = value.decode() if isinstance(value, bytes) else value
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if class_names and isinstance(value, int):

@@ -75,7 +75,7 @@ class TrainedModel:
         require(lambda schema: bool(schema.capabilities & any_of), what, self._model.name, self._schema)
 
     def _score(self, data: Any, features: bool = False) -> Scores:
-        table = self._model.rows_to_predict(as_source(self._with_columns(data), "rows"))
+        table = self._model.rows_to_predict(as_source(self._with_columns(data), "rows")).splits["test"]
         scored = self._model.score_with_features(table) if features else self._model.score(table)
         if cut := scored.truncated:
             logging.getLogger(__name__).warning("%d rows are longer than the model's limit, and were cut to it.", cut)

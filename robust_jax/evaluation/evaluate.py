@@ -12,7 +12,7 @@ from robust_jax.core import hosts, locks, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
-from robust_jax.datasets import loading, units
+from robust_jax.datasets import description, loading, units
 from robust_jax.datasets.dataset import Dataset
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
@@ -89,6 +89,7 @@ class _Evaluation:
         self._sets: dict[str, Dataset] = {}
         self._groupings: dict[str, dict[str, Grouping]] = {}
         self._notes: dict[str, list[str]] = {}
+        self._read_as: dict[str, list[str]] = {}
         self.rows: dict[str, pd.DataFrame] = {}
         self._validation: pd.DataFrame | None = None
         self.evidence = page.Evidence()
@@ -107,6 +108,8 @@ class _Evaluation:
             self._groupings[name], self._notes[name] = scored_sets.groupings_of(
                 self._sets[name], model, self._data.groups
             )
+            rules = " ".join(one.rule for one in self._groupings[name].values())
+            self._read_as[name] = description.log(self._sets[name], rules=rules)
         first = next(iter(self._sets.values())).splits["test"].reset_index(drop=True)
         if model is None:
             if len(self._sets) > 1:
@@ -160,7 +163,12 @@ class _Evaluation:
             if scores is not inside:
                 scores["gap"] = scoring.gap(self._metrics[0], inside_name, inside, scores)
         data = {
-            name: {"name": one.name, "hashes": one.hashes, "notes": [*one.notes, *self._notes[name]]}
+            name: {
+                "name": one.name,
+                "hashes": one.hashes,
+                "read_as": self._read_as[name],
+                "notes": [*one.notes, *self._notes[name]],
+            }
             for name, one in self._sets.items()
         }
         return {

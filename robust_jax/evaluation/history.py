@@ -29,6 +29,11 @@ class History:
     def label_type(self) -> str:
         return str(record.of_run(self._folder)["data"].get("label_type", "")) if self._folder else "str"
 
+    @property
+    def label_names(self) -> Sequence[str]:
+        """Returns the names that the training file gave to the labels 0, 1, ..., if it gave any."""
+        return list(record.of_run(self._folder)["data"].get("label_names", ())) if self._folder else ()
+
     def sample(self, split: str) -> pd.DataFrame | None:
         """Returns up to 5,000 of the `train` or the `validation` rows."""
         return saving.load_sample(self._folder / run.MODEL, split) if self._folder else None

@@ -5,10 +5,10 @@ import logging
 import pandas as pd
 
 from robust_jax.core.errors import UserError
+from robust_jax.datasets import description
 from robust_jax.evaluation import calibration
 from robust_jax.evaluation.predictor import Predictor, right_answers
-from robust_jax.readers.features import has_features
-from robust_jax.readers.schema import TEXT_COLUMNS
+from robust_jax.tasks import predictions_file
 
 _log = logging.getLogger(__name__)
 
@@ -23,15 +23,15 @@ def predict(
     wanted = [share for share in (risk, coverage) if share is not None]
     if len(wanted) > 1 or not all(0 <= share <= 1 for share in wanted):
         raise UserError("Give one of --risk and --coverage, between 0 and 1.")
-    table, held_out = model.rows_to_predict(data), model.validation(validation)
+    dataset, held_out = model.rows_to_predict(data), model.validation(validation)
+    table, read_as = dataset.splits["test"], description.log(dataset, labelled=False)
     if wanted and held_out is None:
         raise UserError("--risk and --coverage need labelled rows to fit a threshold on. Give --validation.")
     scored = model.score(table)
     if scored.truncated:
         _log.warning("%d rows are longer than the model's limit, and were cut to it.", scored.truncated)
-    rows = table.filter(() if has_features(table) else TEXT_COLUMNS)
-    rows = rows.join(scored.predictions.filter(["prediction", "probabilities", "supporting", "answered_by"]))
-    rows.insert(0, "id", table.get("id", table.index))
+    rows = predictions_file.without_scores(table, scored.predictions)
+    rows.attrs["read_as"], rows.attrs["notes"] = read_as, list(dataset.notes)
     if "confidence" not in scored.predictions:
         if wanted:
             raise UserError("This model gives no confidence, so it cannot abstain.")

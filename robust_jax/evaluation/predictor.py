@@ -150,17 +150,15 @@ class Predictor(abc.ABC):
         elif train is not None:
             own_files.check_columns(table, train, what)
         if labelled and schema.can(Capability.LABEL_SET):
-            named = labels.with_names(pd.Series(self.labels), settings.label_names).tolist()  # if its own are numbers
-            table = labels.match_labels(table, named, what)
-            table["label"] = table["label"].map(dict(zip(named, self.labels, strict=True))).fillna(table["label"])
+            table = labels.match_labels(table, list(self.labels), what, dataset.label_names or self.history.label_names)
         notes = (*dataset.notes, *(self.limitations(table) if labelled else ()))
         return dataclasses.replace(dataset, splits={"test": table.reset_index(drop=True)}, notes=notes)
 
-    def rows_to_predict(self, what: str) -> pd.DataFrame:
+    def rows_to_predict(self, what: str) -> Dataset:
         dataset = self.rows(what, labelled=False)
         for note in dataset.notes:
             _log.info("%s", note)
-        return dataset.splits["test"]
+        return dataset
 
     def validation(self, what: str = "") -> pd.DataFrame | None:
         """Returns rows to fit a temperature and a threshold on, without those that the predictor was fitted on."""

@@ -54,5 +54,7 @@ def changed_inputs(folder: Path, stored: Mapping[str, Any], experiment: Experime
 def _changes(stored: Mapping[str, Any], experiment: Experiment) -> list[migrations.Change]:
     splits, method = experiment.dataset.splits, experiment.method
     rows, partitions = {name: len(table) for name, table in splits.items()}, len(method.needs) + len(method.inferred)
-    today = migrations.RunToday(experiment.config.values, rows, {*splits["train"]}, method.parts, partitions)
+    today = migrations.RunToday(
+        experiment.config.values, rows, {*splits["train"]}, experiment.dataset.notes, method.parts, partitions
+    )
     return list(migrations.changes(stored, today))

@@ -16,6 +16,7 @@ from robust_jax.core import storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Trait
 from robust_jax.core.storage import Path
+from robust_jax.datasets import description
 from robust_jax.experiment import earlier_releases, inputs, integrity
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.experiment import Experiment
@@ -87,6 +88,8 @@ def write_or_check(folder: Path, experiment: Experiment) -> None:
             "groups": dataset.groups,
             "environments": dataset.environments,
             "label_type": dataset.label_type,
+            "label_names": dataset.label_names,
+            "read_as": description.lines(dataset),
             "rows": {name: len(table) for name, table in dataset.splits.items()},
             "hashes": dataset.hashes,
             "notes": dataset.notes,

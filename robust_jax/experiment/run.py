@@ -16,6 +16,7 @@ from robust_jax.config.values import as_pairs
 from robust_jax.core import failures, hosts, locks, storage
 from robust_jax.core.errors import DivergedError, UserError
 from robust_jax.core.storage import Path
+from robust_jax.datasets import description
 from robust_jax.experiment import earlier_releases, idle_keys, inputs, integrity, record, training
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.experiment import Experiment
@@ -77,6 +78,8 @@ def run(
         hosts.on_lead(lambda: integrity.reopen_if_damaged(folder))
     if not (results := is_started and hosts.on_lead(finished)):
         check(experiment)
+    if not stages and hosts.is_lead():
+        description.log(experiment.dataset)
     if not stages and hosts.is_lead() and not experiment.is_prompted:  # a sweep says so once for all its runs
         note_chosen(
             experiment.dataset.name,
@@ -155,6 +158,7 @@ def refined_rows(config: Config, folder: Path) -> tuple[pd.DataFrame, dict[str, 
     """Returns the rows that the method would train on, each as often as it would, and what its stages found."""
     experiment = record.experiment_in(record.read(folder), config)
     check(experiment)
+    description.log(experiment.dataset)
     with _claimed(folder, experiment, wait=False):
         stages = StageRunner(experiment, folder / STAGES, record.read(folder))
         plan = stages.before(experiment.plan())

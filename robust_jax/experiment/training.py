@@ -13,12 +13,13 @@ from robust_jax.core import hosts, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree, nested
+from robust_jax.datasets import description
 from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
 from robust_jax.experiment import health, record
 from robust_jax.experiment.cache import Prepared
 from robust_jax.experiment.experiment import Experiment
 from robust_jax.experiment.stage_runner import StageRunner
-from robust_jax.tasks import saving, scoring
+from robust_jax.tasks import predictions_file, saving, scoring
 from robust_jax.training import loop, wandb_run
 from robust_jax.training.devices import Devices
 from robust_jax.training.evaluator import Evaluator, make_evaluators
@@ -85,6 +86,10 @@ def train_and_score(
             name: known[name] if name in known else e.read(params).predictions for name, e in evaluators.items()
         }
         splits = _write_predictions(folder, prepared, evaluators, predictions)
+        for name, table in dataset.unlabelled_tests.items():
+            evaluator = Evaluator(prepared.task, table, Devices(settings.parallel))
+            rows = predictions_file.without_scores(table, evaluator.read(params).predictions)
+            hosts.on_lead(functools.partial(storage.write_table, folder / "predictions" / f"{name}.jsonl", rows))
         logger.summarise(splits)
     weights, fitted_on = hosts.readable(params), [prepared.train, *stages.fitted]
     hosts.on_lead(lambda: saving.save(folder / MODEL, prepared.task, weights, dataset, fitted_on))
@@ -93,6 +98,8 @@ def train_and_score(
     extras = {
         **scoring.described(prepared.task.metrics, splits.values()),
         "warnings": health.warnings_of(experiment, predictions, selected.log),
+        "read_as": description.lines(prepared.dataset),
+        "notes": dataset.notes,
         "limitations": _limitations(prepared),
         "majority_accuracy": _majority_accuracy(dataset),
         "stopped_at": selected.last_step < settings.loop.steps and selected.last_step,

@@ -11,6 +11,8 @@ from robust_jax.core.errors import NoAnswersError, UserError
 from robust_jax.readers.schema import SCHEMAS, TaskSchema
 from robust_jax.readers.settings import Columns
 
+_SAMPLE_ROWS = 1000
+
 
 def canonical(name: str) -> str:
     return re.sub(r"[\s\-]+", "_", name.strip().casefold())
@@ -19,6 +21,7 @@ def canonical(name: str) -> str:
 def header_score(columns: Columns, fields: list[str]) -> int:
     known = {name for schema in SCHEMAS.values() for role, names in schema.roles.items() for name in (role, *names)}
     known |= {canonical(name) for name in dataclasses.astuple(columns) if name}
+    known |= {"word", "token", "tag", "instruction", "response", "completion", "messages"}
     return len(known & {canonical(field) for field in fields if len(field) < 200})
 
 
@@ -47,8 +50,8 @@ def in_file(
 
 def assign_roles(
     table: pd.DataFrame, origin: str, columns: Columns, schema: TaskSchema, labelled: bool = True
-) -> pd.DataFrame:
-    """Returns the table with canonical names, trimmed cells and a column for each of the task's roles."""
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Returns the table with canonical names and trimmed cells, and for each of the task's roles where it came from."""
     table = spilling.by_piece(lambda piece: canonical_columns(piece, origin, trim=not schema.has_offsets), table)
     answer = schema.answer
     chosen = vars(schema.name_columns(table, columns))
@@ -69,11 +72,13 @@ def assign_roles(
     for role, name in names.items():
         if role not in result:
             raise UserError(f"{origin}: the column {name!r} cannot have two roles. Check data.columns.")
-    if needs_answer and len(empty := result.index[result[answer] == ""]):
-        raise UserError(
-            f"{origin}, line {empty[0]}: no {answer} ({len(empty)} such rows). Fill it in or remove the row."
-        )
-    return result if labelled else result.assign(**{answer: ""})
+    return result if labelled else result.assign(**{answer: ""}), names
+
+
+def with_sentences(table: pd.DataFrame) -> list[str]:
+    """Returns the names of the columns that hold sentences."""
+    each = ((str(name), cells) for name, cells in table.head(_SAMPLE_ROWS).items() if cells.dtype == "str")
+    return [name for name, cells in each if cells.str.count(r"\pL \pL").mean() >= 2 and cells.nunique() > 5]
 
 
 def canonical_columns(table: pd.DataFrame, origin: str, trim: bool) -> pd.DataFrame:
@@ -99,7 +104,7 @@ def _find(role: str, aliases: tuple[str, ...], table: pd.DataFrame, origin: str,
         raise UserError(f"{origin}: {' and '.join(matches)} could each be the {role}. Set data.columns.{role}.")
     if not matches and (required or chosen):
         missing = f"no column {chosen!r}" if chosen else f"no {role} column"
-        raise (NoAnswersError if role == "label" else UserError)(
+        raise (NoAnswersError if role in ("label", "target") else UserError)(
             f"{origin} has {missing}. Its columns are: {', '.join(table.columns):.300}. "
             f"Set data.columns.{role} to one of them; for this file alone, data.per_file={pathlib.Path(origin).name}:"
             f"{role}=NAME. If its first row is data, name all columns with data.header."

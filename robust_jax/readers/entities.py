@@ -4,12 +4,11 @@ import collections
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from robust_jax.readers.tagged import TAG
+from robust_jax.readers import tag_schemes
+from robust_jax.readers.tag_schemes import TAG, UNTYPED
 
 _KINDS = {"per": "person", "loc": "location", "org": "organisation", "organization": "organisation"}
 _PLACES = {"L": "E", "U": "S", "M": "I"}
-_UNTYPED = "_"  # seqeval's name for the type of a bare B or I
-_BARE = frozenset("BIESLUM")
 
 
 class Entity(NamedTuple):
@@ -32,7 +31,7 @@ def entities_of(tags: Sequence[str]) -> list[Entity]:
     """Returns the entities that the tags mark. A tag with no prefix, such as NOUN, is an entity of one word."""
     entities, is_open = list[Entity](), False
     for index, tag in enumerate(tags):
-        place, kind = (tag[0].upper(), tag[2:] or _UNTYPED) if marks_entities(tag) else ("S", tag)
+        place, kind = (tag[0].upper(), tag[2:] or UNTYPED) if marks_entities(tag) else ("S", tag)
         place = _PLACES.get(place, place)
         if place in "IE" and is_open and entities[-1].kind == kind:
             entities[-1] = entities[-1]._replace(stop=index + 1)
@@ -46,25 +45,14 @@ def as_tags(entities: Iterable[Entity], length: int) -> list[str]:
     """Returns the IOB2 tags of a sentence of `length` words with these entities."""
     tags = ["O"] * length
     for kind, start, stop in entities:
-        ending = "" if kind == _UNTYPED else f"-{kind}"
+        ending = "" if kind == UNTYPED else f"-{kind}"
         tags[start:stop] = [f"B{ending}", *[f"I{ending}"] * (stop - start - 1)]
     return tags
 
 
 def to_iob2(seen: Iterable[str]) -> Callable[[list[str]], list[str]]:
-    """Returns a function that rewrites a sentence's tags in IOB2, given the tags of all sentences.
-
-    Only all of them tell whether S ends an entity or is a part of speech, and whether PER beside PER is one name. It is
-    one where a fifth or more of the tags are O. Other tags with no prefix, such as NOUN, stay as they are.
-    """
-    counts = collections.Counter(seen)
-    plain = {tag for tag in counts if not TAG.fullmatch(tag)}
-    if {*map(str.upper, plain)} <= _BARE:
-        spelt = {tag: f"{tag.upper()}-{_UNTYPED}" for tag in plain}
-    elif 5 * counts["O"] >= counts.total() and len(plain) == len(counts) - 1:
-        spelt = {tag: f"I-{tag}" for tag in plain}
-    else:
-        spelt = {}
+    """Returns a function that rewrites a sentence's tags in IOB2, given the tags of all sentences or their counts."""
+    spelt = tag_schemes.standard(collections.Counter(seen))
 
     def rewritten(tags: list[str]) -> list[str]:
         tags = [spelt.get(tag, tag) for tag in tags]

@@ -10,15 +10,14 @@ from typing import NamedTuple
 
 from robust_jax.core import limits
 from robust_jax.core.errors import UserError
-from robust_jax.readers import archives, files, label_files, parallel, tagged
+from robust_jax.readers import archives, files, label_files, parallel, split_names, tagged
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "dev", "val", "valid"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _DATA_SUFFIXES = (".csv", ".tsv", ".txt", *files.STRUCTURED_SUFFIXES, ".npy", ".npz", *tagged.SUFFIXES)
 _NOT_DATA = re.compile(r"(?:readme|licen[cs]e|dataset_infos?)\b|.*\.md$", re.IGNORECASE)
+_ABOUT_THE_DATA = re.compile(
+    r"(?i)(?:class(?:es|_?names)|labels|tags|label_?(?:names|map|list)|(?:id2label|label2id)|mapping|vocab(?:ulary)?"
+    r"|sample_?submission|metadata|state|dataset_dict)\.\w+"
+)
 _HIDDEN = (".", "~$", "__MACOSX")
 _SHARD = re.compile(r"[-_.]?\d+-of-\d+(?:-[0-9a-f]+)?")
 
@@ -77,13 +76,15 @@ def find(what: str, languages: tuple[str, ...] | None = None) -> FileSet | pathl
         names = [name for name in names if name not in sides or parallel.is_source(root / name, languages)]
     wanted = {*names} if is_glob(what) else {*labelled, *sides}  # whatever their endings
     others = [name for name in names if name not in wanted and not _is_data(pathlib.Path(name))]
-    others += [name for name in names if labelled and os.path.basename(name) == "mapping.txt"]  # as TweetEval has
+    about = [name for name in names if name not in labelled and _ABOUT_THE_DATA.fullmatch(os.path.basename(name))]
+    others += about if len({*names} - {*others, *about}) else []
     if len(names := sorted({*names} - {*others})) > limits.FILES:
         raise UserError(f"{what} has {len(names):,} files, over the limit of {limits.FILES:,}. Join them into fewer.")
     if not names:
         raise UserError(f"{what} has no file that ends in {', '.join(_DATA_SUFFIXES)}. Check the path.")
     notes = [f"These files in {what} are no tables, and were not read: {', '.join(others):.300}."] * bool(others)
-    return FileSet(root.resolve().name, [_member(root, name) for name in names], tuple(notes))
+    notes += ["If one lists the classes of the labels 0, 1, ..., give those as data.label_names."] * bool(about)
+    return FileSet(root.resolve().name, _members(root, names), tuple(notes))
 
 
 def paths_of(what: str) -> list[pathlib.Path]:
@@ -114,7 +115,7 @@ def _listed(what: str) -> tuple[pathlib.Path, list[str]] | None:
 
 
 def _is_data(path: pathlib.Path) -> bool:
-    return files.suffix(path) in _DATA_SUFFIXES or files.suffix(path)[1:] in SPLIT_NAMES
+    return files.suffix(path) in _DATA_SUFFIXES or bool(split_names.split_of(files.suffix(path)[1:]))
 
 
 def _has_passages(root: pathlib.Path, names: list[str]) -> bool:
@@ -126,7 +127,21 @@ def _has_passages(root: pathlib.Path, names: list[str]) -> bool:
     return start.lstrip().startswith(b"{") and b'"article"' in start
 
 
-def _member(root: pathlib.Path, name: str) -> Member:
+def _members(root: pathlib.Path, names: list[str]) -> list[Member]:
+    members = [_member(root, name, False) for name in names]
+    if not any(member.split == "train" for member in members):
+        return members
+    held_out = {(member.domain, member.split) for member in members}
+    members = [member if member.split else _member(root, member.name, True) for member in members]
+    for member in members:
+        if (member.domain, member.split) in held_out and _member(root, member.name, False) != member:
+            raise UserError(
+                f"{member.path} could be the test rows, or more validation rows. Put `test` or `dev` in its name."
+            )
+    return members
+
+
+def _member(root: pathlib.Path, name: str, beside_train: bool) -> Member:
     """Parses a name: `books.csv`, `books_train.csv`, `train/books.csv` and `books/train.csv` give the domain books."""
     bare = files.bare_name(name)
     if (side := parallel.side_of(root / name)) and parallel.partners(root / name):
@@ -134,10 +149,10 @@ def _member(root: pathlib.Path, name: str) -> Member:
     bare = label_files.without_role(bare) if files.suffix(root / name) == ".npy" else bare
     bare = os.path.splitext(bare)[0] if files.suffix(pathlib.Path(bare)) in _DATA_SUFFIXES else bare
     bare = re.sub(r"(?i)[/._\- ](?:texts?|sentences)$", "", bare) if label_files.find(root / name) else bare
-    pieces = re.split(r"([/._\- ]+)", _SHARD.sub("", bare).replace(".task.", "."))
-    splits = {SPLIT_NAMES[piece.lower()] for piece in pieces if piece.lower() in SPLIT_NAMES}
+    pieces = re.split(r"([/._\- ]+)", split_names.joined(_SHARD.sub("", bare).replace(".task.", ".")))
+    splits = {split_names.split_of(piece, beside_train) for piece in pieces} - {""}
     if len(splits) > 1:
         raise UserError(f"The name of {root / name} has the splits {' and '.join(sorted(splits))}. Rename it.")
     words = zip(["", *pieces[1::2]], pieces[::2], strict=True)
-    domain = "".join(before + word for before, word in words if word.lower() not in SPLIT_NAMES).strip("/._- ")
-    return Member(root / name, name, domain, next(iter(splits), ""))
+    domain = "".join(before + word for before, word in words if not split_names.split_of(word, beside_train))
+    return Member(root / name, name, domain.strip("/._- "), next(iter(splits), ""))

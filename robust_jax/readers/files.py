@@ -6,6 +6,7 @@ import functools
 import gzip
 import hashlib
 import io
+import itertools
 import lzma
 import pathlib
 import re
@@ -22,6 +23,7 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 STRUCTURED_SUFFIXES = (*JSON_SUFFIXES, *PARQUET_SUFFIXES, ".xlsx")
 
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_HEAD_LINES = 30
 _FENCE = "```"
 _OPENING_FENCE = re.compile(rf"{_FENCE}\w*")
 
@@ -103,7 +105,7 @@ def read_text(path: pathlib.Path, encoding: str) -> str:
 
 
 def read_lines(path: pathlib.Path, encoding: str = "utf-8", longest: int = 0) -> Iterator[str]:
-    """Yields lines with their endings, which are only CR and LF. A Markdown fence around them becomes empty lines."""
+    """Yields lines with their endings. A Markdown fence around them becomes empty lines."""
     lines = _decoded_lines(path, encoding, longest or limits.ROW_CHARACTERS)
     for line in lines:
         if _OPENING_FENCE.fullmatch(line.strip()):
@@ -134,7 +136,8 @@ def _decoded_lines(path: pathlib.Path, encoding: str, longest: int) -> Iterator[
         with open_bytes(path) as content:
             # surrogateescape defers a decoding error until its line is known.
             stream = io.TextIOWrapper(content, encoding, errors="surrogateescape", newline="")
-            for number, line in enumerate(iter(lambda: stream.readline(longest + 1), ""), 1):
+            pieces = iter(lambda: stream.readline(longest + 1), "")
+            for number, line in enumerate(_without_stray_returns(pieces, longest), 1):
                 if len(line) > longest:
                     raise UserError(f"{path}, line {number}: over the limit of {longest:,} characters. Shorten it.")
                 if "\0" in line:
@@ -146,6 +149,24 @@ def _decoded_lines(path: pathlib.Path, encoding: str, longest: int) -> Iterator[
         raise _wrong_encoding(path, "", encoding) from error
     except LookupError as error:
         raise UserError(f"Unknown data.encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from error
+
+
+def _without_stray_returns(pieces: Iterator[str], longest: int) -> Iterator[str]:
+    """Yields lines from pieces that end in CR or LF. Where most end in LF, a lone CR is a space within its line."""
+    head = list(itertools.islice(pieces, _HEAD_LINES))
+    ends_in_returns = 2 * sum(piece.endswith("\r") for piece in head) > len(head)
+    held, size = list[str](), 0
+    for piece in itertools.chain(head, pieces):
+        if piece[-1] == "\r" and not ends_in_returns and size + len(piece) <= longest:
+            held.append(piece[:-1])
+            size += len(piece)
+        elif held:
+            yield " ".join([*held, piece])
+            held, size = [], 0
+        else:
+            yield piece
+    if held:
+        yield " ".join(held)
 
 
 def _is_unicode(line: str) -> bool:

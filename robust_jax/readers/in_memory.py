@@ -6,10 +6,12 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robust_jax.core import storage
 from robust_jax.core.errors import UserError
+from robust_jax.readers import label_types
 
 
 def as_source(data: Any, name: str) -> str:
@@ -20,15 +22,20 @@ def as_source(data: Any, name: str) -> str:
         raise UserError(f"The {name} rows must be a path, a DataFrame, a list of dicts or one split of a data set.")
     rows = data.astype(object).where(data.notna(), None).to_dict("records") if isinstance(data, pd.DataFrame) else data
     features = {} if isinstance(data, pd.DataFrame) else getattr(data, "features", None) or {}
-    classes = {column: dict(enumerate(kind.names)) for column, kind in features.items() if hasattr(kind, "names")}
-    if classes:  # -1 is Hugging Face's mark for no label
-        rows = ({**row, **{c: names.get(row[c], "-") for c, names in classes.items()}} for row in rows)
+    if classes := label_types.class_names(features.to_dict()) if hasattr(features, "to_dict") else {}:
+        rows = ({**row, **{column: _named(row[column], names) for column, names in classes.items()}} for row in rows)
     content = "".join(json.dumps(row, default=_plain) + "\n" for row in rows).encode()
     path = storage.cache_folder() / "rows" / hashlib.sha256(content).hexdigest()[:16] / f"{name}.jsonl"
     if not path.exists():
         with storage.atomic(path) as stream:
             stream.write(content)
     return str(path)
+
+
+def _named(number: Any, names: tuple[str, ...]) -> Any:
+    if np.ndim(number):
+        return [_named(one, names) for one in number]
+    return names[number] if number is not None and 0 <= number < len(names) else "-"  # -1 marks a row with no label
 
 
 def _plain(value: Any) -> Any:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from robust_jax.readers import headers
-from robust_jax.readers.file_sets import SPLIT_NAMES
+from robust_jax.readers import headers, split_names
 
 
 def rows_of(document: dict[str, Any]) -> list[Any]:
@@ -23,7 +22,12 @@ def rows_of(document: dict[str, Any]) -> list[Any]:
 
 
 def as_record(row: Any) -> Any:
-    return dict(zip(headers.positional(len(row)), row, strict=True)) if isinstance(row, list) else row
+    match row:
+        case [str(text), dict(annotations)] if annotations.keys() & {"entities", "cats"}:  # as spaCy trains on
+            return {"text": text, **annotations}
+        case list():
+            return dict(zip(headers.positional(len(row)), row, strict=True))
+    return row
 
 
 def _is_as_long(row: Any, names: list[str]) -> bool:
@@ -32,7 +36,7 @@ def _is_as_long(row: Any, names: list[str]) -> bool:
 
 def _split_in(key: str) -> str:
     """Returns the split that a word of the key names, or "". CLINC150 has `oos_train` beside `train`."""
-    return next((SPLIT_NAMES[word] for word in re.split(r"[\W_]+", key.lower()) if word in SPLIT_NAMES), "")
+    return next(filter(None, map(split_names.split_of, re.split(r"[\W_]+", key))), "")
 
 
 def _by_column(document: dict[str, Any]) -> Iterator[dict[str, Any]]:

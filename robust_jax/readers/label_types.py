@@ -1,12 +1,14 @@
 """Remembers the type that labels had in the user's data, since every reader makes strings of them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 TYPES = "types"  # the key in a table's `attrs` of each column's type, if its format has types
+CLASS_NAMES = "class_names"  # and of the names that a file's metadata gives to a column's numbers
 
 _PYTHON_TYPES: dict[str, set[type]] = {"bool": {bool}, "int": {int}, "float": {int, float}}
 _SPELLINGS = {"bool": r"(?i)true|false", "int": r"0|-?[1-9]\d{0,17}", "float": r"-?(?:0|[1-9]\d*)(?:\.\d+)?"}
@@ -24,15 +26,23 @@ def with_types(table: pd.DataFrame, types: dict[str, str]) -> pd.DataFrame:
     return table
 
 
+def class_names(features: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    """Returns the classes of each column that has some, from Hugging Face's features as they are stored."""
+    return {name: classes for name, feature in features.items() if (classes := _classes(feature))}
+
+
+def _classes(feature: Any) -> tuple[str, ...]:
+    match feature:
+        case [inner] | {"feature": inner}:  # a sequence
+            return _classes(inner)
+        case {"names": list(names)}:
+            return tuple(map(str, names))
+    return ()
+
+
 def name_of(types: Iterable[type]) -> str:
     kinds = {*types} - {type(None)}
     return next((name for name, fitting in _PYTHON_TYPES.items() if kinds <= fitting), "str")
-
-
-def of_answers(answers: pd.Series, cells: pd.DataFrame, types: dict[str, str]) -> str:
-    """Returns the type of the column of `cells` that the answers came from, or "" where the format has no types."""
-    first = answers.head(1000)
-    return next((kind for name, kind in types.items() if cells[name].head(1000).str.strip().equals(first)), "")
 
 
 def converted(labels: Sequence[str], kind: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Matches labels and group names across rows and files, whatever their case."""
 
+import collections
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -7,8 +8,11 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from robust_jax.core import limits, spilling
-from robust_jax.core.errors import UserError, quoted
+from robust_jax.core.errors import HiddenAnswersError, UserError, quoted
+from robust_jax.readers import label_structures
 
+HIDDEN = "-1"  # as GLUE's test sets have. It is also a class, so only the model's labels tell which.
+_COMMON = 5  # rows, from which a spelling is no slip
 _NOT_ENTAILED = ("neutral", "contradiction")
 _POLARITIES = {
     **dict.fromkeys(("negative", "neg", "0", "-1"), "negative"),
@@ -38,7 +42,9 @@ def respell(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
     return spilling.replaced(column, {name: spellings.get(spelling_key(name), name) for name in column.unique()})
 
 
-def unify_labels(splits: dict[str, pd.DataFrame], origins: dict[str, str]) -> dict[str, pd.DataFrame]:
+def unify_labels(
+    splits: dict[str, pd.DataFrame], origins: dict[str, str], names: Sequence[str] = ()
+) -> dict[str, pd.DataFrame]:
     """Spells every label as training does, and refuses one that training lacks."""
     spellings = commonest_spellings(splits["train"]["label"])
     if not 2 <= len(spellings) <= limits.CLASSES:
@@ -47,12 +53,34 @@ def unify_labels(splits: dict[str, pd.DataFrame], origins: dict[str, str]) -> di
             "Check data.columns.label."
         )
     known = sorted(spellings.values())
-    return {name: match_labels(table, known, origins[name]) for name, table in splits.items()}
+    return {name: match_labels(table, known, origins[name], names) for name, table in splits.items()}
 
 
-def match_labels(table: pd.DataFrame, known: list[str], origin: str) -> pd.DataFrame:
-    """Spells a table's labels as a model does, and refuses one that it lacks."""
-    spelt = matches(list(table["label"].unique()), known)
+def merged_spellings(counts: pd.Series, origin: str, noun: str = "labels") -> list[str]:
+    """Returns a note on names that count as one. It refuses a letter that is common in both cases, as C and c."""
+    by_key = collections.defaultdict(list)
+    for name, count in counts.sort_values(ascending=False, kind="stable").items():
+        by_key[spelling_key(str(name))].append((str(name), count))
+    merged = [spellings for spellings in by_key.values() if len(spellings) > 1]
+    for (first, most), (second, next_most), *_ in merged:
+        if len(first) == len(second) == 1 and first.isalpha() and next_most >= max(_COMMON, most / 10):
+            raise UserError(
+                f"{origin} has the {noun} {first!r} and {second!r}, in {most:,} and {next_most:,} rows, and case "
+                "does not tell them apart. If they differ, rename one; if not, spell them alike."
+            )
+    listed = "; ".join(" and ".join(quoted(name) for name, _ in spellings[:3]) for spellings in merged[:5])
+    return [f"These {noun} differ only in case or spelling, and were merged: {listed}."] * bool(merged)
+
+
+def match_labels(table: pd.DataFrame, known: list[str], origin: str, names: Sequence[str] = ()) -> pd.DataFrame:
+    """Spells a table's labels as a model does, and refuses one that it lacks. Either may number the classes `names`."""
+    given = list(table["label"].unique())
+    if given == [HIDDEN] and HIDDEN not in map(spelling_key, known):
+        raise hidden_answers(origin, "label", HIDDEN)
+    ours, theirs = _as_read(known, origin, names), _as_read(given, origin, () if {*given} <= {*known} else names)
+    as_known, found = dict(zip(ours, known, strict=True)), matches(theirs, ours)
+    spelt = {old: as_known.get(found[new], found[new]) for old, new in zip(given, theirs, strict=True) if new in found}
+    spelt |= {label: label for label in given} if {*given} <= {*known} else {}
     if len(unseen := table["label"][~table["label"].isin(spelt)]):
         label = unseen.iloc[0]
         is_number, has_numbers = _meaning(label).isdecimal(), all(_meaning(name).isdecimal() for name in known)
@@ -62,6 +90,17 @@ def match_labels(table: pd.DataFrame, known: list[str], origin: str) -> pd.DataF
             f"{', '.join(known):.200}. {advice}, or add training rows with it."
         )
     return table.assign(label=spilling.replaced(table["label"], spelt))
+
+
+def hidden_answers(origin: str, role: str, placeholder: str) -> HiddenAnswersError:
+    what = quoted(placeholder) if placeholder else "empty"
+    return HiddenAnswersError(f"Every {role} of {origin} is {what}, so it has no answers to score or to learn from.")
+
+
+def _as_read(labels: list[str], origin: str, names: Sequence[str]) -> list[str]:
+    """Returns labels as a file with them is read. A stored model may have lists or numbers where files give names."""
+    cells = label_structures.unwrapped(label_structures.as_lists(pd.Series(labels, dtype="str"), origin, strict=False))
+    return (cells if cells.isin(names).all() else with_names(cells, names)).tolist()
 
 
 def with_names(labels: pd.Series, names: Sequence[str]) -> pd.Series:

@@ -4,16 +4,19 @@ import dataclasses
 import functools
 import itertools
 import pathlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import pandas as pd
 
 from robust_jax.core import limits, spilling
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import NoAnswersError, UserError
+from robust_jax.core.errors import HiddenAnswersError, NoAnswersError, UserError
 from robust_jax.readers import (
+    annotations,
+    answers,
     arrays,
+    chats,
     columns,
     delimited,
     features,
@@ -24,9 +27,14 @@ from robust_jax.readers import (
     line_layouts,
     parallel,
     per_file,
+    spans,
+    split_names,
     tables,
     tagged,
+    totals,
+    word_rows,
 )
+from robust_jax.readers.reshaping import Table
 from robust_jax.readers.schema import SCHEMAS, TEXT_COLUMNS, TaskSchema, able_to
 from robust_jax.readers.settings import ReadSettings
 
@@ -35,6 +43,10 @@ _UNREAD = (
     *(".7z", ".rar", ".zst", ".zip", ".tar", ".tgz"),  # the last three only inside another archive
 )
 _HEAD_LINES = 100
+_OTHER_LAYOUTS = (
+    *(annotations.from_label_studio, annotations.from_prodigy),
+    *(spans.as_tagged, word_rows.as_sentences, chats.as_pairs),
+)
 
 
 class Rows(NamedTuple):
@@ -42,6 +54,8 @@ class Rows(NamedTuple):
     table: pd.DataFrame
     notes: tuple[str, ...] = ()
     label_type: str = ""  # see `label_types`
+    columns: Mapping[str, str] = {}  # the file's, each with its role or ""
+    label_names: tuple[str, ...] = ()  # which the file or the user gave to the labels 0, 1, ...
 
 
 def read_file(path: pathlib.Path, settings: ReadSettings, training: bool = True, labelled: bool = True) -> Rows:
@@ -53,6 +67,7 @@ def read_file(path: pathlib.Path, settings: ReadSettings, training: bool = True,
         if labelled and cells.shape[1] == 1:
             wanted = label_files.names_for(path)
             advice = f"Put those in {wanted[0]}, one to a line" if wanted else "Add them as a second column"
+            advice = f"If each line has its label, set that apart with a tab. If not: {advice[0].lower()}{advice[1:]}"
             raise NoAnswersError(f"{path} has texts and no labels. {advice}, or set data.task=language_modeling.")
         cells, naming = headers.named(cells, path.name, settings, labelled)
         notes += naming
@@ -66,14 +81,50 @@ def interpret(
     cells: pd.DataFrame, origin: str, settings: ReadSettings, training: bool = True, labelled: bool = True
 ) -> Rows:
     """Finds the task of a table of strings, and gives the table that task's columns."""
-    types = cells.attrs.pop(label_types.TYPES, {})
+    types, classes = (
+        {columns.canonical(name): value for name, value in cells.attrs.pop(key, {}).items()}
+        for key in (label_types.TYPES, label_types.CLASS_NAMES)
+    )
     for _, column in (item for piece in spilling.pieces(cells) for item in piece.items()):
         if len(long := column.index[column.str.len() > limits.ROW_CHARACTERS]):
             raise UserError(f"{origin}, line {long[0]}: over the limit of {limits.ROW_CHARACTERS:,} characters.")
-    read = functools.partial(_as_task, cells, types, origin, settings, training, labelled)
-    if settings.task != "auto":
-        return read(SCHEMAS[settings.task])
-    known, default = columns.schema_of(cells, settings.columns), next(iter(SCHEMAS.values()))
+    names = [columns.canonical(name) or f"column_{place}" for place, name in enumerate(cells.columns, 1)]
+    table, notes = _in_plain_columns(Table(cells, origin, settings, labelled))
+    rows = _as_likeliest_task(table, functools.partial(_as_task, table, classes, training))
+    answers_from = next((name for name, role in rows.columns.items() if role == rows.schema.answer), "")
+    return rows._replace(
+        notes=(*(f"In {pathlib.Path(origin).name}, {note}." for note in notes), *rows.notes),
+        label_type=types.get(answers_from, "") if rows.schema.can(Capability.LABEL_SET) else "",
+        columns={name: rows.columns.get(name, "") for name in names},
+    )
+
+
+def _in_plain_columns(table: Table) -> tuple[Table, list[str]]:
+    """Returns the table with a row for each example and no other, with notes. Its layout may have decided its task."""
+    if table.cells.columns.has_duplicates:
+        return table, []
+    cells, notes = totals.removed(table.cells, table.origin)
+    if not table.named("split") and (name := split_names.column_of(cells)) and name != table.label_column:
+        cells, notes = cells.assign(split=cells[name]), [*notes, f"the column {name!r} gives each row's split"]
+    table = dataclasses.replace(table, cells=cells)
+    for layout in _OTHER_LAYOUTS:
+        if reshaped := layout(table):
+            is_decided = reshaped.capability and table.settings.task == "auto"
+            task = able_to(reshaped.capability).name if is_decided else table.settings.task
+            table = dataclasses.replace(
+                table, cells=reshaped.cells, settings=dataclasses.replace(table.settings, task=task)
+            )
+            notes += reshaped.notes
+            if table.cells.empty:
+                raise UserError(f"{table.origin} has no rows left, since {' and '.join(reshaped.notes)}.")
+            table.cells.attrs.clear()
+    return table, notes
+
+
+def _as_likeliest_task(table: Table, read: "functools.partial[Rows]") -> Rows:
+    if table.settings.task != "auto":
+        return read(SCHEMAS[table.settings.task])
+    known, default = columns.schema_of(table.cells, table.settings.columns), next(iter(SCHEMAS.values()))
     try:
         return read(known)
     except UserError as error:
@@ -90,15 +141,8 @@ def _can_read(read: "functools.partial[Rows]", schema: TaskSchema) -> bool:
         return False
 
 
-def _as_task(
-    cells: pd.DataFrame,
-    types: dict[str, str],
-    origin: str,
-    settings: ReadSettings,
-    training: bool,
-    labelled: bool,
-    known: TaskSchema | None,
-) -> Rows:
+def _as_task(file: Table, classes: Mapping[str, tuple[str, ...]], training: bool, known: TaskSchema | None) -> Rows:
+    cells, origin, settings, labelled = file.cells, file.origin, file.settings, file.labelled
     schema = known or next(iter(SCHEMAS.values()))
     labelled &= not schema.can(Capability.LIKELIHOOD)
     chosen, notes = columns.in_file(cells, origin, settings.columns, schema, training)
@@ -109,18 +153,31 @@ def _as_task(
         raise UserError(f"data.features is for classification and regression, and {origin} is for {schema.name}.")
     else:
         given = schema.with_roles(cells, origin, settings)
-    table = columns.assign_roles(given, origin, chosen, schema, labelled)
+    table, roles = columns.assign_roles(given, origin, chosen, schema, labelled)
+    if names := () if settings.label_names else classes.get(roles.get(schema.answer, ""), ()):
+        settings = dataclasses.replace(settings, label_names=names)
+        notes.append(
+            f"In {pathlib.Path(origin).name}, the metadata names the labels 0, 1, ...: {', '.join(names):.200}."
+        )
+    if labelled and schema.answer in table:
+        table, rewriting = answers.checked(table, origin, schema, settings)
+        notes += rewriting
     if labelled and not known:
         schema = next((other for other in SCHEMAS.values() if other.recognises_labels(table[schema.answer])), schema)
     if "id" not in table and "pairid" in table:
         table = table.assign(id=table["pairid"])
-    has_labels = labelled and schema.can(Capability.LABEL_SET)
-    label_type = label_types.of_answers(table[schema.answer], cells, types) if has_labels else ""
     table, completing = schema.complete(table, origin, settings, labelled)
     if table.empty:
-        raise UserError(f"{origin} has no row with a label. Check data.columns.label.")
+        raise HiddenAnswersError(f"{origin} has no row with a label. Check data.columns.label.")
     of_empty_inputs = _empty_inputs(table, origin) if schema.inputs else ()
-    return Rows(schema, table, (*notes, *completing, *of_empty_inputs), label_type)
+    return Rows(
+        schema,
+        table,
+        (*notes, *completing, *of_empty_inputs),
+        "",
+        {name: role for role, name in roles.items()},
+        settings.label_names,
+    )
 
 
 def _empty_inputs(table: pd.DataFrame, origin: str) -> Iterator[str]:
@@ -169,6 +226,9 @@ def _read_cells(path: pathlib.Path, settings: ReadSettings, labelled: bool) -> p
         return cells
     if not settings.header:
         if layout := next((known for known in line_layouts.RECOGNISED if known.fits(first)), None):
+            return layout.read(path, settings.encoding)
+        is_spaced = kind not in (".csv", ".tsv") and (schema is None or schema.can(Capability.SEQUENCE_LEVEL))
+        if labelled and is_spaced and (layout := line_layouts.with_spaced_labels(head)):
             return layout.read(path, settings.encoding)
         if "\tsentence1_binary_parse\t" in first:
             return line_layouts.read_nli(path, settings.encoding)

@@ -32,7 +32,8 @@ class LineLayout:
                 rows[number] = [field.strip() for field in match.groups("")]
         if not rows:
             raise UserError(f"{path} has no rows.")
-        return pd.DataFrame(list(rows.values()), list(rows), list(pattern.groupindex), dtype="str")
+        table = pd.DataFrame(list(rows.values()), list(rows), list(pattern.groupindex), dtype="str")
+        return _without_commas(table) if self is FASTTEXT else table
 
 
 SCAN = LineLayout("IN: command OUT: actions", r"IN:(?P<source>.*?)\sOUT:\s*+(?P<target>\S.*)")
@@ -49,11 +50,35 @@ STS = LineLayout(
 COLA = LineLayout("CoLA's four fields, separated by tabs", r"(?P<author>[\w-]+)\t(?P<label>[01])\t[*?]*\t(?P<text>.+)")
 FDU = LineLayout("0 or 1, a tab and a text", r"(?P<label>[01])(?:\t(?P<text>.*))?", encoding="latin-1")
 PLAIN = LineLayout("a text", r"(?P<text>.+)")
-FASTTEXT = LineLayout(
-    "__label__NAME and a text", r"__label__(?P<label>\S+(?:\s+__label__\S+)*+)(?:\s+,(?=\s))?(?P<text>.*)"
+_LABELS = r"__label__(?P<label>\S+(?:\s+__label__\S+)*+)"
+FASTTEXT = LineLayout("__label__NAME and a text", rf"{_LABELS}(?P<text>.*)")
+FASTTEXT_AFTER = LineLayout("a text and __label__NAME", rf"(?P<text>(?:(?!__label__).)++){_LABELS}")
+RECOGNISED = (FASTTEXT, FASTTEXT_AFTER, SCAN, COGS, STS, COLA)
+
+# With only a space between them, a label can be told from a word if it is a number or one of the usual names.
+_PLAIN_LABEL = r"(?P<label>[+-]?\d{1,3}|(?i:pos|neg|positive|negative|neutral|ham|spam)|[A-Z]{3,4}:[a-z]+)"
+_SPACED = (
+    LineLayout("a label, a space and a text", rf"{_PLAIN_LABEL} ++(?![,;|])(?P<text>[^\t]+)"),
+    LineLayout("a text, a space and a label", rf"(?P<text>[^\t]*[^\t ,;|]) ++{_PLAIN_LABEL}"),
 )
-RECOGNISED = (FASTTEXT, SCAN, COGS, STS, COLA)
 _UNREAD_NLI_COLUMN = re.compile(r"(?!sentence2_parse).*_parse|label\d")
+
+
+def with_spaced_labels(head: list[str]) -> LineLayout | None:
+    """Returns the layout in which each of a file's first lines has a label that a space sets apart, if there is one."""
+    lines = [*filter(None, map(str.strip, head))]
+    for layout in _SPACED:
+        found = [parts["label"] for line in lines if (parts := re.fullmatch(layout.pattern, line))]
+        if lines and len(found) == len(lines) and 2 * len({*found}) <= len(lines):
+            return layout
+    return None
+
+
+def _without_commas(table: pd.DataFrame) -> pd.DataFrame:
+    """Removes the comma between label and text, which is a separator only if every line has it."""
+    if table["text"].str.match(r",(\s|$)").all():
+        return table.assign(text=table["text"].str[1:].str.strip())
+    return table.assign(label=table["label"].str[:-1]) if table["label"].str.endswith(",").all() else table
 
 
 def read_nli(path: pathlib.Path, encoding: str) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import json
 import re
+from typing import Any
 
 _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*+'" + r'|"(?:[^"\\]|\\.)*+"')
 _BARE = re.compile(r"[^\s,;]+")
@@ -22,6 +23,14 @@ def items(cell: str) -> list[str] | None:
     with contextlib.suppress(ValueError, SyntaxError):
         if not _QUOTED.sub("", inner).replace(",", "").strip():
             return [ast.literal_eval(item) for item in _QUOTED.findall(inner)]
+    return None
+
+
+def parsed(cell: str) -> Any:
+    """Returns the value that a cell holds as JSON or as pandas writes a Python object, or None if it holds neither."""
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(cell)
     return None
 
 

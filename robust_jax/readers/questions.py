@@ -6,21 +6,22 @@ Choice: `text` is the passage, `text_pair` the question, `options` a JSON list, 
 In both, `answers` is a JSON list of every right answer.
 """
 
-import json
+import itertools
 import pathlib
 import re
-import string
+from collections.abc import Collection, Iterable
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import NoAnswersError, UserError
 from robust_jax.readers import lists
 from robust_jax.readers.labels import spelling_key
 
 OPTION_LISTS = ("options", "choices", "endings", "candidates")
-OPTION_COLUMN = re.compile(r"(ending|option|choice)_?(\d+|[a-h])")
+_OPTION_COLUMN = re.compile(r"(?:(?:ending|option|choice|sol)_?(\d+|[a-h]))|(?:answer_?|op)([a-h])")
 
 _FARTHEST_MOVE = 20  # characters
 
@@ -35,7 +36,7 @@ def sentence_starts(passage: str) -> np.ndarray:
 
 def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> tuple[pd.DataFrame, tuple[str, ...]]:
     if labelled and "label" not in table and "answers" not in table:
-        raise UserError(f"{origin} has no answer column. Set data.columns.label, or add `answer` or `answers`.")
+        raise NoAnswersError(f"{origin} has no answer column. Set data.columns.label, or add `answer` or `answers`.")
     rows, moved = [], []
     cells = table.reindex(columns=["text_pair", "label", "answers", "answer_start"], fill_value="")
     for line, passage, label, listed, stated in cells.itertuples():
@@ -64,22 +65,28 @@ def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> tuple[pd.Dat
     return table, (f"In {pathlib.Path(origin).name}, {count} moved to the answer's text, as on line {moved[0]}.",)
 
 
+def option_columns(names: Collection[str]) -> dict[str, str]:
+    """Returns the columns that each hold an option, in their order, by the letter or number in their names."""
+    found = {match[1] or match[2]: name for name in names if (match := _OPTION_COLUMN.fullmatch(name))}
+    letters = [*itertools.takewhile(names.__contains__, "abcdefghij")] if "question" in names else []
+    return {key: found[key] for key in sorted(found, key=lambda key: (len(key), key))} or {x: x for x in letters}
+
+
 def with_options(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame:
-    numbered = {match[2]: name for name in table if (match := OPTION_COLUMN.fullmatch(name))}
-    numbered = {key: numbered[key] for key in sorted(numbered, key=lambda key: (len(key), key))}
+    numbered = option_columns(table.columns)
     listed = next((name for name in OPTION_LISTS if name in table), None)
     if listed:
-        options = [_answers(cell, f"{origin}, line {line}")[0] for line, cell in table[listed].items()]
-        keys = [str(index) for index in range(max(map(len, options)))]
+        keyed = [_options(cell, f"{origin}, line {line}") for line, cell in table[listed].items()]
     else:
-        keys, options = list(numbered), table[list(numbered.values())].to_numpy().tolist()
+        keyed = [dict(zip(numbered, row, strict=True)) for row in table[list(numbered.values())].to_numpy().tolist()]
+    options = [list(row.values()) for row in keyed]
     for line, row in zip(table.index, options, strict=True):
         if not any(row):
             raise UserError(f"{origin}, line {line}: no options. Give a list `options`, or `option_a`, `option_b`, ...")
     if "answers" in table:
         answers = [_answers(cell, f"{origin}, line {line}")[0] for line, cell in table["answers"].items()]
     else:
-        answers = _chosen(table, options, keys, origin) if labelled else [[] for _ in options]
+        answers = _chosen(table, keyed, origin) if labelled else [[] for _ in options]
     for line, row, right in zip(table.index, options, answers, strict=True):
         if labelled and not (right and all(right) and set(right) <= set(row)):
             raise UserError(f"{origin}, line {line}: the answer {right} is not among the options. Correct it.")
@@ -90,31 +97,55 @@ def with_options(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFra
     )
 
 
-def _chosen(table: pd.DataFrame, options: list[list[str]], keys: list[str], origin: str) -> list[list[str]]:
+def _chosen(table: pd.DataFrame, keyed: list[dict[str, str]], origin: str) -> list[list[str]]:
     """Returns each row's right option. A label is its text, letter or number, in the same way throughout a file."""
     if "label" not in table:
-        raise UserError(f"{origin} has no label column. Set data.columns.label.")
-    rows = list(zip(table["label"], options, strict=True))
+        raise NoAnswersError(f"{origin} has no label column. Set data.columns.label.")
+    marks = [spelling_key(label).strip("().") for label in table["label"]]
+
+    def by_place(names: Iterable[object]) -> list[str | None]:
+        places = {str(name): place for place, name in enumerate(itertools.islice(names, max(map(len, keyed))))}
+        each = zip(marks, keyed, strict=True)
+        return [dict(enumerate(row.values())).get(places.get(mark, -1)) for mark, row in each]
+
     by_text = [
-        label if label in row else {spelling_key(one): one for one in row}.get(spelling_key(label))
-        for label, row in rows
+        label if label in row.values() else {spelling_key(one): one for one in row.values()}.get(spelling_key(label))
+        for label, row in zip(table["label"], keyed, strict=True)
     ]
-    readings = [by_text]
-    for names in (keys, string.ascii_lowercase):
-        readings.append([dict(zip(names, row, strict=False)).get(label.casefold()) for label, row in rows])
-    whole = {tuple(reading) for reading in readings if None not in reading}
-    if len(whole) > 1:
-        raise UserError(f"{origin}: the labels could be options' texts or their places. Give a list column `answers`.")
-    best = min(readings, key=lambda reading: reading.count(None))
-    return [[label if choice is None else choice] for choice, (label, _) in zip(best, rows, strict=True)]
+    as_named = [by_text, [row.get(mark) for mark, row in zip(marks, keyed, strict=True)], by_place(ascii_lowercase)]
+    for readings in (as_named, [by_place(itertools.count(0))], [by_place(itertools.count(1))]):
+        if len(whole := {tuple(reading) for reading in readings if None not in reading}) > 1:
+            raise UserError(
+                f"{origin}: the labels could be options' texts or their places. Give a list column `answers`."
+            )
+        if whole:
+            return [[str(choice)] for choice in whole.pop()]
+    best = min(as_named, key=lambda reading: reading.count(None))
+    return [[label if choice is None else choice] for choice, label in zip(best, table["label"], strict=True)]
+
+
+def _options(cell: str, place: str) -> dict[str, str]:
+    """Returns a cell's options by their own letters or numbers, or else by their places from 0."""
+    match lists.parsed(cell) if "{" in cell[:3] else None:
+        case {"text": list(texts), "label": list(keys)} if len(texts) == len(keys):
+            pairs = list(zip(keys, texts, strict=True))
+        case [{"text": _}, *_] as objects if all(isinstance(one, dict) and "text" in one for one in objects):
+            pairs = [(one.get("label", index), one["text"]) for index, one in enumerate(objects)]
+        case dict(by_key) if "text" not in by_key:
+            pairs = [(key, text) for key, text in by_key.items() if text is not None]
+        case _:
+            pairs = list(enumerate(_answers(cell, place)[0]))
+    return {spelling_key(str(key)): str(text) for key, text in pairs}
 
 
 def _answers(cell: str, place: str) -> tuple[list[str], list[int]]:
     """Returns texts and any offsets from a list of texts, SQuAD's list of objects or Hugging Face's object of lists."""
     if not cell.startswith(("[", "{")):
         return [cell] * bool(cell), []
+    if cell.startswith("['") and (items := lists.items(cell)):  # NumPy writes no commas
+        return items, []
     try:
-        value: Any = json.loads(cell)
+        value: Any = lists.parsed(cell)
         if isinstance(value, dict):
             texts = value["text"] if isinstance(value["text"], list) else [value["text"]]
             starts = value.get("answer_start", [])

@@ -164,7 +164,10 @@ def _parquet_cells(path: pathlib.Path, content: pa.Buffer) -> pd.DataFrame:
 
     frame = spilling.joined(pieces())
     types = {name: label_types.name_of(map(type, first)) for name, first in firsts.items()}
-    return label_types.with_types(frame.set_axis(range(1, len(frame) + 1)), types)
+    frame = label_types.with_types(frame.set_axis(range(1, len(frame) + 1)), types)
+    described = json.loads((pq.read_schema(pa.BufferReader(content)).metadata or {}).get(b"huggingface", "{}"))
+    frame.attrs[label_types.CLASS_NAMES] = label_types.class_names(described.get("info", {}).get("features", {}))
+    return frame
 
 
 def _dictionaries(column: pa.Array) -> Iterator[pa.Array]:

@@ -1,7 +1,9 @@
 """Loads the rows under audit, and defines the record of a finding in them."""
 
 import dataclasses
+import functools
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,10 @@ import pandas as pd
 from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
-from robust_jax.datasets import loading, own_files, units
+from robust_jax.datasets import description, loading, own_files, units
 from robust_jax.datasets.dataset import input_text
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
-from robust_jax.readers import labels
 from robust_jax.readers.features import require_text
 from robust_jax.readers.schema import TaskSchema, require
 
@@ -35,6 +36,7 @@ class Subject:
     notes: tuple[str, ...]
     domains: pd.Series | None = None  # each row's environment
     validation_rows: int = 0
+    read_as: Sequence[str] = ()
 
     @property
     def is_validation(self) -> np.ndarray:
@@ -108,14 +110,15 @@ def load_subject(data: str, test: str, settings: DataSettings, validation: str =
     dataset = loading.load_as_published(dataclasses.replace(settings, **{"name" if named else "train": data}))  # type: ignore[arg-type]
     require(lambda schema: bool(schema.capabilities & _ANSWERS), "The audit", dataset.name, dataset.schema)
     has_labels = dataset.schema.can(Capability.LABEL_SET)
+    if "train" not in dataset.splits:  # a published test set is audited itself
+        dataset = dataclasses.replace(dataset, splits={"train": dataset.splits[dataset.reported]})
     require_text(train := dataset.splits["train"], "The audit")
     sources = {"test": dataset.reported, "validation": "validation" * (dataset.reported != "validation")}
     parts = {"train": train} | {split: dataset.splits.get(name, train[:0]) for split, name in sources.items()}
     for split, what in {"test": test, "validation": validation}.items():
         if what:
-            other = loading.load_rows(what, settings, dataset.schema, split=split).splits["test"]
-            own_files.check_columns(other, train, what)
-            parts[split] = labels.match_labels(other, sorted(train["label"].unique()), what) if has_labels else other
+            read = functools.partial(loading.load_rows, what, settings, dataset.schema, split=split)
+            parts[split] = own_files.like_training(dataset, read, what, is_test=False).splits["test"]
     if has_labels and (classes := train["label"].nunique()) > limits.AUDIT_CLASSES:
         raise UserError(f"{dataset.name} has {classes:,} labels, over the audit's limit of {limits.AUDIT_CLASSES}.")
     table = units.removed_from(pd.concat(parts.values(), ignore_index=True))
@@ -127,6 +130,6 @@ def load_subject(data: str, test: str, settings: DataSettings, validation: str =
         raise UserError(f"{dataset.name} has {counted.sum()} distinct answered rows; an audit needs {_FEWEST_ROWS}.")
     rule = settings.environments or dataset.environments or ("group" if "group" in train else "")
     domains = Grouping(rule, train).names(table.fillna("")) if rule else None
-    return Subject(
-        dataset.name, dataset.schema, table, is_test, counted, dataset.notes, domains, len(parts["validation"])
-    )
+    read_as = description.log(dataclasses.replace(dataset, splits={name: x for name, x in parts.items() if len(x)}))
+    validated = len(parts["validation"])
+    return Subject(dataset.name, dataset.schema, table, is_test, counted, dataset.notes, domains, validated, read_as)

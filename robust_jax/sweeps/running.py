@@ -12,6 +12,7 @@ from robust_jax.config.given import Config
 from robust_jax.core import failures, hosts, locks, storage
 from robust_jax.core.errors import BusyError, DivergedError, UserError, unknown
 from robust_jax.core.storage import Path
+from robust_jax.datasets import description
 from robust_jax.experiment import idle_keys, integrity, record, run
 from robust_jax.experiment.cache import RunCache
 from robust_jax.experiment.experiment import Experiment
@@ -74,12 +75,15 @@ def checked_plan(config: Config, folder: Path | None, cache: RunCache) -> list[B
         continuity.check_started(folder, benchmarks, cache)
     varies_models = any(manifest.deciding(one.setting) != "{}" for own in benchmarks for one in own.trials)
     idle: dict[str, None] | None = None  # the notes that hold for every run
+    described: dict[str, list[str]] = {}
     for benchmark in benchmarks:
         for trial in {
             (trial.holdout, trial.method, trial.setting.get("prompt.file")): trial for trial in benchmark.trials
         }.values():
             if folder is None or not (folder / trial.folder / run.RESULTS).exists():
                 run.check(experiment := Experiment(benchmark.config_of(trial).changed(ANYWHERE), cache))
+                if experiment.dataset.name not in described:
+                    described[experiment.dataset.name] = description.log(experiment.dataset)
                 notes |= dict.fromkeys(note for note in experiment.dataset.notes if not note.startswith("`"))
                 own = dict.fromkeys(idle_keys.notes(config, experiment, is_sweep=True))
                 idle = own if idle is None else {note: None for note in idle if note in own}

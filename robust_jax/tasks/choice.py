@@ -1,5 +1,6 @@
 """Defines multiple choice and cloze: each option is read with its passage and question, and scored."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Set
@@ -9,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core.capabilities import Capability
+from robust_jax.core.errors import UserError
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.models.heads import Chooser
 from robust_jax.models.pretrained.heads import PublishedHead
-from robust_jax.readers import questions
+from robust_jax.readers import columns, questions
 from robust_jax.readers.schema import GROUP_ROLE, PASSAGE_NAMES, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
@@ -48,7 +50,7 @@ class ChoiceSchema(TaskSchema):
     roles: ClassVar[Roles] = {
         "text": (*PASSAGE_NAMES, "sent1", "premise", "dialogue"),
         "text_pair": ("question", "query", "sent2"),
-        "label": ("answer", "answerkey", "correct"),
+        "label": ("answer", "answerkey", "correct", "answer_key", "correct_answer"),
         **GROUP_ROLE,
     }
     inputs = ()  # it may have no passage, or no question
@@ -56,8 +58,14 @@ class ChoiceSchema(TaskSchema):
     passage = "text"
 
     def recognises(self, present: Set[str], columns: Columns) -> bool:
-        numbered = [name for name in present if questions.OPTION_COLUMN.fullmatch(name)]
-        return bool(present & {*questions.OPTION_LISTS}) or len(numbered) > 1
+        return bool(present & {*questions.OPTION_LISTS}) or len(questions.option_columns(present)) > 1
+
+    def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
+        """Takes a column of a less usual name as the passage, if none has a usual one."""
+        present = {*table.columns}
+        others = [name for name in ("sentence", "ctx", "goal", "prompt", "stem") if name in present]
+        is_needed = others and not (columns.text or self.has(present, "text"))
+        return dataclasses.replace(columns, text=others[0]) if is_needed else columns
 
     def suits_cells(self, head: pd.DataFrame) -> bool:
         lists = head.loc[:, head.columns.isin(questions.OPTION_LISTS)]
@@ -67,7 +75,10 @@ class ChoiceSchema(TaskSchema):
         self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
     ) -> tuple[pd.DataFrame, tuple[str, ...]]:
         blanks = {name: "" for name in ("text", "text_pair") if name not in table}
-        return questions.with_options(table.assign(**blanks), origin, labelled), ()
+        table = questions.with_options(table.assign(**blanks), origin, labelled)
+        if len(blanks) == 2 and (unread := columns.with_sentences(table.drop(columns=["options", "answers", "label"]))):
+            raise UserError(f"{origin} has options and no question. Name it, as in data.columns.text={unread[0]}.")
+        return table, ()
 
 
 class Choice(EncoderTask):

@@ -14,7 +14,7 @@ from robust_jax.core.errors import UserError, quoted
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import Classifier
 from robust_jax.models.pretrained import families
-from robust_jax.readers import labels, lists, numbers
+from robust_jax.readers import label_structures, labels, lists, numbers
 from robust_jax.readers.schema import GROUP_ROLE, TEXT_ROLES, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
@@ -23,7 +23,7 @@ from robust_jax.tasks.metrics import ACCURACY, MACRO_F1
 
 LABEL_NAMES = ("gold_label", "labels", "class", "sentiment", "target", "y", "is_duplicate", "intent", "quality")
 MULTI_LABEL = "multi_label_classification"  # transformers' `problem_type`
-_RATING_NAMES = ("rating", "stars", "star_rating", "overall")
+_RARER_NAMES = ("rating", "stars", "star_rating", "overall", "cats", "stance")
 _LOGITS_AT_ONCE = 2**18
 _TWINS = {"a": "b", "1": "2"}
 
@@ -34,8 +34,9 @@ class TextSchema(TaskSchema):
     def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
         """Guesses roles from weaker signs, such as a column `rating`, where the usual names are absent or mislead."""
         present = {*table.columns}
-        ratings = [name for name in _RATING_NAMES if name in present]
-        if len(ratings) == 1 and not (columns.label or self.has(present, "label")):
+        ratings = [name for name in _RARER_NAMES if name in present]
+        usual = present & {"label", *self.roles["label"]}
+        if len(ratings) == 1 and not columns.label and (not usual or (usual, ratings) == ({"target"}, ["stance"])):
             columns = dataclasses.replace(columns, label=ratings[0])
         if columns.text or columns.text_pair:
             return columns
@@ -60,6 +61,7 @@ class ClassificationSchema(TextSchema):
     def complete(
         self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
     ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+        table = table.assign(label=label_structures.unwrapped(table["label"]))
         if labelled and settings.task == "auto":
             _check_single(table["label"], origin)
         if "text_pair" in table and table["text"].str.startswith('["').all():

@@ -16,7 +16,7 @@ from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import NoAnswersError, UserError, quoted, unknown
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import LabelsChooser
-from robust_jax.readers import columns, labels, lists
+from robust_jax.readers import columns, label_structures, labels, lists
 from robust_jax.readers.schema import GROUP_ROLE, SCHEMAS, TEXT_ROLES, Roles
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Results, Spec
@@ -24,14 +24,13 @@ from robust_jax.tasks.classification import LABEL_NAMES, MULTI_LABEL, TextSchema
 from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.tasks.metrics import EXACT_MATCH, Metric, Predictions, f1_of, unweighted
 
-_TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_ANSWERS = {"yes": True, "no": False}
 _FEWEST_INDICATORS = 3  # in a file whose task no one has named
 _SHOWN_PROBABILITIES = 50  # labels, up to which a prediction has each one's
 
 
 def _truth(cell: str) -> bool | None:
-    """Returns a cell's truth value, or None if it has none. NumPy writes 1 as 1.000e+00."""
-    return _TRUTHS.get(labels.spelling_key(re.sub(r"(?i)(?<=\d)(\.0*)?e[+-]?0+$", "", cell.strip())))
+    return _ANSWERS.get(labels.spelling_key(cell), label_structures.truth(cell.replace(",", ".")))
 
 
 def _indicators(table: pd.DataFrame) -> list[str]:
@@ -55,7 +54,7 @@ class MultilabelSchema(TextSchema):
         head = head.loc[:, ~head.columns.duplicated()].map(str.strip)
         listed = head.filter(self.roles["label"])
         return len(_indicators(head)) >= _FEWEST_INDICATORS or (
-            listed.shape[1] == 1 and self.recognises_labels(listed.iloc[:, 0])
+            listed.shape[1] == 1 and self.recognises_labels(listed.iloc[:, 0][lambda cells: cells != ""])
         )
 
     def recognises_labels(self, labels: pd.Series) -> bool:
@@ -74,11 +73,14 @@ class MultilabelSchema(TextSchema):
             return table.assign(label="[]"), ()
         if "label" in table:
             each = {cell: _names(cell) for cell in table["label"].unique()}
-            written = pd.Series(sorted({*itertools.chain(*each.values())}), dtype="str")
+            sizes = table["label"].value_counts()
+            counts = pd.Series([sizes[cell] for cell in each for _ in each[cell]], [*itertools.chain(*each.values())])
+            notes = labels.merged_spellings(counts.groupby(level=0).sum(), origin)
+            written = pd.Series(sorted({*counts.index}), dtype="str")
             keys = map(labels.spelling_key, labels.with_names(written, settings.label_names))
             spelt = dict(zip(written, keys, strict=True))
             cells = {cell: lists.as_cell(sorted({spelt[name] for name in names})) for cell, names in each.items()}
-            return table.assign(label=table["label"].map(cells).astype("str")), ()
+            return table.assign(label=table["label"].map(cells).astype("str")), tuple(notes)
         names = sorted([*map(columns.canonical, settings.label_names)] or _indicators(table))
         if not names:
             raise NoAnswersError(f"{origin} has no column of labels, and none of 0 and 1. Set data.columns.label.")

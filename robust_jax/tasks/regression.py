@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import Classifier
 from robust_jax.models.pretrained import families
@@ -50,8 +49,6 @@ class RegressionSchema(TextSchema):
         if not labelled:
             return table, ()
         scores, notes = numbers.read(table["label"], pathlib.Path(origin).name, settings)
-        if table["text"].iloc[-1].casefold().strip(":") in ("total", "sum", "grand total"):
-            raise UserError(f"{origin}, line {table.index[-1]}: this looks like a row of totals. Remove or move it.")
         return table.assign(label=scores), notes
 
 

@@ -3,7 +3,8 @@
 import collections
 import dataclasses
 import functools
-import re
+import itertools
+import pathlib
 from collections.abc import Set
 from typing import Any, ClassVar
 
@@ -12,9 +13,9 @@ import jax
 import numpy as np
 import pandas as pd
 
-from robust_jax.core import limits, scripts
+from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline import word_windows
@@ -23,16 +24,15 @@ from robust_jax.input_pipeline.shapes import round_up
 from robust_jax.models import pooling
 from robust_jax.models.heads import Tagger
 from robust_jax.models.pretrained.heads import PublishedHead
-from robust_jax.readers import lists
+from robust_jax.readers import lists, spans, tag_schemes
 from robust_jax.readers.entities import Entity, as_tags, entities_of, kind_key, marks_entities, surface, to_iob2
 from robust_jax.readers.schema import GROUP_ROLE, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
-from robust_jax.readers.tagged import TAG
+from robust_jax.readers.tag_schemes import TAG
 from robust_jax.tasks.base import Inference, Results, Spec
 from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.tasks.metrics import Predictions, f1_of, from_sums
 
-_WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*|\S")  # of a text that is not split yet
 _COUNTS = ("right", "predicted", "gold")
 
 
@@ -52,10 +52,19 @@ class TaggingSchema(TaskSchema):
         return bool(columns.text or self.has(present, "text")) and bool(columns.label or self.has(present, "label"))
 
     def suits_cells(self, head: pd.DataFrame) -> bool:
-        """Returns whether two columns hold lists that are equally long in most rows, and one of them is the words."""
-        sizes = {str(name): [*map(_length, cells)] for name, cells in head.items() if cells.str.startswith("[").all()}
-        words = next((sizes[name] for name in ("text", *self.roles["text"]) if name in sizes), None)
-        return words is not None and sum(np.equal(own, words).mean().item() > 0.5 for own in sizes.values()) > 1
+        """Returns whether a column has an item for each word in most rows, and these are lists or entity tags."""
+        each = {str(name): [*map(_items, cells)] for name, cells in head.items()}
+        listed = {str(name) for name, cells in head.items() if cells.str.startswith("[").mean() > 0.5}
+        texts = sorted((name for name in ("text", *self.roles["text"]) if name in each), key=lambda x: x not in listed)
+        sizes = {name: np.array([*map(len, rows)]) for name, rows in each.items()}
+
+        def is_tags(name: str) -> bool:
+            counts = collections.Counter(itertools.chain(*each[name]))
+            is_listed = name in listed and (texts[0] in listed or len({*sizes[name]}) > 2)
+            has_entities = sizes[name].max() > 1 and tag_schemes.are_entity_tags(counts)
+            return bool((sizes[name] == sizes[texts[0]]).mean() > 0.5) and (is_listed or has_entities)
+
+        return bool(texts) and any(is_tags(name) for name in each if name not in texts)
 
     def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
         usual = {"text": "tokens", "label": "ner_tags"}
@@ -67,7 +76,7 @@ class TaggingSchema(TaskSchema):
     ) -> tuple[pd.DataFrame, tuple[str, ...]]:
         names, texts, tags = {str(number): name for number, name in enumerate(settings.label_names)}, [], []
         for line, text, label in zip(table.index, table["text"], table["label"], strict=True):
-            words = lists.items(text) or (text.split() if labelled else _WORD.findall(scripts.with_spaces(text)))
+            words = lists.items(text) or (text.split() if labelled else [word[0] for word in spans.words_of(text)])
             own = [names.get(tag, "_".join(tag.split())) for tag in lists.items(label) or label.split()]
             if not words or text == "[]" or (labelled and (len(own) != len(words) or not all(own))):
                 raise UserError(
@@ -79,14 +88,22 @@ class TaggingSchema(TaskSchema):
                     "in their order, as in data.label_names=O,B-PER,I-PER."
                 )
             texts.append(" ".join("\u00a0".join(word.split()) or "\u00a0" for word in words))
-            tags.append(" ".join(own))
-        rewritten = to_iob2(tag for own in tags for tag in own.split())
-        tags = [" ".join(rewritten(own.split())) for own in tags]
-        return table.assign(text=pd.array(texts, "str"), label=pd.array(tags, "str")), ()
+            tags.append(own)
+        counts = collections.Counter(itertools.chain(*tags))
+        if not (spelt := tag_schemes.standard(counts)) and (odd := tag_schemes.odd_one(counts)):
+            line = next(line for line, own in zip(table.index, tags, strict=True) if odd in own)
+            raise UserError(
+                f"{origin}, the sentence from line {line}: the tag {quoted(odd)} is not O, and has no B- or I- as the "
+                "others have. Correct it."
+            )
+        labels = [*map(" ".join, map(to_iob2(counts), tags))]
+        respelt = [f"{quoted(old)} was read as {new}" for old, new in spelt.items() if not marks_entities(old)]
+        notes = [f"In {pathlib.Path(origin).name}, {one}, and the other tags alike." for one in respelt[-1:]]
+        return table.assign(text=pd.array(texts, "str"), label=pd.array(labels, "str")), tuple(notes)
 
 
-def _length(cell: str) -> int:
-    return len(lists.items(cell.strip()) or ())
+def _items(cell: str) -> list[str]:
+    return lists.items(cell.strip()) or cell.split()
 
 
 def _parts(rows: Predictions) -> dict[str, dict[str, dict[str, float]]]:
@@ -134,7 +151,8 @@ class Tagging(EncoderTask):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.labels: list[str] = spec.learned["labels"]
+        spelt = tag_schemes.standard(dict.fromkeys({*spec.learned["labels"]} - {"O"}, 1))  # such as PER-B
+        self.labels: list[str] = [spelt.get(tag, tag).removesuffix("-_") for tag in spec.learned["labels"]]
         self.output_names = self.labels
         self.network, self._seen = Tagger(self.encoder, len(self.labels)), {*spec.learned.get("entities", ())}
 

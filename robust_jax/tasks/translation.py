@@ -1,7 +1,6 @@
 """Defines translation by any sequence model, with a beam that allows for length and with sacrebleu's scores."""
 
 import dataclasses
-import json
 from collections.abc import Collection, Set
 from typing import Any, ClassVar
 
@@ -15,7 +14,7 @@ from robust_jax.input_pipeline import tokenization
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.decoding import Decoder
 from robust_jax.models.pretrained.heads import PublishedHead
-from robust_jax.readers import columns, parallel
+from robust_jax.readers import columns, lists, parallel
 from robust_jax.readers.schema import GROUP_ROLE, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks.base import Inference, Results, Spec, Task
@@ -38,27 +37,29 @@ class TranslationSchema(TaskSchema):
         return "translation" in present and not self.has(present, "source")
 
     def suits_cells(self, head: pd.DataFrame) -> bool:
-        return all(cell.startswith("{") for cell in head[["translation"]].to_numpy().ravel())
+        return any(cell.startswith("{") for cell in head[["translation"]].to_numpy().ravel())
 
     def with_roles(self, cells: pd.DataFrame, origin: str, settings: ReadSettings) -> pd.DataFrame:
         """Takes source and target from columns named by their languages, or from Hugging Face's column of objects."""
-        codes = [*map(parallel.language_of, settings.languages)]
+        codes = settings.languages
         if len(codes) not in (0, 2):
             raise UserError("data.languages takes the source's code and the target's, as in en,de.")
         if settings.columns.source or self.has({*map(columns.canonical, cells.columns)}, "source"):
             return cells
         if "translation" in cells and self.suits_cells(cells):
-            try:
-                texts = pd.DataFrame(map(json.loads, cells["translation"]), cells.index).fillna("").astype("str")
-            except (ValueError, RecursionError) as error:
-                raise UserError(f"{origin}: `translation` needs a JSON object in each row ({error}).") from error
+            objects = cells["translation"].map(lists.parsed)
+            if odd := [line for line, one in objects.items() if not isinstance(one, dict)]:
+                raise UserError(f"{origin}, line {odd[0]}: `translation` needs an object with each language's text.")
+            texts = pd.DataFrame(objects.tolist(), cells.index).fillna("").astype("str")
             if not codes:
                 raise UserError(
                     f"{origin} has the languages {', '.join(texts):.99}. Give a direction with data.languages."
                 )
             cells = pd.concat([cells.drop(columns="translation"), texts], axis=1)
-        roles = dict(zip(codes, ("source", "target"), strict=False))
-        return cells.rename(columns=lambda name: roles.get(parallel.language_of(name), name))
+        sides = list(zip(codes, ("source", "target"), strict=False))
+        return cells.rename(
+            columns={name: side for name in cells for code, side in sides if parallel.is_language(str(name), code)}
+        )
 
     def complete(
         self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
