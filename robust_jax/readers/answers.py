@@ -27,7 +27,8 @@ def checked(
     may_be_hidden = is_never_empty and not may_be_a_class and re.fullmatch(_PLACEHOLDER, first)
     if may_be_hidden and cells.drop_duplicates().str.fullmatch(_PLACEHOLDER).all():
         raise labels.hidden_answers(origin, role, first)
-    if not schema.lists_answers and len(empty := table.index[cells == ""]):
+    may_be_empty = schema.lists_answers or (schema.can(Capability.LABEL_SET) and label_structures.are_structures(cells))
+    if not may_be_empty and len(empty := table.index[cells == ""]):  # `as_lists` has its own advice
         raise UserError(f"{origin}, line {empty[0]}: no {role} ({len(empty)} such rows). Fill it in or remove the row.")
     if is_auto and schema.can(Capability.GENERATION) and cells.head(1000).str.fullmatch(_LIST_OF_TEXTS).all():
         raise UserError(

@@ -7,7 +7,7 @@ import pandas as pd
 from robust_jax.core import spilling
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import NoAnswersError, UserError, quoted
-from robust_jax.readers import lists
+from robust_jax.readers import columns, lists
 from robust_jax.readers.reshaping import Reshaped, Table
 
 _DIALOGUES = ("messages", "conversations", "conversation")
@@ -28,12 +28,11 @@ def as_pairs(table: Table) -> Reshaped | None:
         note = "the last turn of the assistant is the target, and the turns before it are the source"
         return Reshaped(cells, Capability.GENERATION, [note])
     output = table.named(table.settings.columns.target) or table.first_of(_OUTPUTS)
-    has_passage = table.first_of(("context", "passage", "article", "paragraph", "options", "choices"))
-    has_instruction = table.first_of(_BEFORE_THE_INPUT)
-    if table.settings.task == "auto" and not (output and (has_instruction or not has_passage)):
-        return None
     parts = [name for name in map(table.named, (*_BEFORE_THE_INPUT, *_INPUTS)) if name and name != output]
-    if not has_instruction and (parts != [table.named("question")] or table.first_of(("option_a", "option1", "a"))):
+    if not (table.first_of(_BEFORE_THE_INPUT) or parts == [table.named("question")]):
+        return None
+    known = columns.schema_of(table.cells, table.settings.columns)  # such as questions with a passage or options
+    if table.settings.task == "auto" and (not output or (known and not known.can(Capability.GENERATION))):
         return None
     cells = spilling.by_piece(lambda piece: _from_parts(piece, parts, output, table), table.cells)
     return Reshaped(cells, Capability.GENERATION, [f"the source is {', then '.join(parts)}"] * (len(parts) > 1))
@@ -90,7 +89,5 @@ def _from_parts(piece: pd.DataFrame, parts: list[str], output: str, table: Table
     for name in parts:
         source = (source + "\n" + texts(name)).str.strip()
     target = {output if table.settings.columns.target else "target": texts(output)} if output else {}
-    return pd.concat(
-        [pd.DataFrame({"source": source, **target}), piece.drop(columns=[*parts, output][: len(parts) + bool(output)])],
-        axis=1,
-    )
+    others = piece.drop(columns=[*filter(None, (*parts, output))])
+    return pd.concat([pd.DataFrame({"source": source, **target}), others], axis=1)

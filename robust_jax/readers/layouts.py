@@ -67,8 +67,10 @@ def read_file(path: pathlib.Path, settings: ReadSettings, training: bool = True,
         if labelled and cells.shape[1] == 1:
             wanted = label_files.names_for(path)
             advice = f"Put those in {wanted[0]}, one to a line" if wanted else "Add them as a second column"
-            advice = f"If each line has its label, set that apart with a tab. If not: {advice[0].lower()}{advice[1:]}"
-            raise NoAnswersError(f"{path} has texts and no labels. {advice}, or set data.task=language_modeling.")
+            advice = (
+                f"{advice}, or set data.task=language_modeling. If each line has its label, set it apart with a tab"
+            )
+            raise NoAnswersError(f"{path} has texts and no labels. {advice}.")
         cells, naming = headers.named(cells, path.name, settings, labelled)
         notes += naming
     if settings.task == "auto" and (settings.languages or is_parallel(path, settings)):

@@ -68,8 +68,15 @@ def with_spans(table: pd.DataFrame, origin: str, labelled: bool) -> tuple[pd.Dat
 def option_columns(names: Collection[str]) -> dict[str, str]:
     """Returns the columns that each hold an option, in their order, by the letter or number in their names."""
     found = {match[1] or match[2]: name for name in names if (match := _OPTION_COLUMN.fullmatch(name))}
-    letters = [*itertools.takewhile(names.__contains__, "abcdefghij")] if "question" in names else []
+    letters = [*itertools.takewhile(names.__contains__, "abcdefghij")]
     return {key: found[key] for key in sorted(found, key=lambda key: (len(key), key))} or {x: x for x in letters}
+
+
+def has_options(names: Collection[str]) -> bool:
+    """Returns whether columns of these names hold options. `A` and `B` do so only beside a question."""
+    options = [*option_columns(names).values()]
+    is_asked = options[:1] != ["a"] or "question" in names or "prompt" in names
+    return any(name in names for name in OPTION_LISTS) or (len(options) > 1 and is_asked)
 
 
 def with_options(table: pd.DataFrame, origin: str, labelled: bool) -> pd.DataFrame:

@@ -58,7 +58,7 @@ class ChoiceSchema(TaskSchema):
     passage = "text"
 
     def recognises(self, present: Set[str], columns: Columns) -> bool:
-        return bool(present & {*questions.OPTION_LISTS}) or len(questions.option_columns(present)) > 1
+        return questions.has_options(present)
 
     def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
         """Takes a column of a less usual name as the passage, if none has a usual one."""

@@ -97,7 +97,7 @@ def test_whatever_csv_writes_is_read_back(tmp_path_factory, texts, separator):
         ("a.csv", b"review,comment,label\nx,y,a\n", "Set data.columns.text"),
         ("a.csv", b"essay,label\nx,a\n", "Its columns are: essay, label"),
         ("a.csv", b"text,label\n,a\n,b\n", "every text is empty"),
-        ("a.csv", b"text,score\nx,1.5\ny,2\nTotal,3.5\n", "line 4: this looks like a row of totals"),
+        ("a.csv", b"text,score\nx,1.5\ny,2\nTotal,7\n", "line 4: this looks like a row of totals"),
         ("a.csv", b"", "is empty"),
         ("a.csv", b"text,label\n", "no rows"),
         ("a.jsonl", b'{"text": "x", "label": "a"}\n{"text": "y', "line 2: not JSON"),

@@ -1,0 +1,401 @@
+"""Files that could be read without an error as something that they are not."""
+
+import json
+import pathlib
+
+import helpers
+import pandas as pd
+import pytest
+from seqeval.metrics.sequence_labeling import get_entities
+
+from robust_jax import UserError
+from robust_jax.datasets import description, loading
+from robust_jax.datasets.settings import DataSettings
+from robust_jax.readers import labels, layouts
+from robust_jax.readers.in_memory import as_source
+
+TABLE = helpers.reviews(40).drop(columns="domain").assign(label=["pos", "neg", "neg", "pos"] * 10)
+TEXTS, LABELS = TABLE["text"].tolist(), TABLE["label"].tolist()
+CSV = TABLE.to_csv(index=False)
+OTHER = TABLE.assign(text=TABLE["text"] + " too")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name, content):
+    """Saves a text, or rows as JSON Lines."""
+    rows = content.to_dict("records") if isinstance(content, pd.DataFrame) else content
+    text = content if isinstance(content, str) else "".join(json.dumps(row) + "\n" for row in rows)
+    (path := pathlib.Path(name)).parent.mkdir(exist_ok=True)
+    path.write_bytes(text.encode())
+    return path
+
+
+def read(name, content, **keys):
+    return layouts.read_file(write(name, content), DataSettings(**keys))
+
+
+def cells(rows, *names):
+    return rows.schema.name, rows.table[list(names)].to_numpy().tolist()
+
+
+def with_labels(*given, key="label"):
+    return [{"text": f"text {place}", key: label} for place, label in enumerate(given)]
+
+
+@pytest.mark.parametrize(
+    ("given", "task", "expected"),
+    [
+        (([1, 0, 1], [0, 0, 0]), "multilabel", ['["0", "2"]', "[]"]),
+        (([1.0, 1.0], [0.0, 1.0]), "multilabel", ['["0", "1"]', '["1"]']),
+        (([True, False, True], [False] * 3), "multilabel", ['["0", "2"]', "[]"]),
+        (("1,0,1", "0,0,0"), "multilabel", ['["0", "2"]', "[]"]),
+        (("[1 0 1]", "[0 0 0]"), "multilabel", ['["0", "2"]', "[]"]),
+        (([0, 1], [1]), "multilabel", ['["0", "1"]', '["1"]']),  # lists of numbered labels
+        (([0, 0, 1], [1, 0, 0]), "classification", ["2", "0"]),
+        ((["pos"], ["neg"]), "classification", ["pos", "neg"]),
+        (("[POS]", "[NEG]"), "classification", ["[POS]", "[NEG]"]),
+        (({"neg": 1.0, "pos": 0.0}, {"neg": False, "pos": True}), "classification", ["neg", "pos"]),
+        (("{'a': 1, 'b': 1}", "{'a': 0, 'b': 0}"), "multilabel", ['["a", "b"]', "[]"]),
+        (("{'b', 'a'}", "{'b'}"), "multilabel", ['["a", "b"]', '["b"]']),
+    ],
+)
+def test_a_structure_gives_the_labels_that_it_marks(given, task, expected):
+    assert cells(read("a.jsonl", with_labels(*given)), "label") == (task, [[label] for label in expected])
+
+
+def test_the_places_of_a_vector_take_the_users_names():
+    rows = read("a.jsonl", with_labels([1, 0, 1], [0, 1, 0]), label_names=("x", "y", "z"))
+    assert rows.table["label"].tolist() == ['["x", "z"]', '["y"]']
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        ([0.2, 0.8], [0.9, 0.1]),
+        ({"neg": 0.3, "pos": 0.7}, {"neg": 1, "pos": 0}),
+        (["pos", "pos", "neg"], ["neg"]),
+        ({"name": "pos"}, {"name": "neg"}),
+        ([{"name": "pos"}], [{"name": "neg"}]),
+        ([1, 0, 1], [1, 0]),
+    ],
+)
+def test_probabilities_votes_and_other_structures_are_refused(given):
+    with pytest.raises(UserError, match="line 1: the label"):
+        read("a.jsonl", with_labels(*given))
+
+
+@pytest.mark.parametrize("key", ["labels", "topics"])
+def test_a_row_without_its_list_is_named(key):
+    with pytest.raises(UserError, match="line 3: no labels"):
+        read("a.jsonl", [*with_labels(["a", "b"], ["b"], key=key), {"text": "x"}])
+
+
+def test_a_stored_model_s_classes_may_be_structures_or_numbers():
+    table = pd.DataFrame({"label": ["pos", "neg"]})
+    objects = ['{"neg": 0.0, "pos": 1.0}', '{"neg": 1.0, "pos": 0.0}']
+    assert labels.match_labels(table, objects, "")["label"].tolist() == objects
+    assert labels.match_labels(table, ["0", "1"], "", ("pos", "neg"))["label"].tolist() == ["0", "1"]
+    stars = pd.DataFrame({"label": ["1", "2"]})
+    assert labels.match_labels(stars, ["1", "2", "3"], "", ("1", "2", "3"))["label"].tolist() == ["1", "2"]
+
+
+def test_class_names_come_from_hugging_face_s_metadata():
+    datasets = helpers.needed("datasets")
+    named = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["pos", "neg"]))
+    numbers = [int(label == "neg") for label in LABELS]
+    datasets.Dataset.from_dict({"text": TEXTS, "label": numbers}, named).to_parquet("train.parquet")
+    write("test.jsonl", OTHER.assign(label=numbers))
+    dataset = loading.load_given_splits(DataSettings(train="train.parquet", test="test.jsonl"))
+    assert [table["label"].tolist() for table in dataset.splits.values()] == [LABELS, LABELS]
+    tags = datasets.Sequence(datasets.ClassLabel(names=["O", "B-X", "I-X"]))
+    rows = datasets.Dataset.from_dict({"tokens": [["a", "b", "c"]], "tags": [[1, 2, 0]]}).cast_column("tags", tags)
+    rows.to_parquet("tags.parquet")
+    for path in ("tags.parquet", as_source(rows, "train")):
+        assert layouts.read_file(pathlib.Path(path), DataSettings()).table["label"].tolist() == ["B-X I-X O"]
+
+
+NUMBERED = TABLE.assign(label=(TABLE["label"] == "pos").astype(int))
+SCORES = TABLE.rename(columns={"label": "score"}).assign(score=[place / 8 for place in range(40)])
+CHOICES = pd.DataFrame({"question": TEXTS, "options": [["x", "y"]] * 40, "label": NUMBERED["label"]})
+TAGS = pd.DataFrame({"tokens": [["a", str(place)] for place in range(40)], "tags": [["B-X", "O"]] * 40})
+PAIRS = TABLE.set_axis(["source", "target"], axis=1)
+
+
+@pytest.mark.parametrize(
+    ("train", "hidden"),
+    [
+        *((NUMBERED, placeholder) for placeholder in (-1, "", None, "?", "no column")),
+        *((table, -1) for table in (TABLE, SCORES, CHOICES)),
+        (CHOICES, ""),
+        (TAGS, [-1, -1]),
+        (TAGS, ["_", "_"]),
+        (PAIRS, ""),
+    ],
+)
+@pytest.mark.parametrize("keys", [{"train": "d"}, {"train": "d/train.jsonl", "test": "d/test.jsonl"}])
+def test_hidden_test_labels_are_never_scored(train, hidden, keys):
+    answer = train.columns[-1]
+    write("d/train.jsonl", train)
+    write(
+        "d/test.jsonl", train.drop(columns=answer) if hidden == "no column" else train.assign(**{answer: [hidden] * 40})
+    )
+    dataset = helpers.dataset(**keys)
+    assert (sorted(dataset.splits), dataset.reported) == (["test_id", "train", "validation"], "test_id")
+    assert len(dataset.unlabelled_tests["test"]) == 40
+
+
+def test_a_test_whose_labels_may_have_another_name_is_refused():
+    write("test.jsonl", OTHER.rename(columns={"label": "gold"}))
+    with pytest.raises(UserError, match="no label column"):
+        helpers.dataset(train=str(write("train.jsonl", TABLE)), test="test.jsonl")
+
+
+@pytest.mark.parametrize(("train", "only"), [(NUMBERED, 0), (SCORES, 0), (CHOICES, 0), (TAGS, ["O", "O"])])
+def test_one_answer_in_all_of_a_test_is_refused_and_its_advice_works(train, only):
+    write("train.jsonl", train)
+    write("other.jsonl", train.assign(**{train.columns[-1]: [only] * 40}))
+    with pytest.raises(UserError, match=r"placeholder.*data\.tests"):
+        helpers.dataset(train="train.jsonl", test="other.jsonl")
+    assert "other" in helpers.dataset(train="train.jsonl", tests=("other.jsonl",)).splits
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (OTHER.assign(text=LABELS, label=[f"text {place}" for place in range(40)]), "do not look like classes"),
+        (TABLE.assign(label=[-1, 0, 1, 2] * 10), "-1 may be a class"),
+        (TABLE.assign(label=["C", "c", "d", "e"] * 10), "'C' and 'c'"),
+    ],
+)
+def test_labels_that_cannot_be_meant_are_refused(table, cause):
+    with pytest.raises(UserError, match=cause):
+        helpers.dataset(train=str(write("a.jsonl", table)))
+
+
+def test_merged_labels_and_groups_get_a_note():
+    table = TABLE.assign(label=["Pos", "pos", "neg", "neg"] * 10, domain=["US", "us"] * 20)
+    notes = " ".join(helpers.dataset(train=str(write("a.jsonl", table))).notes)
+    assert "'Pos' and 'pos'" in notes
+    assert "'US' and 'us'" in notes
+
+
+@pytest.mark.parametrize(
+    ("table", "ending"),
+    [
+        (TABLE, "Total,40\n"),
+        (TABLE, "Zusammen,40\n"),
+        (TABLE, "TOTAL:,\n"),
+        (NUMBERED, f"Sum,{NUMBERED['label'].sum()}\n"),
+        (SCORES, ",97.5\n"),
+        (SCORES, "Total,97.5\nAverage,2.44\n"),
+        (SCORES.reset_index(names="id"), "Total,,97.5\n"),
+    ],
+)
+def test_totals_are_left_out(table, ending):
+    clean = read("a.csv", table.to_csv(index=False))
+    totalled = read("a.csv", table.to_csv(index=False) + ending)
+    assert totalled.table.equals(clean.table)
+    assert "line 42" in totalled.notes[0]
+
+
+def test_doubtful_totals_are_refused_and_rows_that_only_look_so_stay():
+    for content in (CSV + "Total,17\n", CSV + "Subtotal,40\n" + CSV + "Total,81\n"):
+        with pytest.raises(UserError, match="row of totals"):
+            read("a.csv", content)
+    assert len(read("a.csv", NUMBERED.to_csv(index=False) + "total,1\n").table) == 41
+    assert len(read("a.csv", "text,score\ngood,0.8\nbad,0.1\nfine,0.6\ntotal,0.45\n").table) == 4
+    numbered = "id,text\n" + "".join(f"{place},good\n" for place in range(20))
+    assert len(layouts.read_file(write("a.csv", numbered), DataSettings(), labelled=False).table) == 20
+
+
+@pytest.mark.parametrize("name", ["devel", "Dev2", "validation_set", "eval", "held-out", "DevSet"])
+def test_other_names_of_the_validation_split(name):
+    write("d/train.csv", CSV)
+    write(f"d/{name}.csv", OTHER.head(7).to_csv(index=False))
+    assert len(helpers.dataset(train="d").splits["validation"]) == 7
+
+
+@pytest.mark.parametrize("names", [("ood",), ("dev", "eval")])
+def test_a_file_of_no_clear_split_is_never_trained_on(names):
+    for name in ("train", *names):
+        write(f"d/{name}.csv", CSV)
+    with pytest.raises(UserError, match=rf"{names[-1]}\.csv"):
+        helpers.dataset(train="d")
+
+
+def test_files_about_the_data_are_passed_over_and_a_topic_is_no_split():
+    for name, content in (("train.csv", CSV), ("classes.txt", "neg\npos\n"), ("stats.json", '{"rows": 40}')):
+        write(f"d/{name}", content)
+    dataset = loading.load_given_splits(DataSettings(train="d"))
+    assert len(dataset.splits["train"]) == 40
+    assert all(name in " ".join(dataset.notes) for name in ("classes.txt", "stats.json"))
+    for name in ("development", "health"):
+        write(f"topics/{name}.csv", CSV)
+    assert list(loading.load_given_splits(DataSettings(train="topics")).splits) == ["train"]
+
+
+def test_a_column_of_splits_may_have_any_name():
+    write("a.jsonl", TABLE.assign(partition=["train"] * 30 + ["eval"] * 4 + ["test"] * 6))
+    assert [len(table) for table in helpers.dataset(train="a.jsonl").splits.values()] == [30, 4, 6]
+
+
+def test_a_lone_carriage_return_ends_a_line_only_where_all_do():
+    write("a.de", "eins\nzwei\ndrei\rmal\n")
+    assert cells(read("a.en", "one\rtime\ntwo\nthree\n"), "source", "target")[1] == [
+        ["one time", "eins"],
+        ["two", "zwei"],
+        ["three", "drei mal"],
+    ]
+    assert read("a.tsv", "label\ttext\na\tone\rtime\nb\ttwo\n").table["text"].tolist() == ["one time", "two"]
+    assert read("a.csv", CSV.replace("\n", "\r")).table["text"].tolist() == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("__label__0 , a b\n__label__1 c\n", [", a b", "c"]),
+        ("__label__0 , a b\n__label__1 , c\n", ["a b", "c"]),
+        ("__label__0, a b\n__label__1, c\n", ["a b", "c"]),
+        ("a b __label__0\nc __label__1\n", ["a b", "c"]),
+        ("0 a, b\n1 c\n" * 2, ["a, b", "c"] * 2),
+        ("a, b 0\nc 1\n" * 2, ["a, b", "c"] * 2),
+    ],
+)
+def test_a_label_on_the_line_of_its_text(content, texts):
+    assert cells(read("a.txt", content), "text", "label")[1] == [[text, str(i % 2)] for i, text in enumerate(texts)]
+
+
+def test_a_label_that_cannot_be_told_from_a_word_gets_advice_that_works():
+    with pytest.raises(UserError, match="with a tab"):
+        read("a.txt", "".join(f"{'ab'[place % 2]} {text}\n" for place, text in enumerate(TEXTS)))
+
+
+TEXT, ENTITIES = "Ann Lee left New York.", [("PER", 0, 1), ("LOC", 3, 4)]
+SPANS = [(0, 7, "PER"), (13, 21, "LOC")]
+STUDIO = [{"start": start, "end": end, "text": TEXT[start:end], "labels": [kind]} for start, end, kind in SPANS]
+OBJECTS = [{"start": start, "end": end, "label": kind} for start, end, kind in SPANS]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"text": TEXT, "label": SPANS},
+        {"text": TEXT, "label": str(SPANS)},
+        {"text": TEXT, "label": [*SPANS, (0, 3, "NAME")]},
+        {"text": TEXT, "label": STUDIO},
+        {"text": TEXT, "spans": OBJECTS, "tokens": [{"text": "Ann"}], "answer": "accept"},
+        {"text": TEXT, "entities": [{"start_offset": a, "end_offset": b, "label": kind} for a, b, kind in SPANS]},
+        {"id": 1, "data": {"text": TEXT}, "annotations": [{"result": [{"value": one} for one in STUDIO]}]},
+        [TEXT, {"entities": SPANS}],
+        {"text": "Ann Lee left New York .", "labels": ["B-PER", "I-PER", "O", "B-LOC", "I-LOC", "O"]},
+        {"text": "Ann Lee left New York .", "label": "B-PER I-PER O B-LOC I-LOC O"},
+    ],
+    ids=lambda record: str(record)[-25:],
+)
+def test_entities_as_labelling_tools_export_them(record):
+    task, rows = cells(read("a.jsonl", [record] * 2), "text", "label")
+    assert (task, rows[0][0], get_entities(rows[0][1].split())) == ("tagging", "Ann Lee left New York .", ENTITIES)
+
+
+def test_spans_do_not_decide_where_words_end_and_must_fit_their_text():
+    assert cells(read("a.jsonl", [{"text": "我在北京", "label": [[2, 4, "LOC"]]}]), "text", "label")[1] == [
+        ["我 在 北 京", "O O B-LOC I-LOC"]
+    ]
+    for spans, cause in (([[0, 99, "PER"]], "does not fit"), ([[1, 6, "PER"]], "inside a word")):
+        with pytest.raises(UserError, match=cause):
+            read("a.jsonl", [{"text": TEXT, "label": spans}] * 3)
+
+
+def test_only_what_an_annotator_accepted_is_a_label():
+    answers = ["accept", "reject", "ignore"]
+    one = [{"text": answer, "label": "SPAM", "answer": answer} for answer in answers]
+    assert cells(read("a.jsonl", one), "text", "label")[1] == [["accept", "SPAM"], ["reject", "not SPAM"]]
+    assert read("a.jsonl", [*one, {**one[0], "label": "HAM"}]).table["label"].tolist() == ["SPAM", "HAM"]
+    tasks = [{"data": {"text": x}, "annotations": [{"result": [{"value": {"choices": [x]}}]}]} for x in "ab"]
+    rows = read("a.json", json.dumps([*tasks, {"data": {"text": "c"}, "annotations": []}]))
+    assert cells(rows, "text", "label") == ("classification", [["a", "a"], ["b", "b"]])
+
+
+def test_a_blank_token_stays_and_a_stray_tag_is_refused():
+    for content in ("a\tO\n \tO\nb\tB-X\n", "a O\n\u3000 O\nb B-X\n", "a O\n  O\nb B-X\n"):
+        assert cells(read("a.conll", content), "text", "label")[1] == [["a \u00a0 b", "O O B-X"]]
+    with pytest.raises(UserError, match="'LOC' is not O"):
+        read("a.conll", "a O\nb B-PER\nc I-PER\nd O\ne LOC\n")
+    words = layouts.read_file(write("a.conll", "a\n,\nb\n\nc\n"), DataSettings(task="tagging"), labelled=False)
+    assert words.table["text"].tolist() == ["a , b", "c"]
+
+
+def turns(*said, keys=("role", "content")):
+    return [dict(zip(keys, turn, strict=True)) for turn in said]
+
+
+@pytest.mark.parametrize(
+    ("record", "source"),
+    [
+        ({"instruction": "Do.", "input": "this", "output": "done", "text": "Do. this done"}, "Do.\nthis"),
+        ({"instruction": "Do.", "input": "", "output": "done"}, "Do."),
+        ({"Instruction": "Do.", "context": "this", "response": "done"}, "Do.\nthis"),
+        ({"system": "Be brief.", "prompt": "Do.", "completion": "done"}, "Be brief.\nDo."),
+        ({"question": "Why?", "answer": "done"}, "Why?"),
+        ({"prompt": turns(("user", "Do.")), "completion": turns(("assistant", "done"))}, "Do."),
+        ({"messages": turns(("user", "Do."), ("assistant", "done"), ("user", "Thanks"))}, "Do."),
+        (
+            {
+                "conversations": turns(
+                    ("human", "a"), ("gpt", "b"), ("human", "c"), ("gpt", "done"), keys=("from", "value")
+                )
+            },
+            "user: a\nassistant: b\nuser: c",
+        ),
+    ],
+)
+def test_the_model_sees_all_that_comes_before_the_answer(record, source):
+    assert cells(read("a.jsonl", [record]), "source", "target") == ("seq2seq", [[source, "done"]])
+
+
+def test_a_chat_to_predict_has_the_source_that_it_had_in_training():
+    path = write("a.jsonl", [{"messages": turns(("user", "a"), ("assistant", "b"))[:count]} for count in (1, 2)])
+    assert layouts.read_file(path, DataSettings(task="seq2seq"), labelled=False).table["source"].tolist() == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    ("options", "marks"),
+    [
+        ({"choice1": "x", "choice2": "y"}, (0, 1)),
+        ({"choice1": "x", "choice2": "y"}, (1, 2)),
+        ({"sol1": "x", "sol2": "y"}, (0, 1)),
+        ({"A": "x", "B": "y"}, ("A", "(b)")),
+        ({"answerA": "x", "answerB": "y"}, (1, 2)),
+        ({"options": ["x", "y"]}, (1, 2)),
+        ({"options": {"A": "x", "B": "y"}}, "AB"),
+        ({"choices": {"text": ["x", "y"], "label": ["1", "2"]}}, "12"),
+        ({"choices": [{"label": "A", "text": "x"}, {"label": "B", "text": "y"}]}, "AB"),
+    ],
+)
+def test_options_and_the_ways_to_mark_one(options, marks):
+    rows = read("a.jsonl", [{"question": "Which?", **options, "answer": mark} for mark in marks])
+    assert cells(rows, "options", "label") == ("choice", [['["x", "y"]', "x"], ['["x", "y"]', "y"]])
+
+
+def test_options_are_never_read_without_their_question():
+    rows = [{"sentence": text + " _", "option1": "x", "option2": "y", "answer": "1"} for text in TEXTS]
+    assert read("a.jsonl", rows).table["text"].iloc[0] == TEXTS[0] + " _"
+    with pytest.raises(UserError, match=r"data\.columns\.text=item"):
+        read("a.jsonl", pd.DataFrame(rows).rename(columns={"sentence": "item"}))
+
+
+def test_the_description_has_what_was_read():
+    table = TABLE.rename(columns={"text": "Review"}).assign(email="a@b.example")
+    write("test.jsonl", table.assign(label=-1).head(5))
+    dataset = loading.load_given_splits(DataSettings(train=str(write("a.jsonl", table)), test="test.jsonl"))
+    assert description.lines(dataset) == [
+        "Read a.jsonl for classification.",
+        "  Columns: review as text, label. Not used: email.",
+        "  Rows: 40 in train, 5 in test (no labels).",
+        "  Classes in train: 'neg' 20, 'pos' 20.",
+        f"  Example: text={TEXTS[0]!r}, label={LABELS[0]!r}",
+    ]
