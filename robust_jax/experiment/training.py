@@ -13,7 +13,6 @@ from robust_jax.core import hosts, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.storage import Path
 from robust_jax.core.types import PyTree, nested
-from robust_jax.datasets import description
 from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
 from robust_jax.experiment import health, record
 from robust_jax.experiment.cache import Prepared
@@ -98,7 +97,6 @@ def train_and_score(
     extras = {
         **scoring.described(prepared.task.metrics, splits.values()),
         "warnings": health.warnings_of(experiment, predictions, selected.log),
-        "read_as": description.lines(prepared.dataset),
         "notes": dataset.notes,
         "limitations": _limitations(prepared),
         "majority_accuracy": _majority_accuracy(dataset),

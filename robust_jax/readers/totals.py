@@ -46,14 +46,15 @@ def _is_total(row: pd.Series, others: pd.DataFrame) -> bool:
     if len(names) > 1 or any(len(name.split()) > 3 for name in names):
         return False
     unlike = [column for column in figures if not (others.iloc[:, column] == row.iloc[column]).any()]
-    if names and re.fullmatch(_NAME, names[0]):
-        is_label = (others.iloc[:, row.str.strip().tolist().index(names[0])] == names[0]).any() and not figures
-        is_word = not others.head(100).apply(lambda column: column.str.contains(" ")).to_numpy().any()
-        if is_word and len(filled) == len(row):  # a lexicon may well end in the word "total"
-            return bool(unlike) and all(_sums_up(others.iloc[:, column], figures[column], True) for column in unlike)
-        return len(filled) < len(row) and not is_label if not figures else bool(unlike) or len(filled) < len(row)
-    is_long = len(others) >= _FEWEST_ROWS
-    return is_long and bool(unlike) and all(_sums_up(others.iloc[:, column], x, False) for column, x in figures.items())
+    if not (names and re.fullmatch(_NAME, names[0])):
+        is_possible = len(others) >= _FEWEST_ROWS and bool(unlike)
+        return is_possible and all(_sums_up(others.iloc[:, column], x, named=False) for column, x in figures.items())
+    if len(filled) < len(row):
+        return bool(figures) or not others.isin(names).to_numpy().any()  # or it is a label, with an empty text
+    if others.head(100).apply(lambda column: column.str.contains(" ")).to_numpy().any():
+        return bool(unlike)
+    # A list of words may well end in "total", with a score like any other.
+    return any(abs(figures[column]) > numbers.lenient(others.iloc[:, column]).abs().max() for column in unlike)
 
 
 def _numbers(row: pd.Series) -> dict[int, float]:
