@@ -79,7 +79,8 @@ def _grid(table: Table, columns: list[Column]) -> str:
         shown = (
             sentences.spread(c.cells[method]) + sentences.mark(c, method) if method in c.cells else "" for c in columns
         )
-        return [method, *shown, min(len(c.cells[method].by_seed) for c in table.columns if method in c.cells)]
+        seeds = (len(c.cells[method].by_seed) for c in table.columns if method in c.cells)
+        return [method, *shown, min(seeds, default=0)]
 
     headers = ["method", *(column.title for column in columns), "seeds"]
     return tabulate.tabulate(map(row, table.methods), headers, disable_numparse=True, maxheadercolwidths=20)
