@@ -28,7 +28,9 @@ class Estimate(NamedTuple):
     def interval(self, tail: float = _TAIL) -> list[float] | None:
         """Returns the bounds that each miss the truth in a share `tail`, or None for one unit of an unbounded score."""
         (least, most), normal = self.limits, -scipy.special.ndtri(tail)
-        margin = float(-scipy.special.stdtrit(max(self.units - 1, 1), tail) * self.error)
+        # The error of a score that is no mean rests on some of the units, as macro-F1's does on the rarer classes'.
+        freedom = max((self.units if self.is_mean else self.units / 2) - 1, 1)
+        margin = float(-scipy.special.stdtrit(freedom, tail) * self.error)
         if math.isinf(span := most - least):
             if self.units <= 1:
                 return None

@@ -28,7 +28,7 @@ def counts():
     [
         ("Accuracy", 0, 1500),
         ("Accuracy", 4, 1500),
-        ("Macro-F1", 1, 600),
+        ("Macro-F1", 0, 800),
         ("Difference, 1 seed", 1, 800),
         ("3 seeds", 1, 1500),
     ],
