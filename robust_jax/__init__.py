@@ -16,24 +16,32 @@ if TYPE_CHECKING:
     from robust_jax.methods.shared.algorithm import Algorithm, Objective
     from robust_jax.methods.shared.loss import Loss
     from robust_jax.methods.shared.part import Start
+    from robust_jax.methods.shared.plan import Plan
     from robust_jax.methods.shared.registry import register_method
+    from robust_jax.methods.shared.stage import Stage, StageContext
     from robust_jax.methods.shared.step import Step
     from robust_jax.models.registry import register_model
+    from robust_jax.training.own_loop import StepState, make_step
 
 __all__ = [
     "Algorithm",
     "DivergedError",
     "Loss",
     "Objective",
+    "Plan",
     "Range",
+    "Stage",
+    "StageContext",
     "Start",
     "Step",
+    "StepState",
     "UserError",
     "audit",
     "default_config",
     "evaluate",
     "load_config",
     "load_model",
+    "make_step",
     "predict",
     "register_dataset",
     "register_method",
@@ -50,6 +58,9 @@ _HOMES = {
     "methods.shared.step": ("Step",),
     "methods.shared.part": ("Start",),
     "methods.shared.loss": ("Loss",),
+    "methods.shared.plan": ("Plan",),
+    "methods.shared.stage": ("Stage", "StageContext"),
+    "training.own_loop": ("StepState", "make_step"),
     "api": ("audit", "evaluate", "load_model", "predict", "sweep", "train"),
     "config.files": ("default_config", "load_config"),
     "datasets.registering": ("register_dataset",),

@@ -16,6 +16,7 @@ from robust_jax.config.given import Config
 from robust_jax.core import storage, tuning
 from robust_jax.datasets import loading
 from robust_jax.experiment import run
+from robust_jax.experiment.cache import RunCache
 from robust_jax.readers.in_memory import as_source
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def train(
     validation: Any = None,
     test: Any = None,
     extend: bool = False,
+    optimizer: Any = None,
 ) -> dict[str, Any]:
     """Starts, resumes or finds a run.
 
@@ -45,6 +47,7 @@ def train(
       validation: The validation rows. Unset, they are the config's, or held out from `data`.
       test: The test rows, with the same default.
       extend: Trains the run in `workdir` on, to the config's greater `steps` or `epochs`.
+      optimizer: An optax transformation, in place of the config's optimizer. A run resumes only with the same one.
 
     Returns:
       What `results.json` holds.
@@ -56,9 +59,10 @@ def train(
     tuning.tune_process()
     _show_messages()
     whole, folder = _with_rows(config, data, validation, test), storage.locate(workdir)
+    cache = RunCache(optimizer)
     if extend:
-        run.extend(whole, folder)
-    results = run.run(whole, folder)
+        run.extend(whole, folder, cache)
+    results = run.run(whole, folder, cache)
     for warning in results.get("warnings", ()):
         _log.warning("Warning: %s", warning["message"])
     return results

@@ -5,6 +5,7 @@ for the same reason, and otherwise by its bytecode.
 """
 
 import dis
+import enum
 import functools
 import hashlib
 import inspect
@@ -18,6 +19,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
@@ -34,6 +36,11 @@ def is_built_in(definition: Any) -> bool:
 
 def digest(definition: Any) -> str:
     return hashlib.sha256(json.dumps(_Describer(definition).describe(definition)).encode()).hexdigest()
+
+
+def digest_of_closures(value: Any) -> str:
+    """Returns a digest of functions that a library has made, such as an optax transformation, with their numbers."""
+    return hashlib.sha256(json.dumps(_ClosureDescriber(None).describe(value)).encode()).hexdigest()
 
 
 def note_source(definition: Any) -> None:
@@ -113,9 +120,7 @@ class _Describer:
                 _sources[function] = inspect.cleandoc(inspect.getsource(function.__code__))
             except OSError:
                 _sources[function] = json.dumps(self.describe(function.__code__))
-        used = {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}
-        closed: Mapping[str, Any] = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        used |= {name: cell.cell_contents for name, cell in closed.items() if cell != types.CellType()}
+        used = _globals_of(function) | _closure_of(function)
         return _sources[function], self.describe((function.__defaults__, function.__kwdefaults__, used))
 
     def _is_users(self, module_name: str | None) -> bool:
@@ -124,6 +129,35 @@ class _Describer:
             return package != _PACKAGE
         file = getattr(sys.modules.get(module_name or ""), "__file__", None)
         return not file.startswith(_LIBRARY_FOLDERS) if file else package not in sys.modules or package == "__main__"
+
+
+class _ClosureDescriber(_Describer):
+    """Also opens libraries' closures and objects. Code counts by bytecode, as a lambda's source is its whole line."""
+
+    def _describe(self, value: Any) -> Any:
+        if isinstance(value, types.MethodType):
+            return self.describe((value.__func__, value.__self__))
+        if isinstance(value, types.FunctionType):
+            code = (value.__code__, _globals_of(value)) if self._is_users(value.__module__) else value.__qualname__
+            return self.describe((code, value.__defaults__, value.__kwdefaults__, _closure_of(value)))
+        if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            return self.describe(jax.random.key_data(value))
+        if isinstance(value, np.dtype | enum.Enum):
+            return repr(value)
+        if isinstance(value, Mapping) and not isinstance(value, dict):
+            return self.describe(dict(value))
+        if _package_of(type(value)) == "optax" and hasattr(value, "__dict__") and not isinstance(value, tuple):
+            return self.describe((type(value), vars(value)))
+        return self.describe(value.__wrapped__) if hasattr(value, "__wrapped__") else super()._describe(value)
+
+
+def _globals_of(function: types.FunctionType) -> dict[str, Any]:
+    return {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}
+
+
+def _closure_of(function: types.FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
 
 
 def _package_of(definition: Any) -> str:

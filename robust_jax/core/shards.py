@@ -37,6 +37,14 @@ class Shards:
     def mean(self, tree: PyTree) -> PyTree:
         return tree if self.axis is None else jax.lax.pmean(tree, self.axis)
 
+    def unvarying(self, tree: PyTree) -> PyTree:
+        """Tells `shard_map` that the devices' copies are equal. It adds up the gradients only of such arrays."""
+
+        def of(x: Array) -> Array:
+            return jax.lax.pmax(x, self.axis) if self.axis in jax.typeof(x).manual_axis_type.varying else x
+
+        return jax.tree.map(of, tree)
+
     def gather(self, values: Array) -> Array:
         """Concatenates every shard's values, and gives each device the whole result."""
         if self.mesh is not None:

@@ -20,6 +20,7 @@ from robust_jax.datasets.loading import load_dataset
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.methods.shared.augmentation import Augmentation, Augmented, AugmentSettings, augment
+from robust_jax.methods.shared.given_optimizer import GivenOptimizer
 from robust_jax.models.pretrained import hub, sentence_files
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.prompting import demonstrations
@@ -58,7 +59,8 @@ class Prepared:
 class RunCache:
     """Keeps the latest data sets, pretrained models and encoded examples for the next trial."""
 
-    def __init__(self) -> None:
+    def __init__(self, optimizer: Any = None) -> None:
+        self.optimizer = None if optimizer is None else GivenOptimizer.of(optimizer)  # in place of the config's
         self._datasets: collections.deque[tuple[DataSettings, Dataset]] = collections.deque(maxlen=2)
         self._hashes: dict[str, str] = {}
         self.prepare = functools.lru_cache(maxsize=2)(self._prepare)

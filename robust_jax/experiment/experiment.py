@@ -91,7 +91,7 @@ class Experiment:
             self.prepared.task,
             plan,
             *parts,
-            settings.optimizer,
+            self.cache.optimizer or settings.optimizer,
             settings.model.dropout,
             settings.loop,
             settings.parallel,

@@ -92,16 +92,19 @@ def _causes(experiment: Experiment, kind: str) -> Iterator[str]:
     config, loop, optimizer = experiment.config, experiment.settings.loop, experiment.settings.optimizer
     rate, suitable = optimizer.learning_rate, defaults.learning_rate(config, experiment.dataset, experiment.cache)
     wrong_rate = f"optimizer.learning_rate={rate:g} is too %s for {config['model.name']}; try {suitable:g}"
-    if optimizer.name == "adamw" and rate >= 3 * suitable:
+    is_adam = optimizer.name == "adamw" and not experiment.cache.optimizer
+    if is_adam and rate >= 3 * suitable:
         yield wrong_rate.replace("%s", "high", 1)
     if kind != "exploding_loss" and loop.steps < _FEWEST_STEPS:
         yield f"{loop.steps} steps are too few; raise `steps` or `epochs`"
     searched = (key for key, field in schema.fields().items() if field.metadata.get("search"))
     if own := [f"{key}={config[key]:g}" for key in searched if key.partition(".")[0] in experiment.method.parts]:
         yield f"the method's settings ({', '.join(own)}) do not suit this data; compare with erm, and search them"
-    if kind == "exploding_loss":
+    if experiment.cache.optimizer:
+        yield "the optimizer that you passed does not suit this model; try another learning rate"
+    elif kind == "exploding_loss":
         yield f"optimizer.learning_rate={rate:g} is too high; lower it, or set optimizer.clip_norm=1"
-    if optimizer.name == "adamw" and rate <= suitable / 10:
+    if is_adam and rate <= suitable / 10:
         yield wrong_rate.replace("%s", "low", 1)
     if kind == "one_class" and experiment.dataset.schema.can(Capability.LABEL_SET) and not config["class_weights"]:
         shares = experiment.prepared.train["label"].value_counts(normalize=True)

@@ -81,6 +81,8 @@ def notes(config: Config, run: Experiment, is_sweep: bool) -> Iterator[str]:
         section, _, name = varied.rpartition(".")
         if key.startswith("sweep.") and not is_sweep:
             yield f"{key} has no effect here: it is for the command `sweep`."
+        elif section == "optimizer" and run.cache.optimizer:
+            yield f"{key} acts only on the models of a method's stages, since `train` was given an optimizer."
         elif (method := owner or section) in METHODS and method not in run.method.parts:
             yield f"{key} has no effect here: it is for the method {method}, which is not run."
         for (own_section, names), (purpose, holds) in _NEEDS.items():

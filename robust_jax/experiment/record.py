@@ -12,7 +12,7 @@ import jax
 
 from robust_jax.config import migrations, schema
 from robust_jax.config.given import Config
-from robust_jax.core import storage
+from robust_jax.core import fingerprints, storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Trait
 from robust_jax.core.storage import Path
@@ -96,6 +96,7 @@ def write_or_check(folder: Path, experiment: Experiment) -> None:
         },
         "inputs": inputs.inputs_of(experiment, download=True),
         "commits": inputs.commits_of(experiment),
+        "optimizer": _optimizer_digest(experiment),
         "versions": _versions(),
         "devices": {"platform": jax.default_backend(), "kind": jax.devices()[0].device_kind, "count": device_count},
     }
@@ -130,6 +131,7 @@ def check(folder: Path, record: Record, experiment: Experiment, download: bool =
         is_longer = experiment.config["steps"] > record["config"]["steps"]
         advice = "Use another --workdir" + ", or `train --extend` to train it for longer" * is_longer
         raise UserError(f"{folder} was made by another config ({difference}). {advice}.")
+    _check_optimizer(folder, record, experiment)
     if "inputs" not in record:
         changed = earlier_releases.changed_inputs(folder, record, experiment, now)
     for name, commit in record.get("commits", {}).items():
@@ -144,6 +146,25 @@ def check(folder: Path, record: Record, experiment: Experiment, download: bool =
         raise UserError(
             f"The data has changed since {folder} was started ({names}). Restore it, or use another --workdir."
         )
+
+
+def _optimizer_digest(experiment: Experiment) -> str | None:
+    given = experiment.cache.optimizer
+    return fingerprints.digest_of_closures(given.transformation) if given else None
+
+
+def _check_optimizer(folder: Path, record: Record, experiment: Experiment) -> None:
+    """Refuses another optax transformation. Its digest holds only as long as Python and optax stay the same."""
+    then, now = record.get("optimizer"), _optimizer_digest(experiment)
+    if then == now:
+        return
+    if then and now and any(record["versions"][name] != _versions()[name] for name in ("python", "optax")):
+        message = "%s was begun with another Python or optax, so it is up to you that its optimizer is the same."
+        logging.getLogger(__name__).warning(message, folder)
+        return
+    begun = "another optimizer" if then and now else "an optax optimizer" if then else "the config's optimizer"
+    advice = "Pass the same one to `train`" if then else "Leave out `optimizer`"
+    raise UserError(f"{folder} was started with {begun}. {advice}, or use another --workdir.")
 
 
 def _changed_data(stored: Mapping[str, Any], experiment: Experiment) -> list[str]:

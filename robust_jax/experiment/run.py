@@ -108,7 +108,7 @@ def note_chosen(what: str, config: Config, is_started: bool) -> None:
         _log.info("Defaults %s for %s: %s.", "that this folder keeps" if is_started else "chosen", what, chosen)
 
 
-def extend(config: Config, folder: Path) -> None:
+def extend(config: Config, folder: Path, cache: RunCache | None = None) -> None:
     """Gives the run in `folder` the config's greater length, for `run` to go on with. Its results are set aside."""
     if not (stored := hosts.on_lead(lambda: record.read(folder))):
         raise UserError(f"{folder} holds no run to extend. Give the --workdir of one.")
@@ -116,7 +116,7 @@ def extend(config: Config, folder: Path) -> None:
         raise UserError(
             f"{folder} is one of a sweep's runs, which stay comparable. Copy it elsewhere, and extend that."
         )
-    experiment = record.experiment_in(stored, config)
+    experiment = record.experiment_in(stored, config, cache)
 
     def rewrite(longer: record.Record) -> None:
         record.check(folder, longer, experiment)

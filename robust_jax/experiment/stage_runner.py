@@ -58,12 +58,15 @@ class StageRunner:
         for name, stage in self._stages:
             self._current = name
             plan = stage.before(plan, self)
+            if fault := plan.fault() if isinstance(plan, Plan) else "`before` must return a Plan":
+                raise UserError(f"In the stage of {name}, {fault}.")
         return plan
 
     def after(self, params: PyTree, plan: Plan) -> PyTree:
         for name, stage in self._stages:
             self._current = name
-            params = stage.after(params, plan, self)
+            if (params := stage.after(params, plan, self)) is None:
+                raise UserError(f"In the stage of {name}, `after` must return the weights.")
         return params
 
     def generator(self) -> np.random.Generator:

@@ -34,12 +34,13 @@ class AndMask(Algorithm):
         risks, gradients = step.environment_gradients(train_state.params)
         # A gradient that is 0 in exact arithmetic would get a sign that depends on the device count.
         noise = _ROUNDING * jnp.stack([jnp.abs(leaf).max() for leaf in jax.tree.leaves(gradients)]).max()
+        needed = self.threshold * step.present_environments - 1e-4
 
         def masked(stacked: Array) -> Array:
             signs = jnp.where(jnp.abs(stacked) > noise, jnp.sign(stacked), 0)
-            keep = (jnp.abs(signs.sum(axis=0)) >= self.threshold * len(stacked) - 1e-4).astype(stacked.dtype)
-            return keep * stacked.mean(axis=0) / (1e-10 + keep.mean())
+            keep = (jnp.abs(signs.sum(axis=0)) >= needed).astype(stacked.dtype)
+            return keep * step.environment_mean(stacked) / (1e-10 + keep.mean())
 
         gradient = jax.tree.map(masked, gradients)
         params, optimizer_state = step.descend(train_state.params, train_state.optimizer_state, gradient)
-        return TrainState(params, optimizer_state, None), {"loss": risks.mean()}
+        return TrainState(params, optimizer_state, None), {"loss": step.environment_mean(risks)}

@@ -25,6 +25,7 @@ class Contrastive(Algorithm):
     """
 
     requires = Capability.LABEL_SET
+    reads_features = True
 
     weight: float = setting(0.5, "The contrastive share of the loss.", high=0.999, search=Range(0.1, 0.9, log=False))
     temperature: float = setting(0.3, "Divides the cosines.", low=1e-3, search=Range(0.1, 0.7))

@@ -30,6 +30,10 @@ class CvarDro(Algorithm):
     def needs(self) -> str | None:
         return "groups" if self.over == "groups" else None
 
+    @property
+    def reads_group_sizes(self) -> bool:
+        return self.over == "groups"
+
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         each = step.losses(step.forward(params))
         if self.over == "groups":

@@ -41,16 +41,22 @@ class Fish(Algorithm):
         return not self.fresh_optimizer
 
     def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
-        def inner_step(carry: tuple[PyTree, PyTree], environment: Array) -> tuple[tuple[PyTree, PyTree], Array]:
-            params, optimizer_state = carry
-            risk, gradient = step.in_environment(environment, lambda alone: step.value_and_grad(alone.risk, params))
-            return step.descend(params, optimizer_state, gradient), risk
+        def inner_step(carry: PyTree, environment: Array) -> tuple[PyTree, Array]:
+            params, state, _ = carry
+
+            def descended() -> tuple[PyTree, PyTree, Array]:
+                risk, gradient = step.in_environment(environment, lambda alone: step.value_and_grad(alone.risk, params))
+                return *step.descend(params, step.optimizer.at_step(state, step.global_step), gradient), risk
+
+            carry = step.if_present(environment, descended, carry)
+            return carry, carry[2]
 
         order = jnp.arange(step.environments)
         if self.random_order:
             order = jnp.argsort(rng.fold(step.dropout_rng.key, -2, order))  # no example has batch position -2
-        first_state = step.optimizer.init(train_state.params) if self.fresh_optimizer else train_state.optimizer_state
-        (inner, last_state), risks = jax.lax.scan(inner_step, (train_state.params, first_state), order)
-        optimizer_state = train_state.optimizer_state if self.fresh_optimizer else last_state
-        params = optax.incremental_update(inner, train_state.params, self.meta_rate)
-        return TrainState(params, optimizer_state, None), {"loss": risks.mean(), "last_inner_loss": risks[-1]}
+        params, state = train_state.params, train_state.optimizer_state
+        first_state = step.optimizer.fresh(params, state) if self.fresh_optimizer else state
+        (inner, last_state, last_risk), risks = jax.lax.scan(inner_step, (params, first_state, 0.0), order)
+        logs: Scalars = {"loss": step.environment_mean(risks[jnp.argsort(order)]), "last_inner_loss": last_risk}
+        moved = optax.incremental_update(inner, params, self.meta_rate)
+        return TrainState(moved, state if self.fresh_optimizer else last_state, None), logs

@@ -28,6 +28,7 @@ class Fishr(AnnealedPenalty):
       Rame et al. 2022, Fishr: Invariant Gradient Variances for Out-of-Distribution Generalization
     """
 
+    reads_features = True
     requires = Capability.SEQUENCE_LEVEL
     early_weight = 0.0
 

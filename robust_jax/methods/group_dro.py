@@ -30,6 +30,10 @@ class GroupDro(Algorithm):
     step_size: float = setting(0.01, "How fast weight moves to the groups with high loss.", search=Range(1e-3, 1e-1))
     adjustment: float = setting(0.0, "C in the bonus C / sqrt(training size) that favours small groups.")
 
+    @property
+    def reads_group_sizes(self) -> bool:
+        return self.adjustment > 0
+
     def init(self, start: Start) -> PyTree:
         return jax.nn.log_softmax(jnp.zeros(len(start.group_sizes)))
 

@@ -39,8 +39,8 @@ class Idgm(Algorithm):
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, gradients = step.environment_gradients(params)
-        count = step.environments
-        leaves = [leaf.reshape(count, -1) for leaf in jax.tree.leaves(gradients)]
+        risks, count = step.environment_mean(risks), jnp.maximum(step.present_environments, 2)
+        leaves = [leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(gradients)]
         if self.cosine:
             norms = jnp.sqrt(sum((leaf**2).sum(axis=1, keepdims=True) for leaf in leaves) + 1e-20)
             leaves = [leaf / norms for leaf in leaves]

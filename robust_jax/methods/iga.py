@@ -27,5 +27,7 @@ class Iga(Algorithm):
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, gradients = step.environment_gradients(params)
-        penalty = optax.tree.sum(jax.tree.map(lambda leaf: (leaf - leaf.mean(axis=0)) ** 2, gradients))
-        return Objective(risks.mean() + self.weight * penalty, {"risk": risks.mean(), "penalty": penalty})
+        mean = step.environment_mean
+        variances = jax.tree.map(lambda leaf: mean((leaf - mean(leaf)) ** 2), gradients)
+        risk, penalty = mean(risks), step.present_environments * optax.tree.sum(variances)
+        return Objective(risk + self.weight * penalty, {"risk": risk, "penalty": penalty})

@@ -57,24 +57,37 @@ def register_model(name: str, module: Callable[[], Any]) -> None:
         @nn.compact
         def __call__(self, tokens: Tokens, dropout_rng: DropoutRng) -> Features:
             # Every row has a token, even a row of padding, so that a mean over the mask is finite.
-            made = module()
-            made = made if isinstance(made, nn.Module) else _with_trained_weights(self, made)
-            return made(self.embedded(tokens), jnp.asarray(tokens.segments >= 0).at[:, 0].set(True))
+            inputs = self.embedded(tokens), jnp.asarray(tokens.segments >= 0).at[:, 0].set(True)
+            if not isinstance(made := module(), nn.Module):
+                return _run_nnx(self, made, inputs, dropout_rng.per_token(tokens))
+            features: Features = made(*inputs)
+            if self.is_initializing() and "batch_stats" in made.variables:
+                raise UserError(f"{name} has batch statistics, which are not kept. Use LayerNorm or GroupNorm.")
+            return features
 
     ENCODERS[name] = Own
     fingerprints.note_source(module)
 
 
-def _with_trained_weights(encoder: Encoder, module: Any) -> Any:
-    """Makes an NNX module's weights the encoder's own. They start as the module made them, and it has no dropout."""
+def _run_nnx(encoder: Encoder, module: Any, inputs: tuple[Array, Array], dropout_rng: DropoutRng) -> Any:
+    """Runs an NNX module, whose weights become the encoder's own. They start as the module made them."""
     from flax import nnx
+
+    from robust_jax.models.nnx_modules import PureModule, row_by_row
 
     if not isinstance(module, nnx.Module):
         raise UserError(f"A registered model must be a Flax module, and {type(module).__name__} is none.")
-    module.eval()
-    graph, weights, *others = nnx.split(module, nnx.Param, ...)
+    pure = PureModule(module)
 
     def declared(path: jax.tree_util.KeyPath, start: Array) -> Array:
         return encoder.param(jax.tree_util.keystr(path[:-1], simple=True, separator="."), lambda _: start)
 
-    return nnx.merge(graph, jax.tree.map_with_path(declared, weights), *others)
+    weights = jax.tree.map_with_path(declared, pure.weights)
+    if encoder.is_initializing():  # so that a module that cannot train is refused before the run begins
+        jax.eval_shape(pure.trained, weights, *inputs)
+    if dropout_rng.key is None:
+        return pure.evaluated(weights, *inputs)
+    if not pure.is_random:
+        return pure.trained(weights, *inputs)
+    keys = jax.vmap(jax.random.key)(dropout_rng.key[:, 0])
+    return row_by_row(lambda key, *row: pure.trained(weights, *row, key=key), keys, *inputs)

@@ -100,6 +100,8 @@ def _checksums(arrays: PyTree, progress: dict[str, Any]) -> list[int | None]:
 
     def of(array: Any) -> int | None:
         is_here = not isinstance(array, jax.Array) or array.is_fully_addressable or array.is_fully_replicated
+        if is_here and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):  # an optax state may hold one
+            array = jax.random.key_data(array)
         return zlib.crc32(np.asarray(array).ravel().view(np.uint8).data) if is_here else None
 
     return [zlib.crc32(json.dumps(progress, sort_keys=True).encode()), *map(of, jax.tree.leaves(arrays))]

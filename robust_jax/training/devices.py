@@ -16,9 +16,8 @@ from robust_jax.core.rng import DropoutRng
 from robust_jax.core.shards import AXIS, Shards
 from robust_jax.core.types import Array, Batch, PyTree, flat, widened
 from robust_jax.methods.shared.algorithm import TrainState
-from robust_jax.methods.shared.part import Start
 from robust_jax.training.settings import ParallelSettings
-from robust_jax.training.train_step import Hyperparameters, Logs, TrainChunk
+from robust_jax.training.train_step import Hyperparameters, Logs, TrainChunk, first_state
 
 _ONE_DEVICE = Shards()
 
@@ -144,11 +143,6 @@ def initial_state(
 ) -> TrainState:
     model = jax.tree.map(widened, model)
     outputs: Any = jax.eval_shape(network.apply, {"params": hyperparameters.whole(model)}, block, DropoutRng())
-    key = jax.random.fold_in(jax.random.key(hyperparameters.seed), 1)
-    algorithm, criterion, optimizer = hyperparameters.algorithm, hyperparameters.criterion, hyperparameters.optimizer
-    features, classes = outputs.features.shape[1], outputs.logits.shape[1]
-    embedding_width = getattr(network, "embedding_width", 0)
-    start = Start(model, hyperparameters.group_sizes, features, classes, optimizer, key, embedding_width)
-    params = {"model": model, **algorithm.init_params(start), **criterion.init_params(start)}
-    states = optimizer.init(params), algorithm.init(start)
-    return TrainState(*_born_split((params, *states), shards))
+    sizes = outputs.features.shape[1], outputs.logits.shape[1], getattr(network, "embedding_width", 0)
+    train_state: TrainState = _born_split(first_state(model, hyperparameters, *sizes), shards)
+    return train_state

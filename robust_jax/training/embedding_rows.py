@@ -11,6 +11,7 @@ from robust_jax.core import fingerprints
 from robust_jax.core.shards import Shards
 from robust_jax.core.types import Array, Batch, PyTree, flat, nested
 from robust_jax.methods.shared.algorithm import Algorithm, TrainState
+from robust_jax.methods.shared.given_optimizer import GivenOptimizer
 from robust_jax.methods.shared.optimizer import Optimizer
 from robust_jax.models.heads import Head
 
@@ -42,7 +43,7 @@ class RowsInUse:
     ) -> bool:
         """Tells whether narrowing saves time and changes no result. A user's code may use the table in any way."""
         is_blind = fingerprints.is_built_in(type(algorithm)) and not algorithm.counts_weights
-        spares_rows = optimizer.is_lazy or not algorithm.keeps_moments
+        spares_rows = (optimizer.is_lazy or not algorithm.keeps_moments) and not isinstance(optimizer, GivenOptimizer)
         if not (spares_rows and is_blind and isinstance(network, Head)) or shards.split_weights or optimizer.l2:
             return False
         if not (optimizer.is_lazy or fingerprints.is_built_in(type(network.encoder))):

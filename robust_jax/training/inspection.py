@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from robust_jax.core.capabilities import Capability
+from robust_jax.core.errors import unknown
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array, Batch, Outputs, PyTree
 from robust_jax.input_pipeline.encoded import Encoded
@@ -41,5 +42,9 @@ class _Inspect:
 
 def inspect(task: Task, params: PyTree, examples: Encoded, devices: Devices, *names: str) -> dict[str, np.ndarray]:
     """Returns any of `loss`, `confidence`, `correct`, `features`, `log_probabilities` and `scale_gradient` (dl/ds)."""
-    inference = Inference(_Inspect(task.network, task.schema.can(Capability.FIXED_CLASSES)), examples, task.layout)
+    has_classes = task.schema.can(Capability.FIXED_CLASSES)
+    known = ["loss", "confidence", "correct", "features", "scale_gradient", *["log_probabilities"] * has_classes]
+    if others := [name for name in names if name not in known]:
+        raise unknown(f"result of a model for {task.schema.name}:", others[0], known)
+    inference = Inference(_Inspect(task.network, has_classes), examples, task.layout)
     return Predictor(on_features(task, inference), devices, task.spec.model.matmul_precision)(params, names)

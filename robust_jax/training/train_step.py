@@ -1,6 +1,7 @@
 """The training step, written once for every method, task and backend."""
 
 import dataclasses
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -10,10 +11,12 @@ from jaxtyping import Float
 
 from robust_jax.core import platforms, rng
 from robust_jax.core.shards import Shards
-from robust_jax.core.types import Array, Batch, Count, Outputs, PyTree, Scalar, Scalars, flat, nested
+from robust_jax.core.types import ABSENT, Array, Batch, Count, Outputs, PyTree, Scalar, Scalars, flat, nested
 from robust_jax.methods.shared.algorithm import Algorithm, TrainState
 from robust_jax.methods.shared.criterion import Criterion
+from robust_jax.methods.shared.given_optimizer import GivenOptimizer
 from robust_jax.methods.shared.optimizer import Optimizer
+from robust_jax.methods.shared.part import Start
 from robust_jax.methods.shared.step import Step
 from robust_jax.models.encoder import EMBEDDED, embedding_output
 from robust_jax.models.products import with_tables_gathered
@@ -30,7 +33,7 @@ class Hyperparameters(struct.PyTreeNode):
     criterion: Criterion
     optimizer: Optimizer
     seed: Count
-    steps: Count
+    steps: Count  # absent in a loop of the user's
     dropout: Scalar  # absent if there is none
     group_sizes: Float[Array, " group"]
     frozen: dict[str, Array]  # weights by path; they get no gradient and no optimizer state
@@ -68,24 +71,52 @@ def train_step(
         rows = RowsInUse(network, hyperparameters.algorithm, train_state, batch, shards)
         network, train_state, batch = rows.narrowed()
 
-    learning_rate = hyperparameters.optimizer.learning_rate_at(global_step, hyperparameters.steps)
+    width = getattr(network, "embedding_width", 0)
+    with platforms.computing(hyperparameters.dtype, hyperparameters.matmul_precision, shards.devices):
+        train_state, logs = updated(forward, shards, hyperparameters, train_state, batch, global_step, width)
+    return rows.widened(train_state) if rows else train_state, logs
+
+
+def first_state(
+    model: PyTree, hyperparameters: Hyperparameters, features: int, classes: int, embedding_width: int = 0
+) -> TrainState:
+    key = jax.random.fold_in(jax.random.key(hyperparameters.seed), 1)
+    algorithm, criterion, optimizer = hyperparameters.algorithm, hyperparameters.criterion, hyperparameters.optimizer
+    start = Start(model, jnp.asarray(hyperparameters.group_sizes), features, classes, optimizer, key, embedding_width)
+    params = {"model": model, **algorithm.init_params(start), **criterion.init_params(start)}
+    return TrainState(params, optimizer.init(params), algorithm.init(start))
+
+
+def updated(
+    forward: Callable[[PyTree, Batch, rng.DropoutRng], Outputs],
+    shards: Shards,
+    hyperparameters: Hyperparameters,
+    train_state: TrainState,
+    batch: Batch,
+    global_step: Count,
+    embedding_width: int = 0,
+    present: Array | None = None,
+) -> tuple[TrainState, Scalars]:
+    """Makes one update of any network. Our own loop and `make_step` both come here."""
+    optimizer, steps = hyperparameters.optimizer, hyperparameters.steps
+    learning_rate = optimizer.learning_rate_at(global_step, steps)
     dropout_rng = rng.DropoutRng(rng.fold(hyperparameters.seed, _DROPOUT_STREAM, global_step), hyperparameters.dropout)
     step = Step(
         global_step=global_step,
-        progress=global_step / hyperparameters.steps,
-        group_sizes=hyperparameters.group_sizes,
+        progress=ABSENT if steps is None else global_step / steps,
+        group_sizes=jnp.asarray(hyperparameters.group_sizes),
         batch=batch,
         network=forward,
-        embedding_width=getattr(network, "embedding_width", 0),
+        embedding_width=embedding_width,
         criterion=hyperparameters.criterion,
         dropout_rng=dropout_rng,
-        optimizer=hyperparameters.optimizer,
+        optimizer=optimizer,
         learning_rate=learning_rate,
         shards=shards,
+        present=present,
     )
-    with platforms.computing(hyperparameters.dtype, hyperparameters.matmul_precision, shards.devices):
-        train_state, logs = hyperparameters.algorithm.update(train_state, step)
-    return rows.widened(train_state) if rows else train_state, {**logs, "learning_rate": learning_rate}
+    train_state, logs = hyperparameters.algorithm.update(train_state, step)
+    return train_state, logs if isinstance(optimizer, GivenOptimizer) else {**logs, "learning_rate": learning_rate}
 
 
 @dataclasses.dataclass(frozen=True)

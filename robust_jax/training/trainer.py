@@ -1,5 +1,6 @@
 """Joins a task, an algorithm, examples and devices into something that can make steps."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from robust_jax.core.types import ABSENT, PyTree, flat, nested
 from robust_jax.input_pipeline.packing import Packer
 from robust_jax.methods.shared.algorithm import Algorithm, TrainState
 from robust_jax.methods.shared.criterion import Criterion
+from robust_jax.methods.shared.given_optimizer import GivenOptimizer
 from robust_jax.methods.shared.optimizer import Optimizer
 from robust_jax.methods.shared.plan import Plan
 from robust_jax.models.pretrained import tuning
@@ -71,6 +73,8 @@ class Trainer:
         """Traces the network, so that settings that it refuses are refused before anything is written."""
         block = self.batches.example_block()
         devices.initial_weights.eval_shape(self.task.network, np.uint32(0), block, self.task.start_weights)
+        if isinstance(self._hyperparameters.optimizer, GivenOptimizer):  # it may not suit the method or the weights
+            copy.copy(self).traced_step()
 
     def initial_state(self) -> TrainState:
         """Returns the first train state. Call it before any step, since it also sets the frozen weights aside."""

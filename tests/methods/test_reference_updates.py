@@ -1,4 +1,4 @@
-"""The product's step against float64 updates recorded from public implementations."""
+"""The product's step against float64 updates recorded from public implementations, by `make_step` where it can."""
 
 import itertools
 import pathlib
@@ -40,6 +40,7 @@ FILES = {
     "confidence_regularization": ("confidence_regularization", {}),
 }
 DOMAINBED_FORMS = {"fish": {"random_order": False, "fresh_optimizer": False}}
+OF_LOGITS = {"erm", "group_dro", "irm", "vrex", "fish", "and_mask", "cvar_dro", "iga", "spectral_decoupling"}
 LOGS = {"nll": "risk", "gen_loss": "loss", "disc_loss": "discriminator_loss"}
 
 
@@ -61,12 +62,13 @@ def test_updates_match(name, shards, backend):
     settings = dict(file["hparams"])
     rate, sizes = settings.pop("lr"), settings.pop("train_group_counts", None)
     assert settings.pop("grad_penalty", 0) == 0
-    settings = {names[key]: value for key, value in settings.items()}
-    algorithm = METHODS[method](**settings, **DOMAINBED_FORMS.get(method, {}))
+    settings = {names[key]: value for key, value in settings.items()} | DOMAINBED_FORMS.get(method, {})
     batches = [reference_model.columns_of(step) for step in file["steps"]]
-    updates = reference_model.updates(
-        algorithm, file["init_params"], batches, file["optimizer"], rate, sizes, shards, backend
-    )
+    run = file["init_params"], batches, file["optimizer"], rate, sizes
+    if method in OF_LOGITS and (file["optimizer"] == "sgd" or shards == 1):  # our own Adam is held to them too
+        updates = reference_model.own_updates(method, settings, *run, backend)
+    else:
+        updates = reference_model.updates(METHODS[method](**settings), *run, shards, backend)
     close = {"atol": file["suggested_atol"], "rtol": 0}
     for step, (train_state, logs) in zip(file["steps"], updates, strict=True):
         expected = step["expected"]

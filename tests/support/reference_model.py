@@ -7,10 +7,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+import robust_jax
 from robust_jax.core.types import Batch, Outputs
 from robust_jax.input_pipeline.sampling import deal_slots
 from robust_jax.methods.erm import Erm
+from robust_jax.methods.shared.algorithm import TrainState
 from robust_jax.methods.shared.criterion import Criterion
 from robust_jax.methods.shared.optimizer import Optimizer
 from robust_jax.training import devices
@@ -80,6 +84,40 @@ def updates(part, params, batches, optimizer="sgd", learning_rate=0.1, sizes=Non
             train_state, hardware.shard(batch), hardware.replicate(hyperparameters), np.int32(step), np.int32(1)
         )
         yield jax.device_get(train_state), dict(zip(logs.names, np.asarray(logs.values)[0], strict=False))
+
+
+def on_devices(step, backend):
+    """`make_step`'s step, as a function of whole batches. `copies` is `shard_map` with a state for each device."""
+    if backend == "jit":
+        return jax.jit(step)
+    if backend == "explicit":
+        by_row = NamedSharding(jax.make_mesh((4,), ("rows",), (AxisType.Explicit,)), PartitionSpec("rows"))
+        return lambda state, *batch: jax.jit(step)(state, *jax.device_put(batch, by_row))
+    mesh, whole, rows = Mesh(jax.devices(), ("rows",)), PartitionSpec(), PartitionSpec("rows")
+    if backend == "shard_map":
+        return jax.jit(jax.shard_map(step, mesh=mesh, in_specs=(whole, rows, rows, rows), out_specs=whole))
+    if backend == "copies":
+
+        def varying(state, *batch):
+            return step(jax.lax.pcast(state, "rows", to="varying"), *batch)
+
+        return on_devices(varying, "shard_map")
+    mapped = jax.pmap(step, "rows", in_axes=(None, 0, 0, 0), out_axes=None)
+    return lambda state, *batch: mapped(state, *jax.tree.map(lambda x: x.reshape(4, -1, *x.shape[1:]), batch))
+
+
+def own_updates(method, settings, params, batches, optimizer, learning_rate, sizes, backend):
+    """Yields what `updates` does, from `make_step`."""
+
+    def logits(weights, x):
+        return jnp.tanh(x @ weights["W1"] + weights["b1"]) @ weights["W2"] + weights["b2"]
+
+    options = {"group_sizes": sizes or np.bincount(batches[0]["group"]), "axis": None if backend == "jit" else "rows"}
+    init, step = robust_jax.make_step(method, logits, getattr(optax, optimizer)(learning_rate), **options, **settings)
+    state, step = init(arrays(params)), on_devices(step, backend)
+    for columns in batches:
+        state, logs = jax.device_get(step(state, columns["x"], columns["label"], columns["group"]))
+        yield TrainState({"model": state.params}, state.optimizer_state, state.algorithm_state), logs
 
 
 def weights_of(train_state):

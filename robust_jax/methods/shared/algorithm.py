@@ -1,6 +1,6 @@
 """The interface of an update rule."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from flax import struct
 
@@ -37,12 +37,18 @@ class Algorithm(Part):
     separate_environments: ClassVar[bool] = False  # whether each environment gets a forward pass of its own
     reads_tokens: ClassVar[bool] = False  # whether it uses `step.tokens`, and so cannot train on stored features
     reads_embeddings: ClassVar[bool] = False  # whether it needs `Outputs.embedded`
+    reads_features: ClassVar[bool] = False  # whether it needs `Outputs.features`
     counts_weights: ClassVar[bool] = False  # whether weights with no gradient have a say in its update
 
     @property
     def keeps_moments(self) -> bool:
         """Tells whether the optimizer's state lasts from one step to the next."""
         return True
+
+    @property
+    def reads_group_sizes(self) -> bool:
+        """Tells whether the update depends on how many training rows each group has."""
+        return False
 
     def init(self, start: Start) -> PyTree:
         """Returns the state that `loss` gets at the first step."""
@@ -68,5 +74,8 @@ class Algorithm(Part):
             return objective.loss, objective
 
         (_, objective), gradient = step.value_and_grad(loss, train_state.params, has_aux=True)
-        params, optimizer_state = step.descend(train_state.params, train_state.optimizer_state, gradient)
+        of_loss: dict[str, Any] = {"value": objective.loss}
+        if step.shards.axis is None:  # a line search would not average its gradients between devices
+            of_loss["value_fn"] = lambda params: loss(params)[0]
+        params, optimizer_state = step.descend(train_state.params, train_state.optimizer_state, gradient, **of_loss)
         return TrainState(params, optimizer_state, objective.state), {"loss": objective.loss, **(objective.logs or {})}

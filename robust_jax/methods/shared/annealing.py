@@ -2,9 +2,7 @@
 
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
-import optax
 
 from robust_jax.core.settings import Fit, Range, setting
 from robust_jax.core.types import Scalar, Scalars
@@ -34,13 +32,6 @@ class AnnealedPenalty(Algorithm):
         return jnp.where(step.global_step < self.anneal_steps, self.early_weight, self.penalty_weight)
 
     def update(self, train_state: TrainState, step: Step) -> tuple[TrainState, Scalars]:
-        moments, is_switch = train_state.optimizer_state, step.global_step == self.anneal_steps
-        if isinstance(moments, optax.ScaleByAdamState):
-            # A loop of 0 or 1 iterations spares all the other steps a pass over the moments.
-            moments = jax.lax.fori_loop(0, is_switch.astype(jnp.int32), lambda _, x: self._rescaled(x), moments)
-        return super().update(train_state.replace(optimizer_state=moments), step)
-
-    def _rescaled(self, moments: optax.ScaleByAdamState) -> optax.ScaleByAdamState:
-        factor = self.loss_divisor
-        mu, nu = optax.tree.scale(factor, moments.mu), optax.tree.scale(factor**2, moments.nu)
-        return optax.ScaleByAdamState(jnp.where(factor > 0, moments.count, 0), mu, nu)
+        is_switch = step.global_step == self.anneal_steps
+        state = step.optimizer.restarted(train_state.params, train_state.optimizer_state, is_switch, self.loss_divisor)
+        return super().update(train_state.replace(optimizer_state=state), step)

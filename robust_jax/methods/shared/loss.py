@@ -18,7 +18,7 @@ from robust_jax.methods.shared.criterion import Criterion
 from robust_jax.methods.shared.optimizer import Optimizer
 from robust_jax.methods.shared.part import Start
 from robust_jax.methods.shared.registry import METHODS
-from robust_jax.methods.shared.step import Step
+from robust_jax.methods.shared.step import Step, slots_of
 
 _OF_LOGITS: Registry[Any] = Registry(
     "loss of logits alone",
@@ -29,7 +29,7 @@ _OF_LOGITS: Registry[Any] = Registry(
 class Loss:
     """Computes a method's objective as a pure function of logits.
 
-    Restarting Adam's moments when IRM's or V-REx's annealing ends is left to the caller.
+    Restarting Adam's moments when IRM's or V-REx's annealing ends is left to the caller. `make_step` does that too.
 
     Args:
       method: `erm`, `group_dro`, `irm`, `vrex`, `cvar_dro` or `spectral_decoupling`.
@@ -70,8 +70,8 @@ class Loss:
           step: The global step, for annealing.
         """
         places = jnp.arange(len(labels))
-        first = 0 if self._shards.axis is None else jax.lax.axis_index(self._shards.axis) * len(labels)
-        batch = Batch(ABSENT, first + places, groups=0 * places if groups is None else jnp.asarray(groups))
+        groups = 0 * places if groups is None else jnp.asarray(groups)
+        batch = Batch(ABSENT, slots_of(groups, bool(self._algorithm.needs), self._shards), groups=groups)
         outputs = Outputs(jnp.asarray(logits), jnp.asarray(labels), places, jnp.ones(len(labels)), jnp.asarray(logits))
         context = Step(
             global_step=jnp.asarray(step),

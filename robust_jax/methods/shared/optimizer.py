@@ -1,6 +1,7 @@
 """Optimizers whose numbers are traced, and whose schedule follows the run's step, not a count of their own."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -57,7 +58,24 @@ class Optimizer(struct.PyTreeNode):
         """Returns the initial moments, which are all the state that the optimizer has."""
         return self._chain(0.0).init(params)["moments"]
 
-    def apply(self, params: PyTree, moments: PyTree, gradient: PyTree, learning_rate: Scalar) -> tuple[PyTree, PyTree]:
+    def fresh(self, params: PyTree, state: PyTree) -> PyTree:
+        """Returns a state that remembers no gradient. A schedule keeps its place."""
+        return self.init(params)
+
+    def restarted(self, params: PyTree, state: PyTree, at: Scalar, factor: float) -> PyTree:
+        """Starts Adam anew if `at` holds. With a `factor` above 0, it goes on as if that had scaled the gradients."""
+        if not isinstance(state, optax.ScaleByAdamState):
+            return state
+        # A loop of 0 or 1 iterations spares all the other steps a pass over the moments.
+        return jax.lax.fori_loop(0, at.astype(jnp.int32), lambda _, moments: rescaled(moments, factor), state)
+
+    def at_step(self, state: PyTree, step: Count) -> PyTree:
+        """Returns the state with its schedules at this step, for a method that descends several times in one."""
+        return state
+
+    def apply(
+        self, params: PyTree, moments: PyTree, gradient: PyTree, learning_rate: Scalar, **of_loss: Any
+    ) -> tuple[PyTree, PyTree]:
         has_kernel = self.name != "sgd" and library.suit(params, gradient)
         apply = with_derivative_of(Optimizer._in_optax, Optimizer._in_kernel) if has_kernel else Optimizer._in_optax
         updated, moments = apply(self, params, moments, gradient, learning_rate)
@@ -109,6 +127,11 @@ class Optimizer(struct.PyTreeNode):
             ("decay", optax.add_decayed_weights(self.weight_decay, _matrices)),
             ("descend", optax.scale_by_learning_rate(learning_rate)),
         )
+
+
+def rescaled(moments: optax.ScaleByAdamState, factor: float) -> optax.ScaleByAdamState:
+    mu, nu = optax.tree.scale(factor, moments.mu), optax.tree.scale(factor**2, moments.nu)
+    return optax.ScaleByAdamState(jnp.where(factor > 0, moments.count, 0), mu, nu)
 
 
 def _where_touched(path: jax.tree_util.KeyPath, gradient: Array, new: Array, old: Array) -> Array:

@@ -12,8 +12,15 @@ from robust_jax.input_pipeline.encoded import Encoded
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """Says what a training run trains on. A stage returns a changed one, from `replace` or `with_inferred`.
+
+    Attributes:
+      examples: The encoded examples. `examples.rows` has each one's row in the training table.
+      counts: How often an epoch holds each example; 0 leaves it out.
+    """
+
     examples: Encoded
-    counts: Int[np.ndarray, " example"]  # how often an epoch holds each example: 0 leaves it out
+    counts: Int[np.ndarray, " example"]
     groups: Int[np.ndarray, " example"]  # all 0 if no part of the method needs them
     environments: Int[np.ndarray, " example"]
     inferred: tuple[str, ...] = ()  # which of those two columns stages have written, in order
@@ -28,13 +35,24 @@ class Plan:
         return cls(examples, zeros + 1, zeros, zeros)
 
     def replace(self, **changes: Any) -> "Plan":
+        """Returns the plan with other values, such as `counts`."""
         return dataclasses.replace(self, **changes)
 
     def with_columns(self, **columns: np.ndarray) -> "Plan":
+        """Returns the plan with more values for each example, which an algorithm gets from `step.column`."""
         return self.replace(examples=self.examples.with_columns(**columns))
 
     def with_inferred(self, column: str, values: Int[np.ndarray, " example"]) -> "Plan":
+        """Returns the plan with the `groups` or the `environments` that a stage has found, numbered from 0."""
         return self.replace(**{column: values.astype(np.int32)}, inferred=(*self.inferred, column))
+
+    def fault(self) -> str:
+        """Says what is wrong with the plan, if anything."""
+        for name in ("counts", "groups", "environments"):
+            values = np.asarray(getattr(self, name))
+            if values.shape != (len(self.examples),) or values.dtype.kind not in "biu" or values.min() < 0:
+                return f"`{name}` must have a whole number from 0 for each of the {len(self.examples):,} examples"
+        return "" if np.any(self.counts) else "`counts` leaves no example to train on"
 
     def partition(self, needs: str | None) -> Int[np.ndarray, " example"]:
         """Returns the column that a part `needs`. The latest inferred column replaces one that was not inferred."""

@@ -60,9 +60,11 @@ def register_method(name: str, part: type[Part]) -> None:
 
     Args:
       name: Its value of the key `method`.
-      part: A subclass of `Algorithm`. Its settings become the config keys `<name>.<field>`.
+      part: A subclass of `Algorithm` or of `Stage`. Its settings become the config keys `<name>.<field>`.
     """
     if not name.isidentifier() or name in _SECTIONS:
         raise UserError(f"{name!r} cannot name a method. Use letters, digits and _, and no config section's name.")
+    if not (isinstance(part, type) and issubclass(part, Part)):
+        raise UserError(f"The method {name} must be a subclass of Algorithm or of Stage, and not an instance of one.")
     METHODS[name] = part
     fingerprints.note_source(part)

@@ -51,7 +51,7 @@ class StageContext(Protocol):
         """Trains as `fit` does, and returns `confidence` and `correct` [evaluation, example] at even intervals."""
 
     def inspect(self, params: PyTree, examples: Encoded, *names: str) -> dict[str, np.ndarray]:
-        """Returns the named results for each example. `training.inspection.inspect` lists the names."""
+        """Returns any of `correct`, `loss`, `confidence`, `features` and `log_probabilities`, for each example."""
 
     def validation(self, held_out: float) -> tuple[Encoded, np.ndarray, np.ndarray]:
         """Returns validation examples to fit on, with their groups and units. Only the share `held_out` is scored."""
@@ -64,15 +64,19 @@ class StageContext(Protocol):
 
 
 class Stage(Part):
+    """Changes the examples before the main training, or the weights after it."""
+
     infers: ClassVar[str] = ""  # `groups` or `environments`, if it writes that column
 
     def check(self, context: StageContext) -> None:
         """Refuses what cannot work, before anything is written."""
 
     def before(self, plan: Plan, context: StageContext) -> Plan:
+        """Returns the plan for the main training."""
         return plan
 
     def after(self, params: PyTree, plan: Plan, context: StageContext) -> PyTree:
+        """Returns the weights to score and to save, given those that the main training reached."""
         return params
 
     def _with_groups(self, plan: Plan, context: StageContext, names: np.ndarray) -> Plan:

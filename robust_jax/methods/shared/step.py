@@ -36,6 +36,7 @@ class Step:
     optimizer: Optimizer
     learning_rate: Scalar
     shards: Shards
+    present: Bool[Array, " environment"] | None = None  # which parts have rows, unless all do
 
     @property
     def slots(self) -> Int[Array, " example"]:
@@ -122,7 +123,7 @@ class Step:
         """Returns the mean over the global batch, without its padding."""
         real = self.slots >= 0
         total, count = self.shards.sum((jnp.where(real, values, 0).sum(), real.sum()))
-        return total / count
+        return total / jnp.maximum(count, 1)
 
     def group_means(
         self, values: Float[Array, "example ..."], where: Bool[Array, " example"] | bool = True
@@ -146,12 +147,30 @@ class Step:
         value, gradient = jax.value_and_grad(loss, has_aux=has_aux)(params)
         return value, self.shards.mean(gradient)
 
-    def descend(self, params: PyTree, optimizer_state: PyTree, gradient: PyTree) -> tuple[PyTree, PyTree]:
-        return self.optimizer.apply(params, optimizer_state, gradient, self.learning_rate)
+    def descend(
+        self, params: PyTree, optimizer_state: PyTree, gradient: PyTree, **of_loss: Any
+    ) -> tuple[PyTree, PyTree]:
+        """Makes one step of the optimizer. `of_loss` has `value` and `value_fn`, for the optax ones that read them."""
+        return self.optimizer.apply(params, optimizer_state, gradient, self.learning_rate, **of_loss)
 
     @property
     def environments(self) -> int:
         return int(self.batch.slots.shape[1])
+
+    @property
+    def present_environments(self) -> Count | int:
+        """Returns how many environments have rows. One without has the risk 0 and the gradient 0."""
+        return self.environments if self.present is None else self.present.sum()
+
+    def environment_mean(self, values: Float[Array, "environment ..."]) -> Float[Array, "..."]:
+        """Returns the mean over the environments that have rows."""
+        if self.present is None:
+            return values.mean(axis=0)
+        return values.mean(axis=0, where=self.present.reshape(-1, *[1] * (values.ndim - 1)))
+
+    def if_present(self, index: Count, function: Callable[[], PyTree], otherwise: PyTree) -> PyTree:
+        """Returns `function()` if that environment has rows."""
+        return function() if self.present is None else jax.lax.cond(self.present[index], function, lambda: otherwise)
 
     @property
     def environment_members(self) -> Float[Array, "example environment"]:
@@ -199,6 +218,16 @@ class Step:
 
         inputs, targets = (tokens and cut(tokens) for tokens in (self.batch.inputs, self.batch.targets))
         return dataclasses.replace(self, batch=self.batch.replace(inputs=inputs, targets=targets, extents=()))
+
+
+def slots_of(groups: Int[Array, " example"], by_group: bool, shards: Shards) -> Int[Array, " example"]:
+    """Returns the batch positions of rows that the user has drawn.
+
+    With `by_group`, each group's rows are numbered one after another, as our sampler has them. IRM halves a group by
+    even and odd positions, so groups that take turns would leave one half empty.
+    """
+    rows = jnp.arange(len(groups)) + (0 if shards.axis is None else jax.lax.axis_index(shards.axis) * len(groups))
+    return jnp.argsort(jnp.argsort(shards.gather(groups), stable=True))[rows] if by_group else rows
 
 
 def _by_example(values: Array) -> Array:
