@@ -56,7 +56,8 @@ class Fish(Algorithm):
             order = jnp.argsort(rng.fold(step.dropout_rng.key, -2, order))  # no example has batch position -2
         params, state = train_state.params, train_state.optimizer_state
         first_state = step.optimizer.fresh(params, state) if self.fresh_optimizer else state
-        (inner, last_state, last_risk), risks = jax.lax.scan(inner_step, (params, first_state, 0.0), order)
+        start = params, first_state, jnp.asarray(0.0)
+        (inner, last_state, last_risk), risks = jax.lax.scan(inner_step, start, order)
         logs: Scalars = {"loss": step.environment_mean(risks[jnp.argsort(order)]), "last_inner_loss": last_risk}
         moved = optax.incremental_update(inner, params, self.meta_rate)
         return TrainState(moved, state if self.fresh_optimizer else last_state, None), logs
