@@ -5,7 +5,7 @@ Each imports what it alone needs when it is called, so that training does not wa
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -14,13 +14,15 @@ from ml_collections import ConfigDict
 from robust_jax.config.files import from_config_dict
 from robust_jax.config.given import Config
 from robust_jax.core import storage, tuning
+from robust_jax.core.errors import UserError
 from robust_jax.datasets import loading
 from robust_jax.experiment import run
 from robust_jax.experiment.cache import RunCache
-from robust_jax.readers.in_memory import as_source
+from robust_jax.readers.in_memory import as_predictions, as_source, is_table
 
 if TYPE_CHECKING:
     from robust_jax.evaluation.arrays import TrainedModel
+    from robust_jax.evaluation.opening import Choice
 
 Place = str | os.PathLike[str]
 Changes = Mapping[str, Any] | None
@@ -93,11 +95,14 @@ def sweep(
 
 
 def evaluate(
-    model: Place,
-    data: Any,
-    workdir: Place,
+    model: Any = None,
+    data: Any = None,
+    workdir: Place = "",
     *,
+    predictions: Any = None,
+    validation: Any = None,
     anomalies: Any = None,
+    budget: int | None = None,
     method: str = "",
     changes: Changes = None,
     prompt: Place = "",
@@ -106,10 +111,15 @@ def evaluate(
     """Scores a model overall and by group, with intervals and calibration, and writes a report.
 
     Args:
-      model: A run's or a sweep's folder, or a Hugging Face model's id or folder.
-      data: Labelled rows.
+      model: A run's or a sweep's folder, a Hugging Face model's id or folder, a scikit-learn or transformers pipeline,
+        or a function from a list of texts to a list of answers.
+      data: Labelled rows, or a dict of such test sets by name.
       workdir: The folder for the report and the predictions.
+      predictions: In place of a model, its predictions: a file, a table, or a list with one for each row. A dict of
+        those, by the systems' names, compares each system with the first.
+      validation: Labelled rows to fit a temperature and thresholds on. Unset, they are a run's own.
       anomalies: Out-of-distribution rows, which detectors then have to tell from `data`.
+      budget: The most texts that a pipeline or a function may be asked about.
       method: Which of a sweep's methods to use.
       changes: Config keys, dotted, such as `data.columns.text`.
       prompt: A TOML file, through which a decoder is used.
@@ -121,23 +131,27 @@ def evaluate(
     tuning.tune_process()
     from robust_jax.evaluation import evaluate as evaluation
 
+    _show_messages()
+    if data is None or not workdir:
+        raise UserError("`evaluate` needs `data`, with the true labels, and a `workdir` for its report.")
     request = evaluation.Request(
-        [as_source(data, "test")],
-        os.fspath(model),
-        method=method,
+        _by_name(data, lambda rows: as_source(rows, "test")),
+        [] if predictions is None else _by_name(predictions, as_predictions),
         anomalies=as_source(anomalies, "anomalies"),
-        **_prompted(prompt, demonstrations),
+        validation=as_source(validation, "validation"),
     )
-    return evaluation.evaluate(request, storage.locate(workdir), changes or {})
+    choice = _choice(model, method, prompt, demonstrations, budget)
+    return evaluation.evaluate(request, choice, storage.locate(workdir), changes or {})
 
 
 def predict(
-    model: Place,
+    model: Any,
     data: Any,
     *,
     risk: float | None = None,
     coverage: float | None = None,
     validation: Any = None,
+    budget: int | None = None,
     method: str = "",
     changes: Changes = None,
     prompt: Place = "",
@@ -146,11 +160,12 @@ def predict(
     """Labels rows, and abstains where the calibrated confidence is under a threshold.
 
     Args:
-      model: A run's or a sweep's folder, or a Hugging Face model's id or folder.
+      model: Anything that `evaluate` takes.
       data: Rows, which need no labels.
       risk: Sets the threshold by the share of errors among the validation rows that are answered.
       coverage: Sets the threshold by the share of validation rows that are answered.
       validation: Labelled rows to fit the temperature and the threshold on. Unset, they are the run's own.
+      budget: The most texts that a pipeline or a function may be asked about.
       method: Which of a sweep's methods to use.
       changes: Config keys, dotted, such as `data.columns.text`.
       prompt: A TOML file, through which a decoder is used.
@@ -161,20 +176,22 @@ def predict(
     """
     tuning.tune_process()
     from robust_jax.evaluation import predict as predicting
-    from robust_jax.evaluation.prompting import open_for_use
+    from robust_jax.evaluation.arrays import with_columns
 
-    rows = as_source(data, "rows")
-    opened = open_for_use(os.fspath(model), changes or {}, method, **_prompted(prompt, demonstrations), data=rows)
+    _show_messages()
+    rows = as_source(data, "rows") if is_table(data) else ""
+    opened = _choice(model, method, prompt, demonstrations, budget).or_predictions("", changes or {}, rows)
+    rows = rows or as_source(with_columns(opened, data), "rows")
     return predicting.predict(opened, rows, risk, coverage, as_source(validation, "validation"))
 
 
 def load_model(
-    model: Place, *, method: str = "", changes: Changes = None, prompt: Place = "", demonstrations: Any = None
+    model: Any, *, method: str = "", changes: Changes = None, prompt: Place = "", demonstrations: Any = None
 ) -> "TrainedModel":
     """Opens a trained model, for its `classes`, `predict`, `predict_proba`, `logits` and `features`.
 
     Args:
-      model: A run's or a sweep's folder, or a Hugging Face model's id or folder. A sweep's seeds are averaged.
+      model: Anything that `evaluate` takes. A sweep's seeds are averaged.
         A sentence-transformers model has only `features`, which are its embeddings.
       method: Which of a sweep's methods to use.
       changes: Config keys, dotted, such as `imports`.
@@ -183,10 +200,8 @@ def load_model(
     """
     tuning.tune_process()
     from robust_jax.evaluation.arrays import TrainedModel
-    from robust_jax.evaluation.prompting import open_for_use
 
-    how = _prompted(prompt, demonstrations)
-    return TrainedModel(open_for_use(os.fspath(model), changes or {}, method, **how, for_features=True))
+    return TrainedModel(_choice(model, method, prompt, demonstrations).open(changes or {}))
 
 
 def audit(
@@ -195,7 +210,8 @@ def audit(
     *,
     test: Any = None,
     validation: Any = None,
-    model: Place = "",
+    model: Any = None,
+    budget: int | None = None,
     method: str = "",
     changes: Changes = None,
     prompt: Place = "",
@@ -209,7 +225,8 @@ def audit(
       workdir: The folder for the report, and the rows with their findings.
       test: Rows to check for leaks and to probe the model on.
       validation: Your validation rows, which the suggested commands keep.
-      model: The model to audit, named as for `evaluate`. Unset, only the data is audited.
+      model: The model to audit, which may be anything that `evaluate` takes. Unset, only the data is audited.
+      budget: The most texts that a pipeline or a function may be asked about. The audit takes fewer rows to keep to it.
       method: Which of a sweep's methods to use.
       changes: Config keys, dotted, such as `data.columns.text`.
       prompt: A TOML file, through which a decoder is used.
@@ -222,20 +239,22 @@ def audit(
     tuning.tune_process()
     from robust_jax.auditing import report
 
-    request = report.Request(
-        as_source(data, "train"),
-        as_source(test, "test"),
-        os.fspath(model),
-        method,
-        checks=",".join(checks),
-        validation=as_source(validation, "validation"),
-        **_prompted(prompt, demonstrations),
-    )
-    return report.audit(request, storage.locate(workdir), changes or {})
+    _show_messages()
+    files = as_source(data, "train"), as_source(test, "test")
+    request = report.Request(*files, checks=",".join(checks), validation=as_source(validation, "validation"))
+    choice = _choice(model, method, prompt, demonstrations, budget)
+    return report.audit(request, choice, storage.locate(workdir), changes or {})
 
 
-def _prompted(prompt: Place, demonstrations: Any) -> dict[str, Any]:
-    return {"prompt": os.fspath(prompt), "demonstrations": as_source(demonstrations, "demonstrations")}
+def _choice(model: Any, method: str, prompt: Place, demonstrations: Any, budget: int | None = None) -> "Choice":
+    from robust_jax.evaluation.opening import Choice
+
+    return Choice(model, method, os.fspath(prompt), as_source(demonstrations, "demonstrations"), budget)
+
+
+def _by_name(given: Any, as_file: Callable[[Any], str]) -> list[str]:
+    """Returns one file, or NAME=FILE for each item of a dict."""
+    return [f"{name}={as_file(one)}" for name, one in given.items()] if isinstance(given, Mapping) else [as_file(given)]
 
 
 def _show_messages() -> None:

@@ -39,6 +39,7 @@ def audit_entities(subject: Subject, model: Predictor | None, size: int) -> dict
     }
     if not model:
         return results
+    model.adopt(subject.schema, subject.table)
     if model.schema is not subject.schema:
         raise UserError(f"{subject.name} is for {subject.schema.name}, and the model is for {model.schema.name}.")
     table, own = test.iloc[generator.permutation(len(test))[:size]], mentions_of(test)
@@ -49,11 +50,13 @@ def audit_entities(subject: Subject, model: Predictor | None, size: int) -> dict
         "names of its type that training lacks": unseen,
         "names of any type": dict.fromkeys(own, everyone),
     }
+    versions = {name: swapped(table, pool, generator) for name, pool in pools.items()}
+    model.announce(model.unasked(table, *versions.values()))
     before = model.score(table).predictions[_COUNTS].to_numpy()
     samples = generator.multinomial(len(table), np.full(len(table), 1 / len(table)), _RESAMPLES)
     swaps = []
-    for name, pool in pools.items():
-        after = model.score(swapped(table, pool, generator)).predictions[_COUNTS].to_numpy()
+    for name, version in versions.items():
+        after = model.score(version).predictions[_COUNTS].to_numpy()
         drops, f1 = f1_of(*(samples @ before).T) - f1_of(*(samples @ after).T), float(f1_of(*after.sum(axis=0)))
         drop = {"size": float(f1_of(*before.sum(axis=0))) - f1, "interval": np.percentile(drops, [2.5, 97.5]).tolist()}
         swaps.append({"replaced_by": name, "f1": f1, "drop": drop})

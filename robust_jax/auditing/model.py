@@ -2,13 +2,14 @@
 
 import dataclasses
 import importlib.resources
+import math
 import pathlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_jax.auditing import behaviour, gradients, multi_hop, perturbations, triggers
+from robust_jax.auditing import behaviour, gradients, multi_hop, perturbations, reliance, triggers
 from robust_jax.auditing.data import DataAudit
 from robust_jax.auditing.examples import shown_rows, shown_with_predictions
 from robust_jax.auditing.prompt_biases import PromptAudit
@@ -16,10 +17,10 @@ from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
 from robust_jax.datasets import own_files
 from robust_jax.datasets.dataset import input_hashes
-from robust_jax.evaluation.predictor import Gradients, Predictor, Scores, right_answers
+from robust_jax.evaluation.predictor import Gradients, Predictor, right_answers
 from robust_jax.methods.shared.word_edits import read_word_list
 from robust_jax.readers import facts, files, labels
-from robust_jax.shortcuts import linear, ngrams
+from robust_jax.shortcuts import ngrams
 from robust_jax.shortcuts.subject import Subject
 
 CHECKS = ("edits", "behaviour", "prompt", "attributions", "influences", "triggers", "multi_hop")
@@ -27,6 +28,7 @@ CHECKS = ("edits", "behaviour", "prompt", "attributions", "influences", "trigger
 _NEEDING_GRADIENTS = ("attributions", "influences", "triggers")
 _ATTRIBUTED_SHARE, _TRAINING_MULTIPLE = 0.25, 4  # of the sample's size
 _FEWEST_ROWS, _FEWEST_UNSEEN = 3, 10
+_ROWS_PER_ATTACK = 8  # where the budget is short
 _HIGHLIGHTED, _WORDS, _MISTAKES = 4, 15, 3
 
 
@@ -50,6 +52,7 @@ class ModelAudit:
             raise unknown("check", min(odd), CHECKS)
         lines = files.read_lines(pathlib.Path(self.banned).expanduser()) if self.banned else ()
         self._banned = {word for line in lines for word in ngrams.words(line)}
+        model.adopt(self.subject.schema, table)
         if model.schema is not self.subject.schema:
             advice = " Give a --prompt." * model.schema.can(Capability.LIKELIHOOD)
             raise UserError(
@@ -64,6 +67,7 @@ class ModelAudit:
         self._table = labels.match_labels(table, known, self.subject.name) if known else table
         tests = [*(behaviour.read_suite(self.suite) if self.suite else ()), *behaviour.read_suite()]
         self._tests = behaviour.tables_for(model, tests, "text_pair" in table)
+        self._attacked = perturbations.ATTACKED_ROWS
         self._synonyms = read_word_list(self.synonyms or str(importlib.resources.files(__package__) / "synonyms.txt"))
 
     def run(self, data: DataAudit) -> dict[str, Any]:
@@ -72,7 +76,7 @@ class ModelAudit:
         unseen = subject.counted & ~fitted
         without_test = unseen if unseen.sum() >= _FEWEST_UNSEEN else subject.counted
         pool = subject.is_test if subject.is_test.any() else without_test
-        chosen = generator.permutation(np.flatnonzero(pool))[: self.size]
+        chosen = self._within_budget(generator.permutation(np.flatnonzero(pool))[: self.size], data)
         table = self._table.iloc[chosen].reset_index(drop=True)
         scored = model.score_with_features(table)
         shuffled = generator.permutation(np.flatnonzero(subject.counted))
@@ -84,12 +88,17 @@ class ModelAudit:
             "trained_on_rows": int(fitted[chosen].sum()) if model.history.is_known else None,
             "truncated": scored.truncated,
             "right": float(right_answers(scored.predictions).mean()),
-            "reliance": [_reliance(scored, table, one.values[chosen], one.agrees[chosen]) for one in data.findings],
+            "reliance": [
+                reliance.by_agreement(scored, table, finding.values[chosen], finding.agrees[chosen]) | tested
+                for finding, tested in zip(
+                    data.findings, reliance.of_words(model, data.findings, subject, table), strict=True
+                )
+            ],
         }
         before, others = scored.predictions, train[~np.isin(input_hashes(train), input_hashes(table))]
         if "edits" in self._checks:
             results["perturbations"] = perturbations.perturb(model, table, before, self._synonyms)
-            results["attack"] = perturbations.attack(model, table, before, self._synonyms)
+            results["attack"] = perturbations.attack(model, table, before, self._synonyms, self._attacked)
         if data.findings and scored.features is None:
             self._skip("the probes for shortcuts", "features")
         if "behaviour" in self._checks:
@@ -118,6 +127,35 @@ class ModelAudit:
         if "influences" in self._checks and "players" not in network.task.spec.learned:  # IRM games' head is too large
             results["influences"] = self._influences(network, table, before, train)
         return results
+
+    def _within_budget(self, chosen: np.ndarray, data: DataAudit) -> np.ndarray:
+        """Returns as many of the chosen rows as the model's budget allows, and says what they will take."""
+        model, wanted = self.model, len(chosen)
+        budget = math.inf if model.budget is None else model.budget
+        if "behaviour" in self._checks and model.unasked(*(table for _, table in self._tests)) > budget / 2:
+            self._checks -= {"behaviour"}
+            self.notes.append("The audit skipped `behaviour`, whose tests would take over half of --budget.")
+        while (count := self._most_answers(chosen, data)) > budget and len(chosen) > _FEWEST_UNSEEN:
+            chosen = chosen[: max(int(0.9 * len(chosen)), _FEWEST_UNSEEN)]
+            self._attacked = min(self._attacked, len(chosen) // _ROWS_PER_ATTACK)
+        model.announce(count, is_exact=False)
+        self.notes += [f"To keep to --budget, the audit took {len(chosen):,} rows in place of {wanted:,}."] * (
+            len(chosen) < wanted
+        )
+        return chosen
+
+    def _most_answers(self, chosen: np.ndarray, data: DataAudit) -> int:
+        if not self.model.is_costly:
+            return 0
+        table, adaptive = self._table.iloc[chosen].reset_index(drop=True), 0
+        planned = [table, *(reliance.with_and_without(one, self.subject, table) for one in data.findings if one.field)]
+        planned += [rows for _, rows in self._tests] if "behaviour" in self._checks else []
+        if "edits" in self._checks:
+            planned.append(perturbations.edited_rows(self.model.schema, table, self._synonyms))
+            adaptive += min(self._attacked, len(table)) * perturbations.MOST_TRIES
+        if "multi_hop" in self._checks and facts.has_facts(table):
+            adaptive += multi_hop.most_probes(table)
+        return self.model.unasked(*planned) + adaptive
 
     def _skip(self, checks: str, ability: str) -> None:
         self.notes.append(f"The audit skipped {checks}, since the model offers no {ability}.")
@@ -176,23 +214,3 @@ class ModelAudit:
             {"mistake": mistake, "opponents": shown_rows(train.iloc[np.argsort(influence)[:2]])}
             for mistake, influence in zip(shown_with_predictions(table, predictions, mistakes), scores, strict=True)
         ]
-
-
-def _reliance(scored: Scores, table: pd.DataFrame, values: np.ndarray, agrees: np.ndarray) -> dict[str, float | None]:
-    """Measures accuracy with and against a shortcut, and how well a linear probe reads it from the features."""
-    right, classes = pd.Series(right_answers(scored.predictions)), pd.factorize(values)[0]
-    sides = {"right_where_it_agrees": right[agrees], "right_elsewhere": right[~agrees]}
-    reliance: dict[str, float | None] = {
-        name: float(side.mean()) if len(side) else None for name, side in sides.items()
-    }
-    if (features := scored.features) is None:
-        return reliance | {"probe": None}
-    inputs = {
-        "probe": (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6),
-        "probe_from_label": 3 * pd.get_dummies(table["label"]).to_numpy(float),
-    }
-    for name, x in inputs.items():
-        guesses = (linear.out_of_fold(x, classes, np.arange(len(x)) % 5) - np.log(np.bincount(classes))).argmax(axis=1)
-        balanced_accuracy = float(pd.Series(guesses == classes).groupby(classes).mean().mean())
-        reliance[name] = balanced_accuracy if classes.any() and len(x) >= 10 else None
-    return reliance

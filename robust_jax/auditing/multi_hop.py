@@ -28,6 +28,12 @@ def probes(model: Predictor, table: pd.DataFrame, before: pd.DataFrame) -> dict[
     return results | (_sub_questions(model, table, before) if "sub_questions" in table else {})
 
 
+def most_probes(table: pd.DataFrame) -> int:
+    """Returns a bound on the passages that `probes` has the model read."""
+    steps = table.get("sub_questions", pd.Series()).fillna("").map(lambda cell: len(json.loads(cell or "[]")))
+    return sum(len(own.paragraphs) + 2 for own in facts.parts_of(table)) + int(steps.sum())
+
+
 def _read(
     model: Predictor, table: pd.DataFrame, parts: list[facts.Parts], kept: list[list[np.ndarray]]
 ) -> pd.DataFrame:

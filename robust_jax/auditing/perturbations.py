@@ -27,7 +27,8 @@ _REWRITES = {  # after Ribeiro et al. (2018)
     r"^Why ": "For what reason ",
     r"^(?=What|Who|How|Where)(.)": lambda match: f"So {match[1].lower()}",
 }
-_ATTACKED_ROWS, _ATTACK_ROUNDS, _ATTACK_TRIES = 50, 3, 12
+_ATTACK_ROUNDS, _ATTACK_TRIES = 3, 12
+ATTACKED_ROWS, MOST_TRIES = 50, _ATTACK_ROUNDS * _ATTACK_TRIES  # the second is for each row
 
 
 def edits(schema: TaskSchema, synonyms: Alternatives) -> dict[str, Edit]:
@@ -93,14 +94,19 @@ def _with_stray_option(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(options=[json.dumps(own, ensure_ascii=False) for own in options])
 
 
+def edited_rows(schema: TaskSchema, table: pd.DataFrame, synonyms: Alternatives) -> pd.DataFrame:
+    """Returns the rows that each edit changes, indexed by the edit and by the row."""
+    edited = pd.concat({name: edit(table) for name, edit in edits(schema, synonyms).items()})
+    origins = edited.index.get_level_values(1)
+    columns = [name for name in ("text", "text_pair", "options") if name in table]
+    return edited[(edited[columns].to_numpy() != table.loc[origins, columns].to_numpy()).any(axis=1)]
+
+
 def perturb(
     model: Predictor, table: pd.DataFrame, before: pd.DataFrame, synonyms: Alternatives
 ) -> list[dict[str, Any]]:
     """Applies each edit, and scores the model on the rows that the edit changed."""
-    edited = pd.concat({name: edit(table) for name, edit in edits(model.schema, synonyms).items()})
-    origins = edited.index.get_level_values(1)
-    columns = [name for name in ("text", "text_pair", "options") if name in table]
-    edited = edited[(edited[columns].to_numpy() != table.loc[origins, columns].to_numpy()).any(axis=1)]
+    edited = edited_rows(model.schema, table, synonyms)
     after, results = model.score(edited.reset_index(drop=True)).predictions.set_axis(edited.index), []
     for name, perturbed in after.groupby(level=0, sort=False):
         rows = perturbed.index.get_level_values(1)
@@ -113,9 +119,11 @@ def perturb(
     return results
 
 
-def attack(model: Predictor, table: pd.DataFrame, before: pd.DataFrame, synonyms: Alternatives) -> dict[str, Any]:
+def attack(
+    model: Predictor, table: pd.DataFrame, before: pd.DataFrame, synonyms: Alternatives, rows: int = ATTACKED_ROWS
+) -> dict[str, Any]:
     """Attacks right answers by greedily swapping in the synonym that most lowers confidence (Jin et al. 2020)."""
-    current = table[right_answers(before)].head(_ATTACKED_ROWS)
+    current = table[right_answers(before)].head(rows)
     fields = list(table.filter(model.schema.editable))
     tried, broken = len(current), []
     for _ in range(_ATTACK_ROUNDS):

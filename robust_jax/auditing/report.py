@@ -1,5 +1,6 @@
 """Runs an audit and writes its folder: the page, `audit.json`, and the rows with what was found in them."""
 
+import contextlib
 import dataclasses
 import pathlib
 from collections.abc import Mapping
@@ -8,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robust_jax.auditing import reliance
 from robust_jax.auditing.data import DataAudit, audit_data, in_words
 from robust_jax.auditing.entities import audit_entities
 from robust_jax.auditing.model import ModelAudit
 from robust_jax.auditing.suggestions import suggestion
 from robust_jax.core import locks, storage
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.evaluation.evaluate import as_asked
 from robust_jax.evaluation.model import settings_for_use
+from robust_jax.evaluation.opening import Choice, answers_file
 from robust_jax.evaluation.predictor import Predictor
-from robust_jax.evaluation.prompting import open_for_use
 from robust_jax.reports import pages
 from robust_jax.shortcuts.subject import Finding, Subject, load_subject
 
@@ -31,42 +32,37 @@ _ROWS, _PROMPTED_ROWS = 400, 200  # a prompt's probes read each row some thirty 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """Holds the flags of `audit`."""
+    """Holds the flags of `audit`, besides those that choose the model."""
 
     data: str
     test: str = ""
-    model: str = ""
-    method: str = ""
     rows: int | None = None
     suite: str = ""
     synonyms: str = ""
-    prompt: str = ""
-    demonstrations: str = ""
     checks: str = ""
     banned: str = ""
     validation: str = ""
 
 
-def audit(request: Request, folder: Path, changes: Mapping[str, Any], model: Predictor | None = None) -> dict[str, Any]:
-    """Returns what `audit.json` holds. A given `model` is used as it is, and `request.model` is then only a name."""
-    if request.prompt and not request.model:
-        raise UserError("--prompt needs a --model.")
-    how = request.method, request.prompt, request.demonstrations, request.data
-    if model is None and request.model:
-        model = open_for_use(request.model, changes, *how)
+def audit(request: Request, choice: Choice, folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns what `audit.json` holds."""
+    if not choice.is_given:
+        choice.refuse_flags_of_a_model()
+    model = choice.open(changes, request.data) if choice.is_given else None
     used = _settings_used(model, request.data) | dict(changes)
     validation = request.validation or used.get("data.validation", "")
     subject = load_subject(request.data, request.test, settings_for_use(changes).data, validation)
     usual = _PROMPTED_ROWS if model and model.prompting else _ROWS
     size = usual if request.rows is None else request.rows
-    asked = as_asked(dataclasses.replace(request, rows=size), changes)
+    asked = as_asked(dataclasses.replace(request, rows=size), choice, changes)
+    keeping_answers = model.keeping_answers(answers_file(folder)) if model else contextlib.nullcontext()
     if subject.schema.can(Capability.TAGS):
-        with locks.claim_for(folder, _MARKER, asked):
+        with locks.claim_for(folder, _MARKER, asked), keeping_answers:
             results: dict[str, Any] = _about(subject) | {"findings": []} | audit_entities(subject, model, max(size, 1))
             return _write_results(folder, "entity_audit.html", results)
     options = request.suite, request.synonyms, request.checks, request.banned
     of_model = ModelAudit(model, subject, max(size, 1), *options) if model else None
-    with locks.claim_for(folder, _MARKER, asked):
+    with locks.claim_for(folder, _MARKER, asked), keeping_answers:
         data = audit_data(subject)
         findings = [_described(subject, rank, one, folder, used) for rank, one in enumerate(data.findings, 1)]
         results = _about(subject) | {"findings": findings} | data.summary
@@ -74,10 +70,10 @@ def audit(request: Request, folder: Path, changes: Mapping[str, Any], model: Pre
             results["notes"] += (f"The audit writes a column `{name}`, so yours is `{new}` in its files.",)
         if of_model:
             results["model"] = of_model.run(data)
-            results["notes"] += tuple(of_model.notes)
+            results["notes"] += (*of_model.notes, *of_model.model.notes)
         _write_rows(folder, subject, data.rows)
         pictures = {"words": _words(data.tokens) if len(data.tokens) else None, "map": _map(data, subject)}
-        return _write_results(folder, "audit.html", results, pictures=pictures)
+        return _write_results(folder, "audit.html", results, pictures=pictures, in_words=reliance.in_words)
 
 
 def _write_results(folder: Path, template: str, results: dict[str, Any], **more: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ _OVERRIDES = "Any config key can be set with --config.KEY=VALUE. `robust-jax con
 _DATA = "a file, a folder, a glob in quotes, a catalogue entry or tfds:NAME"
 _PROMPT = "a TOML file: use the model through this prompt"
 _MODEL = "a run's or a sweep's folder, a Hugging Face id, or a Hugging Face folder"
+_ANY_MODEL = f"{_MODEL}; or your own, as python:FILE_OR_MODULE:NAME"
 
 
 class _Parser(argparse_flags.ArgumentParser):
@@ -42,17 +43,6 @@ class _Commands:
         return parser
 
 
-class _Once(argparse.Action):
-    """Refuses a second value, which would otherwise take the place of the first."""
-
-    def __call__(
-        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: object, *_: object
-    ) -> None:
-        if getattr(namespace, self.dest):
-            parser.error(f"--{self.dest} is given twice, and takes one file. Score each in a --workdir of its own.")
-        setattr(namespace, self.dest, value)
-
-
 def _add_config_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", default="", help=f"the training rows: {_DATA}")
     for split in ("validation", "test"):
@@ -79,6 +69,12 @@ def _positive(text: str) -> int:
     if not _count(text):
         raise argparse.ArgumentTypeError("expected at least 1")
     return int(text)
+
+
+def _budget(text: str) -> int:
+    if not (digits := text.replace(",", "").replace("_", "")).isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number of texts, not {text!r}")
+    return int(digits)
 
 
 def _share(text: str) -> tuple[int, int]:
@@ -148,16 +144,16 @@ def _add_cache(commands: _Commands) -> None:
 def _add_models(commands: _Commands) -> None:
     score = commands.add("eval", "models.evaluate", "Score a model on any data.", workdir="the folder for the results")
     score.add_argument("--data", required=True, action="append", help=f"{_DATA}; give several as NAME=X")
-    score.add_argument("--model", default="", help=_MODEL)
     score.add_argument(
-        "--predictions", action=_Once, default="", help="in place of --model: a file with `id` and `prediction`"
+        "--predictions", action="append", default=[], help="in place of --model: a file; compare several as NAME=FILE"
     )
     score.add_argument("--anomalies", default="", help="rows that detectors should tell from the first --data")
     score.add_argument("--reference", default="", help="rows like the model's training set, for feature distances")
     score.add_argument("--dropout_samples", type=_count, default=0, help="passes for the MC dropout detector")
     predict = commands.add(
-        "predict", "models.predict", "Label new rows.", model=_MODEL, data=_DATA, out="a .jsonl, .csv or .tsv file"
+        "predict", "models.predict", "Label new rows.", data=_DATA, out="a .jsonl, .csv or .tsv file"
     )
+    predict.add_argument("--predictions", default="", help="in place of --model: a file with its probabilities")
     predict.add_argument("--risk", type=float, help="abstain so that at most this share of answers is wrong")
     predict.add_argument("--coverage", type=float, help="abstain so that this share of rows is answered")
     export = commands.add(
@@ -172,7 +168,6 @@ def _add_models(commands: _Commands) -> None:
     )
     audit.add_argument("--test", default="", help="test rows, to look for leaks and to audit a model on")
     audit.add_argument("--validation", default="", help="your validation rows, which the suggested commands keep")
-    audit.add_argument("--model", default="", help=_MODEL)
     audit.add_argument("--rows", type=_count, help="rows to audit the model on; unset, 400, or 200 under a prompt")
     audit.add_argument("--suite", default="", help="a TOML file with your own behavioural tests")
     audit.add_argument("--synonyms", default="", help="a file whose lines list synonyms, in place of the built-in ones")
@@ -186,6 +181,8 @@ def _add_models(commands: _Commands) -> None:
     for command in (score, predict):
         command.add_argument("--validation", default="", help="labelled rows to calibrate on, in place of a run's own")
     for command in (score, predict, audit):
+        command.add_argument("--model", default="", help=_ANY_MODEL)
+        command.add_argument("--budget", type=_budget, help="the most texts that a python: model is asked about")
         command.add_argument("--prompt", default="", help=_PROMPT)
         command.add_argument("--demonstrations", default="", help="training rows to draw the prompt's shots from")
     for command in (score, predict, export, audit):

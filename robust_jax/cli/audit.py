@@ -4,16 +4,21 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from robust_jax.auditing import data, report
+from robust_jax.auditing import data, reliance, report
 from robust_jax.cli import outputs
+from robust_jax.evaluation.opening import Choice
 
 
 def audit(arguments: argparse.Namespace) -> None:
     folder = outputs.workdir(arguments)
-    results = report.audit(outputs.request(report.Request, arguments), folder, arguments.overrides)
+    results = report.audit(
+        outputs.request(report.Request, arguments), outputs.request(Choice, arguments), folder, arguments.overrides
+    )
     for rank, finding in enumerate(results["findings"], 1):
         cost = "" if finding["cost"] is None else f"{100 * finding['cost']:.1f} points at stake under shift; "
         print(f"{rank}. {finding['title']} ({cost}alone, +{100 * finding['effect']:.1f} points over chance)")
+        if "model" in results and (tested := results["model"]["reliance"][rank - 1])["relies"] is not None:
+            print(f"   {reliance.in_words(tested)}")
     if "lookup_f1" in results:
         print(f"{results['seen_share']:.0%} of the held-out entities are in the training rows.")
         print(f"Looking names up gives F1 {results['lookup_f1']:.3f}.")

@@ -18,6 +18,7 @@ _KINDS = {
     "tokens": "tokenized texts",
     "features": "frozen encoders' outputs",
     "compiled": "compiled programs",
+    "answers": "a model's answers to an interrupted command",
     "generated": "a language model's rows",
 }
 _DAY = 86_400

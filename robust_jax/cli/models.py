@@ -8,22 +8,25 @@ from robust_jax.core import hosts
 from robust_jax.evaluation import evaluate as evaluation
 from robust_jax.evaluation import export as exporting
 from robust_jax.evaluation import predict as predicting
+from robust_jax.evaluation import systems
 from robust_jax.evaluation.model import open_model
-from robust_jax.evaluation.prompting import open_for_use
+from robust_jax.evaluation.opening import Choice
 from robust_jax.reports import splits
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
-    folder = outputs.workdir(arguments)
-    results = evaluation.evaluate(outputs.request(evaluation.Request, arguments), folder, arguments.overrides)
+    folder, request = outputs.workdir(arguments), outputs.request(evaluation.Request, arguments)
+    results = evaluation.evaluate(request, outputs.request(Choice, arguments), folder, arguments.overrides)
     if hosts.is_lead():
-        print(f"{splits.as_text(results)}\n\nThe report is {folder / 'report.html'}")
+        text = systems.as_text(folder, results) if "systems" in results else splits.as_text(results)
+        print(f"{text}\n\nThe report is {folder / 'report.html'}")
 
 
 def predict(arguments: argparse.Namespace) -> None:
     path = hosts.on_lead(lambda: str(outputs.new_table(arguments.out)))
-    how = arguments.method, arguments.prompt, arguments.demonstrations
-    model = open_for_use(arguments.model, arguments.overrides, *how, data=arguments.data)
+    model = outputs.request(Choice, arguments).or_predictions(
+        arguments.predictions, arguments.overrides, arguments.data
+    )
     rows = predicting.predict(model, arguments.data, arguments.risk, arguments.coverage, arguments.validation)
     hosts.on_lead(lambda: outputs.write(pathlib.Path(path), rows))
 

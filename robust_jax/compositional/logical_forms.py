@@ -7,8 +7,8 @@ from collections.abc import Set
 import pandas as pd
 
 from robust_jax.input_pipeline.encoded import Encoded
-from robust_jax.readers.settings import Columns
-from robust_jax.tasks.base import Results
+from robust_jax.readers.settings import Columns, ReadSettings
+from robust_jax.tasks.base import Place, Results
 from robust_jax.tasks.generation import Seq2SeqSchema
 from robust_jax.tasks.metrics import EXACT_MATCH, Metric, order_free_match
 from robust_jax.tasks.seq2seq import AroundSeq2Seq
@@ -87,8 +87,16 @@ class SemanticParsing(AroundSeq2Seq):
     metrics = (Metric("semantic_match"), EXACT_MATCH, Metric("reformatted_match"))
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
-        rows = self.inner.read(table, inputs, results).drop(columns="order_free_match")
-        pairs = list(zip(rows["prediction"], rows["target"], strict=True))
-        rows["semantic_match"] = [semantic_match(*pair) for pair in pairs]
-        rows["reformatted_match"] = [reformatted_match(*pair) for pair in pairs]
-        return rows
+        return _with_matches(self.inner.read(table, inputs, results))
+
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        return _with_matches(super().score_given(table, given, settings, place))
+
+
+def _with_matches(rows: pd.DataFrame) -> pd.DataFrame:
+    pairs = list(zip(rows["prediction"], rows["target"], strict=True))
+    return rows.drop(columns="order_free_match").assign(
+        semantic_match=[semantic_match(*pair) for pair in pairs],
+        reformatted_match=[reformatted_match(*pair) for pair in pairs],
+    )

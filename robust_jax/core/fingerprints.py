@@ -43,6 +43,29 @@ def digest_of_closures(value: Any) -> str:
     return hashlib.sha256(json.dumps(_ClosureDescriber(None).describe(value)).encode()).hexdigest()
 
 
+def is_users(definition: Any) -> bool:
+    """Returns whether a function or a class is written in a user's file or notebook, and not in a library."""
+    return is_users_module(getattr(definition, "__module__", None))
+
+
+def is_users_module(name: str | None) -> bool:
+    return _is_outside_libraries(name) and (name or "").partition(".")[0] != _PACKAGE
+
+
+def source_of(function: types.FunctionType) -> str:
+    if function not in _sources:
+        try:
+            _sources[function] = inspect.cleandoc(inspect.getsource(function.__code__))
+        except OSError:
+            _sources[function] = json.dumps(_Describer(function).describe(function.__code__))
+    return _sources[function]
+
+
+def values_used_by(function: types.FunctionType) -> dict[str, Any]:
+    """Returns the globals that a function reads and the values that it has closed over, by name."""
+    return _globals_of(function) | _closure_of(function)
+
+
 def note_source(definition: Any) -> None:
     """Remembers a definition's source. Call it on registering, while the files still hold the code that was loaded."""
     if not is_built_in(definition):
@@ -115,20 +138,19 @@ class _Describer:
         return "__create_fn__" not in function.__code__.co_qualname  # which dataclasses generate
 
     def _function(self, function: types.FunctionType) -> Any:
-        if function not in _sources:
-            try:
-                _sources[function] = inspect.cleandoc(inspect.getsource(function.__code__))
-            except OSError:
-                _sources[function] = json.dumps(self.describe(function.__code__))
-        used = _globals_of(function) | _closure_of(function)
-        return _sources[function], self.describe((function.__defaults__, function.__kwdefaults__, used))
+        used = function.__defaults__, function.__kwdefaults__, values_used_by(function)
+        return source_of(function), self.describe(used)
 
     def _is_users(self, module_name: str | None) -> bool:
         package = (module_name or "").partition(".")[0]
         if package in (self._own_package, _PACKAGE):
             return package != _PACKAGE
-        file = getattr(sys.modules.get(module_name or ""), "__file__", None)
-        return not file.startswith(_LIBRARY_FOLDERS) if file else package not in sys.modules or package == "__main__"
+        return _is_outside_libraries(module_name)
+
+
+def _is_outside_libraries(module_name: str | None) -> bool:
+    package, file = (module_name or "").partition(".")[0], getattr(sys.modules.get(module_name or ""), "__file__", None)
+    return not file.startswith(_LIBRARY_FOLDERS) if file else package not in sys.modules or package == "__main__"
 
 
 class _ClosureDescriber(_Describer):

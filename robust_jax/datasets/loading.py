@@ -1,5 +1,6 @@
 """Turns the `data` settings into a data set that is ready to encode."""
 
+import contextlib
 import dataclasses
 import functools
 import pathlib
@@ -39,6 +40,15 @@ def task_of(what: str, settings: DataSettings) -> str:
     if settings.languages or any(layouts.is_parallel(path, settings) for path in file_sets.paths_of(what)[:9]):
         return able_to(Capability.PARALLEL).name
     return ""
+
+
+def task_without_answers(what: str, settings: DataSettings) -> TaskSchema:
+    """Returns the task of rows that need have no answers: theirs if they do, and else the first that can read them."""
+    questions = [able_to(kind) for kind in (Capability.LABEL_SET, Capability.GENERATION, Capability.SPANS)]
+    for schema in (None, *questions):
+        with contextlib.suppress(UserError):
+            return load_rows(what, settings, schema, labelled=not schema, split="").schema
+    return questions[0]
 
 
 def keys_for(data: str, test: str) -> dict[str, Any]:
@@ -139,16 +149,19 @@ def load_dataset(settings: DataSettings) -> Dataset:
 
 
 def load_rows(
-    what: str, settings: DataSettings, schema: TaskSchema, labelled: bool = True, split: str = "test"
+    what: str, settings: DataSettings, schema: TaskSchema | None, labelled: bool = True, split: str = "test"
 ) -> Dataset:
-    """Loads a file, or the reported split of a named data set, as a data set whose one split is `test`."""
+    """Loads a file, or the reported split of a named data set, as a data set whose one split is `test`.
+
+    Without a `schema`, the rows tell their task.
+    """
     if is_named(what):
         chosen = DataSettings(what, settings.dir, seed=settings.seed)
         if what.startswith("tfds:") or _own_markers(chosen):
             dataset = load_dataset(chosen)
         else:
             dataset = CATALOGUE[what.partition(":")[0]].load(chosen, only_reported=True)
-        if labelled and dataset.schema is not schema:
+        if labelled and schema and dataset.schema is not schema:
             raise UserError(f"{what} is for {dataset.schema.name}, and the model is for {schema.name}.")
         return dataclasses.replace(dataset, splits={"test": dataset.splits[dataset.reported]}, reported="test")
     return dataclasses.replace(own_files.load_split(what, settings, schema, split, labelled), breakdowns=())

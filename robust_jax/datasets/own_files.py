@@ -87,13 +87,13 @@ def with_split(dataset: Dataset, name: str, other: Dataset) -> Dataset:
 
 
 def load_split(
-    what: str, settings: DataSettings, schema: TaskSchema, split: str = "test", labelled: bool = True
+    what: str, settings: DataSettings, schema: TaskSchema | None, split: str = "test", labelled: bool = True
 ) -> Dataset:
     """Loads files as a data set with the one split `test`. Where names or a column tell splits, it reads only `split`.
 
     The column is ignored if the rows are not `labelled`, or if `split` is "".
     """
-    settings = dataclasses.replace(settings, task=schema.name)
+    settings = dataclasses.replace(settings, task=schema.name) if schema else settings
     if not isinstance(file_set := file_sets.find(what, _languages(settings)), FileSet):
         path, digest = file_set, file_sets.content_hash(file_set)
         rows = layouts.read_file(path, settings, training=False, labelled=labelled)
@@ -106,10 +106,13 @@ def load_split(
         notes = (*notes, f"Of {what}, only the files with `{split or 'test'}` in their names were read as that split.")
         file_set = file_set._replace(members=named)
     digest = file_set.content_hash()
-    read = {one: layouts.read_file(one.path, settings, training=False, labelled=labelled) for one in file_set.members}
-    first, notes = next(iter(read.values())), (*notes, *(note for rows in read.values() for note in rows.notes))
+    first, *others = file_set.members
+    read = {first: layouts.read_file(first.path, settings, training=False, labelled=labelled)}
+    settings = dataclasses.replace(settings, task=read[first].schema.name)
+    read |= {one: layouts.read_file(one.path, settings, training=False, labelled=labelled) for one in others}
+    notes = (*notes, *(note for rows in read.values() for note in rows.notes))
     table = _joined({one: rows.table for one, rows in read.items()}, with_domains=any(member.domain for member in read))
-    return _dataset(file_set.name, first, {"test": table}, {file_set.name: digest}, notes)
+    return _dataset(file_set.name, read[first], {"test": table}, {file_set.name: digest}, notes)
 
 
 def with_features_of(train: pd.DataFrame | None, settings: DataSettings) -> DataSettings:

@@ -27,7 +27,7 @@ class History:
 
     @property
     def label_type(self) -> str:
-        return str(record.of_run(self._folder)["data"].get("label_type", "")) if self._folder else "str"
+        return str(record.of_run(self._folder)["data"].get("label_type", "")) if self._folder else ""
 
     @property
     def label_names(self) -> Sequence[str]:

@@ -4,8 +4,10 @@ Evaluation, detection, abstention and the audit know a model only as a `Predicto
 """
 
 import abc
+import contextlib
 import dataclasses
 import logging
+import pathlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -109,6 +111,9 @@ class Predictor(abc.ABC):
     ensemble_size: int = 1
     commit: str = ""  # on the hub, of the published model that it is or began as
     history: History = History()
+    notes: Sequence[str] = ()  # on how its answers were read
+    is_costly: bool = False  # whether each answer may take long or cost money
+    budget: int | None = None  # the most texts that it may be asked about
 
     @property
     def gradients(self) -> Gradients | None:
@@ -134,15 +139,35 @@ class Predictor(abc.ABC):
         """Returns the config keys that would train a model like this one."""
         return {}
 
+    def adopt(self, schema: TaskSchema, table: pd.DataFrame) -> None:  # noqa: B027
+        """Shows the predictor labelled rows, from which one that knows no task and no labels takes them."""
+
+    def typed(self, predictions: pd.Series) -> pd.Series:
+        """Returns labels in the type in which the predictor gives them."""
+        return predictions
+
+    def keeping_answers(self, path: pathlib.Path) -> contextlib.AbstractContextManager[None]:
+        """Keeps costly answers in a file while a command runs, and takes up those that an interrupted one left."""
+        return contextlib.nullcontext()
+
+    def unasked(self, *tables: pd.DataFrame) -> int:
+        """Returns the number of costly answers that scoring these tables would take."""
+        return 0
+
+    def announce(self, count: int, is_exact: bool = True) -> None:  # noqa: B027
+        """Tells the user how many costly answers a command needs, and refuses if they are over the budget."""
+
+    def load(self, what: str, settings: DataSettings, labelled: bool, split: str) -> Dataset:
+        return loading.load_rows(what, settings, self.schema, labelled, split)
+
     def rows(self, what: str, labelled: bool = True, join_pairs: bool = False, split: str = "test") -> Dataset:
         """Reads a file or a named data set as the split `test`, with its labels spelt as the predictor spells them."""
-        schema, train = self.schema, self.history.sample("train")
-        settings = own_files.with_features_of(train, self.data_settings)
-        dataset = loading.load_rows(what, settings, schema, labelled, split)
+        train = self.history.sample("train")
+        dataset = self.load(what, own_files.with_features_of(train, self.data_settings), labelled, split)
         hosts.check_same(dataset.hashes)
-        table = dataset.splits["test"]
+        schema, table = self.schema, dataset.splits["test"]
         if join_pairs and schema.can(Capability.SEQUENCE_LEVEL) and not has_features(table):
-            table = pd.DataFrame({"text": input_text(table), "label": ""})
+            table = table.filter(regex="^_").assign(text=input_text(table), label="")  # with any columns of our own
         elif dataset.schema is not schema and not all(
             one.can(Capability.SEQUENCE_LEVEL) for one in (dataset.schema, schema)
         ):

@@ -12,13 +12,13 @@ from robust_jax.evaluation.predictor import Predictor
 from robust_jax.tasks import scoring
 
 
-def groupings_of(dataset: Dataset, model: Predictor | None, rule: str) -> tuple[dict[str, Grouping], list[str]]:
+def groupings_of(dataset: Dataset, model: Predictor) -> tuple[dict[str, Grouping], list[str]]:
     """Returns the groupings to score a test set by, and notes for the user.
 
-    The main one is the first of these that exists: `rule`, a named data set's own, the run's, and the file's column.
+    The main one is the first that exists of `data.groups`, a named data set's own, the run's, and the file's column.
     """
-    table, train = dataset.splits["test"], model.history.sample("train") if model else None
-    of_run = model.history.groupings() if model else {}
+    table, train = dataset.splits["test"], model.history.sample("train")
+    rule, of_run = model.data_settings.groups, model.history.groupings()
     groupings, notes = scoring.groupings_of(dataset, table), []
     if rule:
         learned = {term: value for one in of_run.values() for term, value in one.learned.items()}

@@ -18,10 +18,10 @@ SUFFIXES = (".npy", ".npz")
 
 def read(path: pathlib.Path, settings: ReadSettings, labelled: bool) -> pd.DataFrame:
     """Reads a matrix with the labels in a file beside it, or an .npz whose arrays are the columns."""
-    arrays, labels = _arrays(path), label_files.find(path)
+    arrays, labels = loaded(path), label_files.find(path)
     if labelled and labels:
         is_array = files.suffix(labels) == ".npy"
-        given = _arrays(labels)["vector"] if is_array else label_files.lines_of(labels, settings.encoding).to_numpy()
+        given = loaded(labels)["vector"] if is_array else label_files.lines_of(labels, settings.encoding).to_numpy()
         arrays["label"] = given.ravel() if given.shape[1:] == (1,) else given
     elif labelled and files.suffix(path) == ".npy":
         raise UserError(f"{path} has no labels. Put them in {label_files.names_for(path)[0]}, or in such a .txt file.")
@@ -34,15 +34,15 @@ def read(path: pathlib.Path, settings: ReadSettings, labelled: bool) -> pd.DataF
     return label_types.with_types(table, kinds)
 
 
-def _arrays(path: pathlib.Path) -> dict[str, np.ndarray]:
+def loaded(path: pathlib.Path) -> dict[str, np.ndarray]:
     content = io.BytesIO(files.read_bytes(path))
     try:
         if zipfile.is_zipfile(content):
             with zipfile.ZipFile(content) as archive:
                 limits.check_unpacked(path, files.packed_size(path), sum(one.file_size for one in archive.infolist()))
         content.seek(0)
-        loaded = np.load(content, allow_pickle=False)
-        return {"vector": loaded} if isinstance(loaded, np.ndarray) else {k: np.asarray(x) for k, x in loaded.items()}
+        stored = np.load(content, allow_pickle=False)
+        return {"vector": stored} if isinstance(stored, np.ndarray) else {k: np.asarray(x) for k, x in stored.items()}
     except UserError:
         raise
     except Exception as error:  # NumPy and zipfile raise many kinds for damaged bytes

@@ -32,6 +32,22 @@ def as_source(data: Any, name: str) -> str:
     return str(path)
 
 
+def is_table(data: Any) -> bool:
+    """Returns whether data names its columns, or is a file, and so is no list of bare values."""
+    return (
+        isinstance(data, str | os.PathLike | pd.DataFrame | Mapping)
+        or hasattr(data, "features")
+        or not isinstance(data, Iterable)
+    )
+
+
+def as_predictions(given: Any) -> str:
+    """Returns the file of a table of predictions, or of a list or an array with one for each row."""
+    if is_table(given):
+        return as_source(given, "predictions")
+    return as_source([one if isinstance(one, Mapping) else {"prediction": one} for one in given], "predictions")
+
+
 def _named(number: Any, names: tuple[str, ...]) -> Any:
     if np.ndim(number):
         return [_named(one, names) for one in number]

@@ -135,6 +135,11 @@ def in_order_of(published: list[str], names: list[str]) -> list[str] | None:
     return None
 
 
+def is_same(first: str, second: str) -> bool:
+    """Returns whether two names are spellings of one label, as `LABEL_1` and `1.0` are."""
+    return _meaning(first) == _meaning(second)
+
+
 def is_not_entailment(label: str) -> bool:
     return _meaning(label) == "not entailment"
 

@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -71,15 +72,30 @@ def _are_spans(cells: pd.Series, needs_one: bool) -> bool:
     return bool(filled.str.match(_STARTS_A_SPAN).all())
 
 
+def are_spans(cell: str) -> bool:
+    return cell == "[]" or bool(regex.match(_STARTS_A_SPAN, cell))
+
+
+def tags_of(text: str, cell: str, place: Callable[[], str]) -> list[str]:
+    """Returns the tags that a cell's spans give to a text whose words have single spaces between them."""
+    return _tags(text, list(regex.finditer("[^ ]+", text)), cell, place, collections.Counter())
+
+
 def _tagged(text: str, cell: str, place: str, counts: collections.Counter[str]) -> tuple[str, str]:
     """Splits the text with no regard to its spans, which would give their edges away to the model."""
     words = words_of(text)
+    return lists.as_cell([word[0] for word in words]), lists.as_cell(_tags(text, words, cell, lambda: place, counts))
+
+
+def _tags(
+    text: str, words: list[regex.Match[str]], cell: str, place: Callable[[], str], counts: collections.Counter[str]
+) -> list[str]:
     starts, ends = [word.start() for word in words], [word.end() for word in words]
     try:
         spans = [_span(one) for one in lists.parsed(cell.strip() or "[]")]
     except (TypeError, ValueError, StopIteration) as error:
         raise UserError(
-            f"{place}: {quoted(cell)} is no list of spans, each with a start, an end and a type."
+            f"{place()}: {quoted(cell)} is no list of spans, each with a start, an end and a type."
         ) from error
     entities, taken = [], set[int]()
     for start, end, kind, written in sorted(spans, key=lambda span: span[0] - span[1]):
@@ -87,14 +103,14 @@ def _tagged(text: str, cell: str, place: str, counts: collections.Counter[str]) 
         if not 0 <= start < end <= len(text) or first >= stop or written.strip() not in ("", text[start:end].strip()):
             there = f"has {quoted(text[start:end])} there, and {len(text):,} characters in all"
             raise UserError(
-                f"{place}: the span {quoted(written or kind)}, from {start} to {end}, does not fit. The text {there}."
+                f"{place()}: the span {quoted(written or kind)}, from {start} to {end}, does not fit. The text {there}."
             )
         is_free = taken.isdisjoint(range(first, stop))
         counts.update(all=1, widened=starts[first] < start or ends[stop - 1] > end, inside=not is_free)
         if is_free:
             entities.append(Entity("_".join(kind.split()), first, stop))
             taken.update(range(first, stop))
-    return lists.as_cell([word[0] for word in words]), lists.as_cell(as_tags(entities, len(words)))
+    return as_tags(entities, len(words))
 
 
 def _span(given: Any) -> tuple[int, int, str, str]:

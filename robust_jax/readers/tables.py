@@ -97,6 +97,17 @@ def _read_json_lines(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, A
     return ((number, _parse(path, line, number)) for number, line in lines if line.strip())
 
 
+def read_values(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]]:
+    """Returns a JSON file's values by line, as they are. A document that spans several lines is one value."""
+    with contextlib.suppress(UserError):
+        return list(_read_json_lines(path, encoding))
+    return (
+        [(1, _parse(path, files.read_text(path, encoding), 1))]
+        if files.suffix(path) == ".json"
+        else _read_json_lines(path, encoding)
+    )
+
+
 def read_document(path: pathlib.Path, encoding: str) -> Iterable[tuple[int, Any]]:
     """Returns numbered JSON values: a file's lines, the rows of its one array or object, or its one document."""
     text = files.read_text(path, encoding)

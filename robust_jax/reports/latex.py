@@ -26,7 +26,8 @@ def as_latex(tables: Sequence[Table]) -> str:
 
 
 def _table(table: Table) -> str:
-    caption = f"{_escaped(table.caption)} Means over seeds, with standard errors."
+    has_seeds = any(cell.error is not None for column in table.columns for cell in column.cells.values())
+    caption = _escaped(table.caption) + " Means over seeds, with standard errors." * has_seeds
     if any(cell.verdict for column in table.columns for cell in column.cells.values()):
         caption += (
             rf" Bold with $\uparrow$: better than {_method(table.first.baseline)}, and $\downarrow$: worse, by a "

@@ -28,7 +28,9 @@ def shift(table: Table) -> str | None:
             points = [(x, methods.index(method) + offset) for method in cells for x in cells[method].by_seed.values()]
             style = {"color": _COLOURS[index], "marker": "osD"[index], "s": 16, "alpha": 0.75}
             picture.axes[0].scatter(*np.reshape(points, (-1, 2)).T, label=heading(key), linewidths=0, **style)
-        picture.axes[0].set_xlabel("each seed" + ", averaged over the domains" * table.by_domain)
+        picture.axes[0].set_xlabel(
+            ("each seed" if first.rule.name else "score") + ", averaged over the domains" * table.by_domain
+        )
         for axes, column in zip(picture.axes[1:], compared, strict=True):
             _intervals(axes, column, methods, _COLOURS[list(keys).index(column.key)])
             axes.set_xlabel(f"{heading(column.key)},\nless that of {first.baseline}")

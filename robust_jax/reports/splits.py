@@ -44,6 +44,20 @@ def detectors(results: Mapping[str, Any]) -> list[Row]:
     return [{"detector": name, **{key.upper(): f"{row[key]:.4f}" for key in _DETECTION}} for name, row in detectors]
 
 
+def abstention(results: Mapping[str, Any]) -> list[Row]:
+    return [
+        {
+            "split": name,
+            "risk on validation": f"{row['validation_risk']:.0%}",
+            "threshold": f"{row['threshold']:.3f}",
+            "answered": f"{row['coverage']:.1%}",
+            "of which wrong": "" if row["risk"] is None else f"{row['risk']:.1%}",
+        }
+        for name, split in results["splits"].items()
+        for row in split.get("abstention", ())
+    ]
+
+
 def groups(results: Mapping[str, Any]) -> dict[str, list[Row]]:
     """Returns a table of the worst groups for each split and grouping, by title."""
     metric, tables = results["metrics"][0], dict[str, list[Row]]()

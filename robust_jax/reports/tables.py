@@ -46,14 +46,15 @@ def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
 
 
 def as_text(findings: Findings, tables: Sequence[Table]) -> str:
-    def part(table: Table) -> str:
-        grids = "\n\n".join(_grid(table, columns) for columns in in_pieces(table.columns, _COLUMNS_ACROSS))
-        if table.first.is_headline and not table.by_domain and (prompts := details.prompts(table.first)):
-            grids += "\n\n" + tabulate.tabulate(prompts, "keys", disable_numparse=True, maxheadercolwidths=20)
-        notes = filter(None, [sentences.majority(table), *sentences.differences(table), *sentences.warnings(table)])
-        return "\n".join([table.caption, grids, "", *notes, ""]).replace("\n\n\n", "\n\n").rstrip() + "\n"
+    return "\n".join([*map(one_table, tables), *sentences.status(findings)])
 
-    return "\n".join([*map(part, tables), *sentences.status(findings)])
+
+def one_table(table: Table) -> str:
+    grids = "\n\n".join(_grid(table, columns) for columns in in_pieces(table.columns, _COLUMNS_ACROSS))
+    if table.first.is_headline and not table.by_domain and (prompts := details.prompts(table.first)):
+        grids += "\n\n" + tabulate.tabulate(prompts, "keys", disable_numparse=True, maxheadercolwidths=20)
+    notes = filter(None, [sentences.majority(table), *sentences.differences(table), *sentences.warnings(table)])
+    return "\n".join([table.caption, grids, "", *notes, ""]).replace("\n\n\n", "\n\n").rstrip() + "\n"
 
 
 def in_pieces(columns: list[Column], most: int) -> list[list[Column]]:

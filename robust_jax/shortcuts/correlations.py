@@ -115,8 +115,8 @@ def _word_finding(subject: Subject, row: Any, present: np.ndarray, cost: float, 
     detail += f" (z = {row['z']:.1f}).{of_domains}"
     values, examples = np.where(present, f"with {token}", f"without {token}"), subject.examples(present & is_label)
     title = f"“{token}” in {row['field']} {claim}"
-    own: dict[str, Any] = {"token": token, "words": len(row["words"]), "cost": cost}
-    return Finding("token", title, detail, row["effect"], values, present == is_label, examples, **own)
+    own: dict[str, Any] = {"token": token, "words": len(row["words"]), "field": row["field"], "label": label}
+    return Finding("token", title, detail, row["effect"], values, present == is_label, examples, cost=cost, **own)
 
 
 def _with_cost(subject: Subject, classes: np.ndarray, finding: Finding, reliance: shift.Reliance) -> Finding:

@@ -81,6 +81,8 @@ class Finding:
     bias_model: str = ""  # its name in `bias.models`; unset, its column serves
     token: str = ""
     words: int = 0  # of the token
+    field: str = ""  # for a word that leans to a label: the column that it is in, and that label
+    label: str = ""
     cost: float | None = None  # see `shift`; it is measured for single cues of a label
 
     @property

@@ -17,9 +17,11 @@ from robust_jax.models.pretrained import families
 from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.models.settings import DecodeSettings, ModelSettings
 from robust_jax.readers.schema import TaskSchema
+from robust_jax.readers.settings import ReadSettings
 from robust_jax.tasks.metrics import Metric
 
 Results = Mapping[str, np.ndarray]  # what an `Inference` gave, by example
+Place = Callable[[int], str]  # it names where the answer for a row came from, to begin a message
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,6 +139,11 @@ class Task(abc.ABC):
 
         A `confidence` needs `accuracy` or `exact_match` beside it, to be calibrated against.
         """
+
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        """Returns what `read` does, for answers that another program gave, written as a file's cells would be."""
+        raise UserError(f"The task {cls.schema.name} does not score another program's answers. Give it `score_given`.")
 
     def limitations(self, table: pd.DataFrame) -> list[str]:
         """Returns notes on labelled rows that the model cannot get right, as it is set up."""

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.models.heads import Chooser
 from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.readers import columns, questions
+from robust_jax.readers.labels import spelling_key
 from robust_jax.readers.schema import GROUP_ROLE, PASSAGE_NAMES, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
-from robust_jax.tasks.base import Results, Spec
+from robust_jax.tasks.base import Place, Results, Spec
 from robust_jax.tasks.classification import likeliest
 from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.tasks.metrics import ACCURACY, answer_scores
@@ -104,6 +105,21 @@ class Choice(EncoderTask):
         stream = Ragged.from_flat(tokens.values, lengths.ravel(), tokens.file)
         return Encoded(stream, np.arange(len(table)), labels=right_options(table), truncated=truncated)
 
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        """Scores answers that are each an option's text, its letter, or its place from 0."""
+        chosen = []
+        for row, (answer, options) in enumerate(zip(given, options_of(table), strict=True)):
+            marks = {mark: one for index, one in enumerate(options) for mark in (str(index), chr(ord("a") + index))}
+            marks |= {spelling_key(option): option for option in options}
+            key = spelling_key(answer)
+            if (option := answer if answer in options else marks.get(key, marks.get(key.strip("().")))) is None:
+                raise UserError(
+                    f"{place(row)}: the answer {quoted(answer)} is no option's text, letter or place from 0."
+                )
+            chosen.append(option)
+        return _scored(table, chosen)
+
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         return read_choices(table, results["logits"])
 
@@ -111,8 +127,14 @@ class Choice(EncoderTask):
 def read_choices(table: pd.DataFrame, logits: np.ndarray) -> pd.DataFrame:
     chosen, confidence = likeliest(logits)
     predictions = [options[index] for options, index in zip(options_of(table), chosen, strict=True)]
+    rows = _scored(table, predictions)
+    rows.insert(2, "confidence", confidence)
+    return rows
+
+
+def _scored(table: pd.DataFrame, predictions: list[str]) -> pd.DataFrame:
     pairs = list(zip(predictions, map(json.loads, table["answers"]), strict=True))
-    rows = pd.DataFrame({"prediction": predictions, "target": table["label"].array, "confidence": confidence})
+    rows = pd.DataFrame({"prediction": predictions, "target": table["label"].array})
     if not table["text_pair"].str.contains("@placeholder", regex=False).all():
         return rows.assign(accuracy=[option in answers for option, answers in pairs])
     right, f1 = zip(*(answer_scores(*pair) for pair in pairs), strict=True)  # ReCoRD is scored as SQuAD is

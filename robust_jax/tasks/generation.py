@@ -13,8 +13,8 @@ from robust_jax.input_pipeline.encoded import Ragged
 from robust_jax.input_pipeline.shapes import round_up
 from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.readers.schema import GROUP_ROLE, TEXT_ROLES, Roles, TaskSchema
-from robust_jax.readers.settings import Columns
-from robust_jax.tasks.base import Results, Spec, Task
+from robust_jax.readers.settings import Columns, ReadSettings
+from robust_jax.tasks.base import Place, Results, Spec, Task
 from robust_jax.tasks.metrics import EXACT_MATCH, Metric, order_free_match
 
 _PUBLISHED_LENGTH = 511  # where the training targets are not known
@@ -52,6 +52,10 @@ class Generation(Task):
     metrics: ClassVar[tuple[Metric, ...]] = (EXACT_MATCH, Metric("order_free_match"))
     default_model = "transformer"
     published_head = PublishedHead.GENERATION
+
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        return score_strings(given.tolist(), table)
 
     def too_long_to_decode(self, target_lengths: Iterable[int]) -> list[str]:
         """Returns a note for `limitations` if some targets are longer than what is decoded."""

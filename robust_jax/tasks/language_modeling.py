@@ -7,13 +7,15 @@ import pandas as pd
 
 from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.input_pipeline.tokenization import TEXTS_AT_ONCE
 from robust_jax.models.pretrained import families
 from robust_jax.models.pretrained.heads import PublishedHead
+from robust_jax.readers import lists
 from robust_jax.readers.schema import GROUP_ROLE, TEXT_ROLES, Roles, TaskSchema
-from robust_jax.tasks.base import Inference, NetworkMethod, Results, Spec, Task, wrong_family
+from robust_jax.readers.settings import ReadSettings
+from robust_jax.tasks.base import Inference, NetworkMethod, Place, Results, Spec, Task, wrong_family
 from robust_jax.tasks.causal import CausalText
 from robust_jax.tasks.metrics import from_sums
 
@@ -74,10 +76,26 @@ class LanguageModeling(Task):
     def inference(self, table: pd.DataFrame) -> Inference:
         return Inference(NetworkMethod(self.network, "mean_losses"), self.encode(table), "packed")
 
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        """Scores each text's list of its tokens' log-probabilities, or an object with its `loss` and `tokens`."""
+        sums = []
+        for row, cell in enumerate(given):
+            match lists.parsed(cell):
+                case {"loss": int(loss) | float(loss), "tokens": int(tokens)} if loss >= 0 < tokens:
+                    sums.append((loss, tokens))
+                case [_, *_] as each if all(isinstance(one, int | float) and one <= 0 for one in each):
+                    sums.append((-sum(each), len(each)))
+                case _:
+                    raise UserError(f"{place(row)}: {quoted(cell)} is no list of the tokens' log-probabilities.")
+        return _perplexities(*np.array(sums, float).T)
+
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         """Returns each row's loss and number of tokens. A row's prediction is its own perplexity."""
         lengths = inputs.targets.lengths
         loss, tokens = (np.bincount(inputs.rows, x) for x in (results["mean_loss"].astype(float) * lengths, lengths))
-        return pd.DataFrame(
-            {"prediction": np.exp(loss / tokens), "target": "", "loss": loss, "tokens": tokens.astype(int)}
-        )
+        return _perplexities(loss, tokens)
+
+
+def _perplexities(loss: np.ndarray, tokens: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({"prediction": np.exp(loss / tokens), "target": "", "loss": loss, "tokens": tokens.astype(int)})

@@ -19,7 +19,7 @@ from robust_jax.models.heads import LabelsChooser
 from robust_jax.readers import columns, label_structures, labels, lists
 from robust_jax.readers.schema import GROUP_ROLE, SCHEMAS, TEXT_ROLES, Roles
 from robust_jax.readers.settings import Columns, ReadSettings
-from robust_jax.tasks.base import Results, Spec
+from robust_jax.tasks.base import Place, Results, Spec
 from robust_jax.tasks.classification import LABEL_NAMES, MULTI_LABEL, TextSchema
 from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.tasks.metrics import EXACT_MATCH, Metric, Predictions, f1_of, unweighted
@@ -167,6 +167,18 @@ class Multilabel(EncoderTask):
         codes, cells = pd.factorize(table["label"])
         present = np.array([np.isin(self.labels, json.loads(cell or "[]")) for cell in cells], np.int32)[codes]
         return self.one_example_each(table, present)
+
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        cells = label_structures.as_lists(given.replace("", "[]"), "", strict=False)
+        if len(odd := cells.index[cells.str.startswith("{") | cells.str.match(r"\[\s*[\[{]")]):
+            raise UserError(f"{place(odd[0])}: the answer {quoted(given[odd[0]])} is no list of labels.")
+        predictions = cls.schema.complete(pd.DataFrame({"label": cells}), "The answers", settings, True)[0]["label"]
+        rows = pd.DataFrame({"prediction": predictions, "target": table["label"].array})
+        named = [{name for cell in rows[side].unique() for name in json.loads(cell)} for side in rows]
+        if all(named) and {*map(str.isdecimal, named[0])} == {True} != {*map(str.isdecimal, named[1])}:
+            raise UserError(f"{place(0)}: the answers number their labels. Name them in order with data.label_names.")
+        return rows.assign(exact_match=rows["prediction"] == rows["target"])
 
     def limitations(self, table: pd.DataFrame) -> list[str]:
         unseen = sorted({name for cell in table["label"].unique() for name in json.loads(cell)} - {*self.labels})

@@ -106,6 +106,8 @@ def published_task(model: ModelSettings, decode: DecodeSettings, wanted: str = "
 
 
 def is_published(name: str) -> bool:
+    if name.startswith("python:"):
+        raise UserError(f"{name} is scored by `eval`, `predict` and `audit`, and is not trained. See `register_model`.")
     built_in = {"auto", *(model for task in TASKS.values() for model in task.own_models())}
     if name in built_in:
         return False

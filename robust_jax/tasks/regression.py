@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core.capabilities import Capability
+from robust_jax.core.errors import UserError, quoted
 from robust_jax.input_pipeline.encoded import Encoded
 from robust_jax.models.heads import Classifier
 from robust_jax.models.pretrained import families
 from robust_jax.readers import numbers
 from robust_jax.readers.schema import GROUP_ROLE, TEXT_ROLES, Roles
 from robust_jax.readers.settings import Columns, ReadSettings
-from robust_jax.tasks.base import Results, Spec
+from robust_jax.tasks.base import Place, Results, Spec
 from robust_jax.tasks.classification import LABEL_NAMES, TextSchema
 from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.tasks.metrics import Metric, pearson, spearman, weighted_pearson, weighted_spearman
@@ -99,6 +100,13 @@ class Regression(EncoderTask):
     def encode(self, table: pd.DataFrame) -> Encoded:
         scores = pd.to_numeric(table["label"], errors="coerce").fillna(0)  # blank if unlabelled
         return self.one_example_each(table, ((scores - self._shift) / self._scale).to_numpy(np.float32))
+
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        scores = numbers.lenient(given)
+        if len(odd := given.index[~np.isfinite(scores)]):
+            raise UserError(f"{place(odd[0])}: the answer {quoted(given[odd[0]])} is not a number.")
+        return pd.DataFrame({"prediction": scores, "target": table["label"].array})
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         scores = results["logits"][:, 0, 0].astype(float) * self._scale + self._shift

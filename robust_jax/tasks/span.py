@@ -18,7 +18,7 @@ from robust_jax.readers.documents import YES_NO
 from robust_jax.readers.schema import GROUP_ROLE, PASSAGE_NAMES, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
 from robust_jax.tasks import supporting_facts
-from robust_jax.tasks.base import Results, Spec
+from robust_jax.tasks.base import Place, Results, Spec
 from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.tasks.metrics import EXACT_MATCH, Metric, answer_scores
 
@@ -121,6 +121,12 @@ class Span(EncoderTask):
             support = supporting_facts.scores(table, inputs, results["support"], predictions["prediction"])
             return predictions.join(support)
         return predictions
+
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        each = zip(given, map(json.loads, table["answers"]), table["text_pair"].str.startswith(YES_NO), strict=True)
+        rows = pd.DataFrame([answer_scores(*row) for row in each], columns=["exact_match", "f1"])
+        return pd.concat([pd.DataFrame({"prediction": given, "target": table["label"].array}), rows], axis=1)
 
     def margins(self, inputs: Encoded, results: Results) -> np.ndarray:
         """Returns, for each row, how far its best span's logits are above those of no answer."""

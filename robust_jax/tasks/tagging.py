@@ -4,9 +4,8 @@ import collections
 import dataclasses
 import functools
 import itertools
-import pathlib
 from collections.abc import Set
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core import limits
-from robust_jax.core.capabilities import Capability
-from robust_jax.core.errors import UserError, quoted
+from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.types import Array, Batch, PyTree
 from robust_jax.input_pipeline import word_windows
@@ -24,86 +22,16 @@ from robust_jax.input_pipeline.shapes import round_up
 from robust_jax.models import pooling
 from robust_jax.models.heads import Tagger
 from robust_jax.models.pretrained.heads import PublishedHead
-from robust_jax.readers import lists, spans, tag_schemes
+from robust_jax.readers import spans, tag_schemes
 from robust_jax.readers.entities import Entity, as_tags, entities_of, kind_key, marks_entities, surface, to_iob2
-from robust_jax.readers.schema import GROUP_ROLE, Roles, TaskSchema
-from robust_jax.readers.settings import Columns, ReadSettings
+from robust_jax.readers.settings import ReadSettings
 from robust_jax.readers.tag_schemes import TAG
-from robust_jax.tasks.base import Inference, Results, Spec
+from robust_jax.tasks.base import Inference, Place, Results, Spec
 from robust_jax.tasks.encoder_task import EncoderTask
 from robust_jax.tasks.metrics import Predictions, f1_of, from_sums
+from robust_jax.tasks.tagged_rows import TaggingSchema, items_of
 
 _COUNTS = ("right", "predicted", "gold")
-
-
-class TaggingSchema(TaskSchema):
-    """Describes rows whose `text` has the words and `label` their tags, each with single spaces between them."""
-
-    name = "tagging"
-    capabilities = Capability.CATEGORICAL | Capability.TAGS
-    roles: ClassVar[Roles] = {
-        "text": ("tokens", "words", "sentence"),
-        "label": ("tags", "ner_tags", "ner", "labels", "pos_tags", "upos", "bio_tags"),
-        **GROUP_ROLE,
-    }
-    editable = ()
-
-    def recognises(self, present: Set[str], columns: Columns) -> bool:
-        return bool(columns.text or self.has(present, "text")) and bool(columns.label or self.has(present, "label"))
-
-    def suits_cells(self, head: pd.DataFrame) -> bool:
-        """Returns whether a column has an item for each word in most rows, and these are lists or entity tags."""
-        each = {str(name): [*map(_items, cells)] for name, cells in head.items()}
-        listed = {str(name) for name, cells in head.items() if cells.str.startswith("[").mean() > 0.5}
-        texts = sorted((name for name in ("text", *self.roles["text"]) if name in each), key=lambda x: x not in listed)
-        sizes = {name: np.array([*map(len, rows)]) for name, rows in each.items()}
-
-        def is_tags(name: str) -> bool:
-            counts = collections.Counter(itertools.chain(*each[name]))
-            is_listed = name in listed and (texts[0] in listed or len({*sizes[name]}) > 2)
-            has_entities = sizes[name].max() > 1 and tag_schemes.are_entity_tags(counts)
-            return bool((sizes[name] == sizes[texts[0]]).mean() > 0.5) and (is_listed or has_entities)
-
-        return bool(texts) and any(is_tags(name) for name in each if name not in texts)
-
-    def name_columns(self, table: pd.DataFrame, columns: Columns) -> Columns:
-        usual = {"text": "tokens", "label": "ner_tags"}
-        chosen = {role: name for role, name in usual.items() if name in table and not vars(columns)[role]}
-        return dataclasses.replace(columns, **chosen)
-
-    def complete(
-        self, table: pd.DataFrame, origin: str, settings: ReadSettings, labelled: bool
-    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
-        names, texts, tags = {str(number): name for number, name in enumerate(settings.label_names)}, [], []
-        for line, text, label in zip(table.index, table["text"], table["label"], strict=True):
-            words = lists.items(text) or (text.split() if labelled else [word[0] for word in spans.words_of(text)])
-            own = [names.get(tag, "_".join(tag.split())) for tag in lists.items(label) or label.split()]
-            if not words or text == "[]" or (labelled and (len(own) != len(words) or not all(own))):
-                raise UserError(
-                    f"{origin}, line {line}: {len(words)} words and {len(own)} tags. Give each word one tag."
-                )
-            if own and all(map(str.isdecimal, own)):
-                raise UserError(
-                    f"{origin}, line {line}: the tags are numbers, which do not say where an entity begins. Name them "
-                    "in their order, as in data.label_names=O,B-PER,I-PER."
-                )
-            texts.append(" ".join("\u00a0".join(word.split()) or "\u00a0" for word in words))
-            tags.append(own)
-        counts = collections.Counter(itertools.chain(*tags))
-        if not (spelt := tag_schemes.standard(counts)) and (odd := tag_schemes.odd_one(counts)):
-            line = next(line for line, own in zip(table.index, tags, strict=True) if odd in own)
-            raise UserError(
-                f"{origin}, the sentence from line {line}: the tag {quoted(odd)} is not O, and has no B- or I- as the "
-                "others have. Correct it."
-            )
-        labels = [*map(" ".join, map(to_iob2(counts), tags))]
-        respelt = [f"{quoted(old)} was read as {new}" for old, new in spelt.items() if not marks_entities(old)]
-        notes = [f"In {pathlib.Path(origin).name}, {one}, and the other tags alike." for one in respelt[-1:]]
-        return table.assign(text=pd.array(texts, "str"), label=pd.array(labels, "str")), tuple(notes)
-
-
-def _items(cell: str) -> list[str]:
-    return lists.items(cell.strip()) or cell.split()
 
 
 def _parts(rows: Predictions) -> dict[str, dict[str, dict[str, float]]]:
@@ -215,25 +143,51 @@ class Tagging(EncoderTask):
             for place in np.flatnonzero(words >= 0).tolist():
                 tags[row][words[place]] = self.labels[results["tags"][example, place]]
             surety[row] = results["surety"][example, : len(words)][words >= 0].min(initial=surety[row])
-        rows_mark_entities = all(map(marks_entities, {tag for label in table["label"] for tag in label.split()}))
-        rewritten = to_iob2(self.labels) if given and rows_mark_entities else list
-        has_entities, rows = all(map(marks_entities, rewritten(self.labels))), []
-        for words, own, target in zip(sentences, map(rewritten, tags), table["label"], strict=True):
-            kept = (one for one in entities_of(own) if one.kind not in ignored)
-            predicted = [one._replace(kind=given.get(kind_key(one.kind), one.kind)) for one in kept]
-            written = as_tags(predicted, len(own)) if has_entities else own
-            rows.append({"prediction": " ".join(written), "target": target, **self._counts(words, written, target)})
-        predictions = pd.DataFrame(rows).assign(confidence=np.exp(surety))
-        return predictions.assign(exact_match=predictions["prediction"] == predictions["target"])
+        rows = _scored(table, tags, self.labels, ignored, self._seen)
+        rows.insert(len(rows.columns) - 1, "confidence", np.exp(surety))
+        return rows
 
-    def _counts(self, words: list[str], tags: list[str], target: str) -> dict[str, int]:
-        def seen(entities: set[Entity]) -> int:
-            return sum(surface(words, entity).casefold() in self._seen for entity in entities)
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        """Scores answers that each have a tag for every word, or spans of the words' characters."""
+        names, tags = {str(number): name for number, name in enumerate(settings.label_names)}, []
+        for row, (text, cell) in enumerate(zip(table["text"], given, strict=True)):
+            own = spans.tags_of(text, cell, functools.partial(place, row)) if spans.are_spans(cell) else items_of(cell)
+            tags.append([names.get(tag, tag) for tag in own])
+            if len(own) != (words := text.count(" ") + 1):
+                raise UserError(f"{place(row)}: {len(own)} tags for {words} words. Give each word one tag.")
+            if all(map(str.isdecimal, tags[-1])):
+                raise UserError(f"{place(row)}: the tags are numbers. Name them in order with data.label_names.")
+        return _scored(table, tags, [*itertools.chain(*tags)], set(), set())
 
-        predicted, gold = {*entities_of(tags)}, {*entities_of(target.split())}
-        each = dict(zip(_COUNTS, (predicted & gold, predicted, gold), strict=True))
-        counts = {name: len(entities) for name, entities in each.items()}
-        return counts | {f"seen_{name}": seen(entities) for name, entities in each.items() if self._seen}
+
+def _scored(
+    table: pd.DataFrame, tags: list[list[str]], used: list[str], ignored: Set[str], seen: Set[str]
+) -> pd.DataFrame:
+    """Counts each row's entities. `used` are all the model's tags, and `seen` the names that it was trained on."""
+    given, rows = _kinds(table["label"]), []
+    rows_mark_entities = all(map(marks_entities, {tag for label in table["label"] for tag in label.split()}))
+    rewritten = to_iob2(used) if given and rows_mark_entities else list
+    has_entities = all(map(marks_entities, rewritten([*{*used}])))
+    for text, own, target in zip(table["text"], map(rewritten, tags), table["label"], strict=True):
+        kept = (one for one in entities_of(own) if one.kind not in ignored)
+        predicted = [one._replace(kind=given.get(kind_key(one.kind), one.kind)) for one in kept]
+        written = as_tags(predicted, len(own)) if has_entities else own
+        rows.append(
+            {"prediction": " ".join(written), "target": target, **_counts(text.split(" "), written, target, seen)}
+        )
+    predictions = pd.DataFrame(rows)
+    return predictions.assign(exact_match=predictions["prediction"] == predictions["target"])
+
+
+def _counts(words: list[str], tags: list[str], target: str, seen: Set[str]) -> dict[str, int]:
+    def known(entities: set[Entity]) -> int:
+        return sum(surface(words, entity).casefold() in seen for entity in entities)
+
+    predicted, gold = {*entities_of(tags)}, {*entities_of(target.split())}
+    each = dict(zip(_COUNTS, (predicted & gold, predicted, gold), strict=True))
+    counts = {name: len(entities) for name, entities in each.items()}
+    return counts | {f"seen_{name}": known(entities) for name, entities in each.items() if seen}
 
 
 @functools.lru_cache(maxsize=limits.CLASSES)

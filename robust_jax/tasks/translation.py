@@ -17,7 +17,7 @@ from robust_jax.models.pretrained.heads import PublishedHead
 from robust_jax.readers import columns, lists, parallel
 from robust_jax.readers.schema import GROUP_ROLE, Roles, TaskSchema
 from robust_jax.readers.settings import Columns, ReadSettings
-from robust_jax.tasks.base import Inference, Results, Spec, Task
+from robust_jax.tasks.base import Inference, Place, Results, Spec, Task
 from robust_jax.tasks.seq2seq import Transduction
 from robust_jax.tasks.translation_scores import BLEU, CHRF
 
@@ -108,6 +108,10 @@ class Translation(Task):
         is_bare = _prefixes(learned) and not pairs["source"].str.startswith("translate ").all()
         advice = f"It has one for {', '.join(_prefixes(learned))}; set data.languages."
         return notes + [f"The model gets no prefix that names the languages. {advice}"] * bool(is_bare)
+
+    @classmethod
+    def score_given(cls, table: pd.DataFrame, given: pd.Series, settings: ReadSettings, place: Place) -> pd.DataFrame:
+        return pd.DataFrame({"prediction": given, "target": table["target"].array})
 
     def read(self, table: pd.DataFrame, inputs: Encoded, results: Results) -> pd.DataFrame:
         texts = self._inner.read(_as_pairs(table, self.spec.learned), inputs, results)["prediction"]

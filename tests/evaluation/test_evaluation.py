@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 import robust_jax
 from robust_jax.evaluation import calibration, ood
-from robust_jax.evaluation.evaluate import Request, evaluate
 from robust_jax.evaluation.model import open_model
 from robust_jax.evaluation.predict import predict
 
@@ -103,7 +102,7 @@ def test_eval_with_every_detector(sweep, tmp_path):
     assert "`" not in pages
     assert not any(b"mathdefault" in base64.b64decode(picture) for picture in re.findall(r'base64,([^"]+)', pages))
     with pytest.raises(robust_jax.UserError, match="another command"):
-        evaluate(Request([f"{sweep}/two.csv"], f"{sweep}/sweep"), tmp_path / "out", {})
+        robust_jax.evaluate(sweep / "sweep", sweep / "two.csv", tmp_path / "out")
 
 
 def test_predict_abstains_where_labels_are_noise(sweep, tmp_path):
@@ -119,8 +118,8 @@ def test_predict_abstains_where_labels_are_noise(sweep, tmp_path):
 
 
 def test_hans_predictions_score_as_published(real_data, tmp_path):
-    request = Request(["hans"], predictions=str(real_data / "hans/bert_preds.txt.gz"))
-    scores = evaluate(request, tmp_path, {"data.dir": real_data})["splits"]["test"]
+    given = {"predictions": real_data / "hans/bert_preds.txt.gz", "changes": {"data.dir": real_data}}
+    scores = robust_jax.evaluate(None, "hans", tmp_path, **given)["splits"]["test"]
     assert scores["accuracy"] == pytest.approx(0.54797, abs=5e-6)
     assert [group["accuracy"] for group in scores["groups"].values()] == [
         0.9844,

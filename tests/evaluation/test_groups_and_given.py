@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import robust_jax
-from robust_jax.evaluation.evaluate import Request, evaluate
 
 
 @pytest.fixture(autouse=True)
@@ -39,16 +38,18 @@ def test_a_run_s_column_names_give_way_to_the_usual_ones_and_its_training_rows_a
 
 
 def test_a_prediction_that_no_row_has_is_wrong_and_counted(tmp_path):
-    results = evaluate(Request(["gold_two_labels.csv"], predictions="predictions_extra_label.csv"), tmp_path, {})
+    results = robust_jax.evaluate(None, "gold_two_labels.csv", tmp_path, predictions="predictions_extra_label.csv")
     assert results["splits"]["test"]["accuracy"] == 0.75
     assert results["data"]["test"]["notes"][0].startswith("1 prediction is of a label that no row has")
 
 
 def test_numbered_predictions_need_names(tmp_path):
-    request = Request(["gold_topics.csv"], predictions="predictions_label_n.csv")
+    given = {"data": "gold_topics.csv", "workdir": tmp_path, "predictions": "predictions_label_n.csv"}
     with pytest.raises(robust_jax.UserError, match=r"data\.label_names"):
-        evaluate(request, tmp_path, {})
-    assert evaluate(request, tmp_path, {"data.label_names": "buy,return"})["splits"]["test"]["accuracy"] == 0.75
+        robust_jax.evaluate(**given)
+    assert (
+        robust_jax.evaluate(**given, changes={"data.label_names": "buy,return"})["splits"]["test"]["accuracy"] == 0.75
+    )
 
 
 def test_a_model_s_numbered_labels_take_names_as_its_refusal_says(tmp_path):

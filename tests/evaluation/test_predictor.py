@@ -10,33 +10,23 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+import robust_jax
 from robust_jax import UserError
 from robust_jax.auditing import report
-from robust_jax.evaluation.arrays import TrainedModel
-from robust_jax.evaluation.evaluate import Request, evaluate
-from robust_jax.evaluation.predict import predict
+from robust_jax.evaluation import evaluate
+from robust_jax.evaluation.opening import Choice
 from robust_jax.evaluation.predictor import Predictor, Scores
-from robust_jax.tasks.generation import Generation, score_strings
 
 
-class Wrapped(Predictor):
-    name = "a pipeline"
+class WithFeatures(Predictor):
+    name = "with features"
 
     def __init__(self, pipeline):
         self.pipeline, self.labels = pipeline, list(pipeline.classes_)
 
     def score(self, table):
-        return Scores.from_probabilities(self.labels, table, self.pipeline.predict_proba(table["text"]))
-
-
-class WithFeatures(Wrapped):
-    def score_with_features(self, table):
-        return dataclasses.replace(self.score(table), features=self.pipeline[0].transform(table["text"]).toarray())
-
-
-class LabelsOnly(Wrapped):
-    def score(self, table):
-        return Scores(super().score(table).predictions.drop(columns="confidence"))
+        scores = Scores.from_probabilities(self.labels, table, self.pipeline.predict_proba(table["text"]))
+        return dataclasses.replace(scores, features=self.pipeline[0].transform(table["text"]).toarray())
 
 
 def rows(seed):
@@ -58,32 +48,33 @@ def files(tmp_path):
 
 
 def evaluated(model, files, folder, **flags):
-    results = evaluate(Request([files["test"]], model.name, **flags), folder / "eval", {}, model)
+    results = robust_jax.evaluate(model, files["test"], folder / "eval", **flags)
     return results, results["splits"]["test"], " ".join(results["data"]["test"]["notes"])
 
 
 def audited(model, files, folder, **flags):
-    return report.audit(report.Request(files["train"], files["test"], model.name, **flags), folder / "audit", {}, model)
+    request = report.Request(files["train"], files["test"], **flags)
+    return report.audit(request, Choice(model), folder / "audit", {})
 
 
 def test_its_scores_are_its_own_and_are_calibrated(pipeline, files, tmp_path):
-    results, scores, _ = evaluated(Wrapped(pipeline), files, tmp_path, validation=files["validation"])
+    results, scores, _ = evaluated(pipeline, files, tmp_path, validation=files["validation"])
     assert scores["accuracy"] == pipeline.score(rows(2)["text"], rows(2)["label"])
     assert scores["groups"].keys() == {"books", "films", "toys"}
     assert results["temperature"] < 0.5
     assert scores["scaled_calibration_error"] < scores["calibration_error"] / 2
-    given = TrainedModel(Wrapped(pipeline)).predict_proba(rows(2)["text"])
+    given = robust_jax.load_model(pipeline).predict_proba(rows(2)["text"])
     np.testing.assert_allclose(given, pipeline.predict_proba(rows(2)["text"]))
 
 
 def test_it_abstains_where_the_text_says_nothing(pipeline, files):
-    answers = predict(Wrapped(pipeline), files["test"], risk=0.01, validation=files["validation"])
+    answers = robust_jax.predict(pipeline, files["test"], risk=0.01, validation=files["validation"])
     assert answers["prediction"].tolist() == pipeline.predict(rows(2)["text"]).tolist()
     assert answers["abstain"].tolist() == answers["text"].str.startswith("unsure").tolist()
 
 
 def test_detectors_follow_its_abilities(pipeline, files, tmp_path):
-    _, scores, notes = evaluated(Wrapped(pipeline), files, tmp_path / "plain", anomalies=files["odd"])
+    _, scores, notes = evaluated(pipeline, files, tmp_path / "plain", anomalies=files["odd"])
     assert scores["detectors"].keys() == {"max_softmax", "entropy"}
     assert scores["auroc"] > 0.7
     assert all(f"`{name}`" in notes for name in ("energy", "mahalanobis", "nearest_neighbours"))
@@ -91,11 +82,12 @@ def test_detectors_follow_its_abilities(pipeline, files, tmp_path):
     assert scores["detectors"]["nearest_neighbours"]["auroc"] == 1
     assert "mahalanobis" not in notes
     with pytest.raises(UserError, match="--dropout_samples needs"):
-        evaluated(Wrapped(pipeline), files, tmp_path / "dropout", anomalies=files["odd"], dropout_samples=2)
+        request = evaluate.Request([files["test"]], anomalies=files["odd"], dropout_samples=2)
+        evaluate.evaluate(request, Choice(pipeline), tmp_path / "dropout", {})
 
 
 def test_the_audit_measures_its_reliance_and_names_what_it_skips(pipeline, files, tmp_path):
-    audit = audited(Wrapped(pipeline), files, tmp_path)
+    audit = audited(pipeline, files, tmp_path)
     finding, model = audit["findings"][0], audit["model"]
     assert "model.name" not in finding["command"]
     assert model["right"] == pipeline.score(rows(2)["text"], rows(2)["label"])
@@ -112,12 +104,12 @@ def test_the_audit_measures_its_reliance_and_names_what_it_skips(pipeline, files
 
 
 def test_labels_alone_are_scored_and_audited_and_the_rest_is_refused(pipeline, files, tmp_path):
-    model = LabelsOnly(pipeline)
+    model = pipeline.predict
     _, scores, notes = evaluated(model, files, tmp_path, validation=files["validation"])
     assert scores["accuracy"] == pipeline.score(rows(2)["text"], rows(2)["label"])
     assert "Calibration was skipped" in notes
     with pytest.raises(UserError, match="cannot abstain"):
-        predict(model, files["test"], risk=0.1, validation=files["validation"])
+        robust_jax.predict(model, files["test"], risk=0.1, validation=files["validation"])
     with pytest.raises(UserError, match="probabilities or features"):
         evaluated(model, files, tmp_path / "odd", anomalies=files["odd"])
     (tmp_path / "synonyms.txt").write_text("fine, poor\n")
@@ -132,13 +124,19 @@ def test_labels_alone_are_scored_and_audited_and_the_rest_is_refused(pipeline, f
     assert all(part in " ".join(audit["notes"]) for part in ("tests of direction", "`prompt`"))
 
 
-def test_a_function_that_generates_text_is_scored(tmp_path):
-    class Capitals(Predictor):
-        name, schema, metrics = "capitals", Generation.schema, Generation.metrics
-
-        def score(self, table):
-            return Scores(score_strings(table["source"].str.upper().tolist(), table, [True] * len(table)))
-
-    table = pd.DataFrame({"source": ["a b", "c d", "e f", "g h"], "target": ["A B", "C D", "E F", "H G"]})
-    scores = evaluated(Capitals(), {"test": helpers.saved(table, tmp_path / "rows.csv")}, tmp_path)[1]
-    assert scores["exact_match"] == 0.75
+def test_the_audit_tells_a_word_that_the_model_relies_on_from_one_that_it_ignores(tmp_path):
+    """Both words go with the label, so accuracy with and against `ignored` may well differ."""
+    generator, table = np.random.default_rng(0), rows(0)
+    is_good, is_hard = table["label"] == "good", table["text"].str.startswith("unsure")
+    table["text"] = table["text"].str.split(n=1).str[1]
+    used = np.where(is_good ^ (generator.random(300) < 0.1), "[Used] ", "")
+    ignored = np.where(is_good ^ (is_hard & (generator.random(300) < 0.6)), " ignored", "")
+    table["text"] = used.astype(object) + table["text"] + ignored.astype(object)
+    model = make_pipeline(CountVectorizer(stop_words=["ignored"]), LogisticRegression()).fit(
+        table["text"], table["label"]
+    )
+    audit = robust_jax.audit(table, tmp_path, model=model, checks=["prompt"])
+    tested = {one["token"]: own for one, own in zip(audit["findings"], audit["model"]["reliance"], strict=True)}
+    assert (tested["used"]["relies"], tested["ignored"]["relies"]) == (True, False)
+    assert tested["ignored"]["change"]["size"] == 0
+    assert "The model relies on it" in (tmp_path / "report.html").read_text()

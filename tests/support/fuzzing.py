@@ -34,11 +34,12 @@ from robust_jax.datasets import class_weights, loading, structure
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.datasets.sources import Source
-from robust_jax.evaluation.given import read_predictions
+from robust_jax.evaluation.outside.prediction_files import PredictionFile
 from robust_jax.methods.shared import clauses
 from robust_jax.methods.shared.word_edits import read_word_list
 from robust_jax.prompting.prompt import PromptSettings, read_prompt
 from robust_jax.readers import per_file
+from robust_jax.readers.in_memory import as_source
 from robust_jax.readers.schema import SCHEMAS
 from robust_jax.shortcuts import views
 from robust_jax.tasks import metrics
@@ -160,6 +161,11 @@ def _data(path, chance):
         loading.load_rows(str(path), DataSettings(), chance.choice([*SCHEMAS.values()]), chance.random() < 0.5)
 
 
+def _predictions(path, _):
+    model = PredictionFile(str(path), DataSettings())
+    model.score(model.rows(as_source(ROWS, "test")).splits["test"])
+
+
 def _rules(path, _):
     with contextlib.suppress(UserError):
         Grouping(_text(path), ROWS).names(ROWS)
@@ -236,7 +242,7 @@ PARSERS = {  # its samples, each a file's name and content, and what reads one
         lambda: (
             _named("p.csv", "id,prediction\n0,x\n1,y\n2,LABEL_0\n3,z\n") + _named("p.jsonl", '{"id": 0, "label": "x"}')
         ),
-        lambda path, _: read_predictions(str(path), ROWS, DataSettings()),
+        _predictions,
     ),
     "rules": (lambda: _named("input", *_RULES), _rules),
     "flags": (lambda: _named("input", *_FLAGS), _flags),

@@ -92,16 +92,3 @@ def test_a_registered_nnx_module_is_trained(rows, registries):
     before, after = helpers.weights_of_training(helpers.experiment(rows | {"model.name": "pooled"}))
     np.testing.assert_allclose(before["encoder"]["layer.kernel"], Pooled().layer.kernel[...], atol=1e-6)
     assert all(jax.tree.leaves(jax.tree.map(lambda a, b: (a != b).any(), before, after)))
-
-
-def test_every_flag_and_column_of_given_predictions_is_used_or_refused(tmp_path):
-    table = helpers.reviews(40).assign(id=range(40))
-    data = f"--data={helpers.saved(table, tmp_path / 'rows.csv')}"
-    sure = np.where(table["label"] == "good", 0.8, 0.2)
-    given = table[["id"]].assign(prediction=table["label"], probability_good=sure, probability_bad=1 - sure)
-    flags = "eval", data, f"--predictions={helpers.saved(given, tmp_path / 'given.csv')}", f"--workdir={tmp_path}/out"
-    helpers.cli(*flags)
-    assert helpers.record(tmp_path / "out/results.json")["splits"]["test"]["calibration_error"] == pytest.approx(0.2)
-    assert "--validation needs a --model" in helpers.cli(*flags, f"--validation={tmp_path}/rows.csv", status=2).stderr
-    with pytest.raises(SystemExit, match="2"):
-        helpers.cli(*flags, flags[2])

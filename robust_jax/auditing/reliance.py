@@ -1,0 +1,111 @@
+"""Tests whether a model relies on a cue of the data.
+
+Accuracy where the cue misleads cannot tell, since those rows may be harder in other ways. So a word is put into rows
+and taken out of them, with a filler in its place, and all else stays.
+"""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import regex
+
+from robust_jax.auditing import estimates
+from robust_jax.evaluation.predictor import Predictor, Scores, right_answers
+from robust_jax.readers import labels
+from robust_jax.shortcuts import linear, ngrams
+from robust_jax.shortcuts.subject import Finding, Subject
+
+MOST_ROWS = 200  # that each word is tried in
+_LEAST_CHANGE = 0.02  # of the answers, which must turn to the word's label
+_FILLERS = ("the", "a", "of")
+
+
+def with_and_without(finding: Finding, subject: Subject, table: pd.DataFrame) -> pd.DataFrame:
+    """Returns some rows with the finding's word, followed by the same rows with a filler in its place."""
+    field, words = finding.field, ngrams.words(finding.token)
+    is_spaced = " ".join(words) == finding.token and not ngrams.is_unspaced(pd.Series([finding.token]))
+    pattern = regex.compile(
+        (r"(?i)(?<!\w){}(?!\w)" if is_spaced else "(?i){}").format(r"\W*".join(map(regex.escape, words)))
+    )
+    spelling, place = _as_used(pattern, subject.table[field][subject.counted], is_spaced) or (finding.token, 0.5)
+    filler = " ".join([next(word for word in _FILLERS if word not in words)] * len(words)) * is_spaced
+    rows, pairs = table.head(MOST_ROWS), []
+    for text in rows[field]:
+        if pattern.search(text):
+            pairs.append((text, pattern.sub(filler, text)))
+        else:
+            chunks = ngrams.spaced(text)
+            before, after = chunks[: round(place * len(chunks))], chunks[round(place * len(chunks)) :]
+            pairs.append(
+                tuple(
+                    ngrams.as_written(" ".join([*before, *filter(None, [one]), *after])) for one in (spelling, filler)
+                )
+            )
+    return pd.concat(
+        [rows.assign(**{field: pd.array(side, "str")}) for side in zip(*pairs, strict=True)], ignore_index=True
+    )
+
+
+def of_words(
+    model: Predictor, findings: Sequence[Finding], subject: Subject, table: pd.DataFrame
+) -> list[dict[str, Any]]:
+    """Returns, for each finding, how many more answers are its label with its word, and whether that is reliance."""
+    results: list[dict[str, Any]] = [{"relies": None} for _ in findings]
+    tested = [place for place, finding in enumerate(findings) if finding.field]
+    for place in tested:
+        rows = with_and_without(finding := findings[place], subject, table)
+        label = labels.match_labels(pd.DataFrame({"label": [finding.label]}), list(model.labels), subject.name)["label"]
+        predictions = labels.as_scored(model.score(rows).predictions["prediction"], label)
+        with_it, without = np.split((predictions == label[0]).to_numpy(float), 2)
+        change = estimates.mean(with_it - without, len(tested))
+        relies = change["interval"][0] > 0 and change["size"] >= _LEAST_CHANGE
+        results[place] = {"relies": relies, "change": change, "rows": len(with_it), "towards": finding.label}
+    return results
+
+
+def in_words(result: Mapping[str, Any]) -> str:
+    size, low, high = (100 * x for x in (result["change"]["size"], *result["change"]["interval"]))
+    verdict = "The model relies on it" if result["relies"] else "The model is not shown to rely on it"
+    return (
+        f"{verdict}: put into {result['rows']} rows, it changes the share that is called {result['towards']} by "
+        f"{size:+.1f} points ({low:+.1f} to {high:+.1f})."
+    )
+
+
+def _as_used(pattern: regex.Pattern[str], texts: pd.Series, is_spaced: bool) -> tuple[str, float] | None:
+    """Returns the word's commonest spelling, with any marks around it, and how far into a text it usually stands."""
+    spellings, places = collections.Counter[str](), []
+    for text in texts:
+        if found := pattern.search(text):
+            marks = regex.search(r"[^\w\s]*$", text[: found.start()]), regex.match(r"[^\w\s]*", text[found.end() :])
+            spellings[found[0].join(mark[0] if mark and is_spaced else "" for mark in marks)] += 1
+            before, after = (len(ngrams.spaced(side)) for side in (text[: found.start()], text[found.end() :]))
+            places.append(before / max(before + after, 1))
+        if len(places) == MOST_ROWS:
+            break
+    return (spellings.most_common(1)[0][0], float(np.median(places))) if places else None
+
+
+def by_agreement(
+    scored: Scores, table: pd.DataFrame, values: np.ndarray, agrees: np.ndarray
+) -> dict[str, float | None]:
+    """Measures accuracy with and against a shortcut, and how well a linear probe reads it from the features."""
+    right, classes = pd.Series(right_answers(scored.predictions)), pd.factorize(values)[0]
+    sides = {"right_where_it_agrees": right[agrees], "right_elsewhere": right[~agrees]}
+    reliance: dict[str, float | None] = {
+        name: float(side.mean()) if len(side) else None for name, side in sides.items()
+    }
+    if (features := scored.features) is None:
+        return reliance | {"probe": None}
+    inputs = {
+        "probe": (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6),
+        "probe_from_label": 3 * pd.get_dummies(table["label"]).to_numpy(float),
+    }
+    for name, x in inputs.items():
+        guesses = (linear.out_of_fold(x, classes, np.arange(len(x)) % 5) - np.log(np.bincount(classes))).argmax(axis=1)
+        balanced_accuracy = float(pd.Series(guesses == classes).groupby(classes).mean().mean())
+        reliance[name] = balanced_accuracy if classes.any() and len(x) >= 10 else None
+    return reliance

@@ -1,0 +1,1 @@
+"""Models that are not our own networks: Python objects that predict, and files of predictions."""
