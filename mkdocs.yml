@@ -22,6 +22,7 @@ nav:
   - Home: index.md
   - Using it:
       - own-data.md
+      - own-model.md
       - training.md
       - audit.md
       - sweeps.md

@@ -55,6 +55,7 @@ def follow(tmp_path, monkeypatch, registries):
     [
         ("README", "runs/reviews/report.html"),
         ("own-data", "jump/test.jsonl"),
+        ("own-model", "runs/systems/summary.csv"),
         ("training", "runs/first/results_of_2_steps.json"),
         ("methods", "balanced.csv"),
         ("compositional", "hard/test.jsonl"),

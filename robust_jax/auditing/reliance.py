@@ -18,7 +18,7 @@ from robust_jax.readers import labels
 from robust_jax.shortcuts import linear, ngrams
 from robust_jax.shortcuts.subject import Finding, Subject
 
-MOST_ROWS = 200  # that each word is tried in
+_MOST_ROWS = 200  # that each word is tried in
 _LEAST_CHANGE = 0.02  # of the answers, which must turn to the word's label
 _FILLERS = ("the", "a", "of")
 
@@ -32,7 +32,7 @@ def with_and_without(finding: Finding, subject: Subject, table: pd.DataFrame) ->
     )
     spelling, place = _as_used(pattern, subject.table[field][subject.counted], is_spaced) or (finding.token, 0.5)
     filler = " ".join([next(word for word in _FILLERS if word not in words)] * len(words)) * is_spaced
-    rows, pairs = table.head(MOST_ROWS), []
+    rows, pairs = table.head(_MOST_ROWS), list[tuple[str, ...]]()
     for text in rows[field]:
         if pattern.search(text):
             pairs.append((text, pattern.sub(filler, text)))
@@ -84,7 +84,7 @@ def _as_used(pattern: regex.Pattern[str], texts: pd.Series, is_spaced: bool) -> 
             spellings[found[0].join(mark[0] if mark and is_spaced else "" for mark in marks)] += 1
             before, after = (len(ngrams.spaced(side)) for side in (text[: found.start()], text[found.end() :]))
             places.append(before / max(before + after, 1))
-        if len(places) == MOST_ROWS:
+        if len(places) == _MOST_ROWS:
             break
     return (spellings.most_common(1)[0][0], float(np.median(places))) if places else None
 

@@ -39,7 +39,7 @@ def load(name: str, settings: DataSettings) -> Dataset:
     if builder.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
         raise UserError(f"{folder} holds TFRecord files, which need TensorFlow. {_preparation(name)}")
     adapter = ADAPTERS.get(builder.info.name, Adapter(settings.columns, lambda table: table))
-    splits, hashes, notes = {}, {}, []
+    splits, hashes, notes = dict[str, pd.DataFrame](), {}, []
     for split in builder.info.splits:
         origin = f"tfds:{name}, split {split}"
         table = tables.from_records(origin, enumerate(_records(builder, split), 1))

@@ -42,7 +42,10 @@ def as_tagged(table: Table) -> Reshaped | None:
     counts = collections.Counter[str]()
 
     def tagged(piece: pd.DataFrame) -> pd.DataFrame:
-        rows = [_tagged(*row[1:], f"{table.origin}, line {row[0]}", counts) for row in piece[[text, name]].itertuples()]
+        rows = [
+            _tagged(own, cell, f"{table.origin}, line {line}", counts)
+            for line, own, cell in piece[[text, name]].itertuples()
+        ]
         own = [text if table.settings.columns.text else "tokens", name if table.settings.columns.label else "ner_tags"]
         others = piece.drop(columns=[text, name, table.named("tokens")], errors="ignore")
         return pd.concat([pd.DataFrame(rows, piece.index, own, dtype="str"), others], axis=1)

@@ -29,7 +29,8 @@ class Answering(Predictor):
     """A predictor whose subclass gives each row's `Answer`."""
 
     def __init__(self, name: str, settings: DataSettings, declared: Sequence[Any] = ()) -> None:
-        self.name, self.data_settings, self.notes = name, settings, []
+        self.name, self.data_settings = name, settings
+        self.notes: list[str] = []
         self._is_declared, self._has_task = bool(len(declared)), False
         self._typed = {as_text(label): label for label in declared}  # the model's own value for each label
         self.labels: list[str] = [*self._typed] or [*settings.label_names]
@@ -118,7 +119,7 @@ class Answering(Predictor):
         codes, names = pd.factorize(pd.Series([as_text(answer.value).strip() for answer in answers], dtype=object))
         for kind, classes in enumerate(lists):
             self._learn_names(table, kinds == kind, classes, are_all=True)
-        values = [answers[row].value for row in np.unique(codes, return_index=True)[1]]
+        values = [answers[row].value for row in np.unique(codes, return_index=True)[1].tolist()]
         self._learn_names(table, codes, values, are_all=False)
         predicted = pd.Series(np.array([self._spelt[name] for name in names], object)[codes], dtype="str")
         predictions = labels.as_scored(predicted, table["label"])

@@ -34,7 +34,7 @@ def _parts(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, str]]:
         yield path, _digest(value) if id(value) not in seen else "as above"
         return
     if isinstance(value, functools.partial):
-        inner = {"function": value.func, **dict(enumerate(value.args)), **value.keywords}  # type: ignore[dict-item]
+        inner = {"function": value.func, "arguments": value.args, **value.keywords}
     elif isinstance(value, types.MethodType):
         inner = {"function": value.__func__, "self": value.__self__}
     elif callable(value) and inspect.isfunction(function := inspect.unwrap(value)) and fingerprints.is_users(function):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import math
 import pathlib
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -192,4 +193,6 @@ def _is_same(first: Answer, second: Answer) -> bool:
     ]
     is_number = isinstance(first.value, float) and isinstance(second.value, float)
     pairs += [(first.value, second.value)] * is_number
-    return (is_number or first.value == second.value) and np.allclose(*zip(*pairs, strict=True), rtol=1e-4, atol=1e-5)
+    return (is_number or first.value == second.value) and all(
+        math.isclose(*pair, rel_tol=1e-4, abs_tol=1e-5) for pair in pairs
+    )
