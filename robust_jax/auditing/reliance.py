@@ -20,7 +20,7 @@ from robust_jax.shortcuts.subject import Finding, Subject
 
 _MOST_ROWS = 200  # that each word is tried in
 _LEAST_CHANGE = 0.02  # of the answers, which must turn to the word's label
-_FILLERS = ("the", "a", "of")
+_FILLER = "vorlin"  # made up, since even "the" leans to a label in most models
 
 
 def with_and_without(finding: Finding, subject: Subject, table: pd.DataFrame) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def with_and_without(finding: Finding, subject: Subject, table: pd.DataFrame) ->
         (r"(?i)(?<!\w){}(?!\w)" if is_spaced else "(?i){}").format(r"\W*".join(map(regex.escape, words)))
     )
     spelling, place = _as_used(pattern, subject.table[field][subject.counted], is_spaced) or (finding.token, 0.5)
-    filler = " ".join([next(word for word in _FILLERS if word not in words)] * len(words)) * is_spaced
+    filler = " ".join([_FILLER] * len(words)) * is_spaced
     rows, pairs = table.head(_MOST_ROWS), list[tuple[str, ...]]()
     for text in rows[field]:
         if pattern.search(text):

@@ -67,7 +67,7 @@ def _compare(request: Request, choice: Choice, folder: Path, changes: Mapping[st
     each = {}
     for name, file in systems.names_of(request.predictions).items():
         own = dataclasses.replace(request, predictions=[file])
-        each[name] = _Evaluation(own, _predictor(own, choice, changes))
+        each[name] = _Evaluation(own, _predictor(own, choice, changes), is_first=not each)
     if any(one.has_rows_with_own_predictions for one in each.values()):
         raise UserError(
             "With several --predictions, the rows of --validation and --anomalies need ids that each system's file has."
@@ -87,7 +87,7 @@ def _can_be_calibrated(model: Predictor) -> bool:
 class _Evaluation:
     """Reads every file when it is made, so that a mistake is found before anything is written."""
 
-    def __init__(self, request: Request, model: Predictor) -> None:
+    def __init__(self, request: Request, model: Predictor, is_first: bool = True) -> None:
         self._request, self._model = request, model
         self._sets: dict[str, Dataset] = {}
         self._groupings: dict[str, dict[str, Grouping]] = {}
@@ -103,7 +103,7 @@ class _Evaluation:
             self._sets[name] = model.rows(what)
             self._groupings[name], self._notes[name] = scored_sets.groupings_of(self._sets[name], model)
             rules = " ".join(one.rule for one in self._groupings[name].values())
-            self._read_as[name] = description.log(self._sets[name], rules=rules)
+            self._read_as[name] = (description.log if is_first else description.lines)(self._sets[name], rules=rules)
         first = next(iter(self._sets.values())).splits["test"]
         self._validation = model.validation(request.validation)
         for name, dataset in self._sets.items():

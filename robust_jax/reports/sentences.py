@@ -52,6 +52,7 @@ def differences(table: Table) -> list[str]:
     if sentences:
         seeds = min(len(cell.by_seed) for column in table.judged for cell in column.cells.values())
         over = "seeds and test rows" if seeds > 1 else "test rows alone, since one seed shows nothing of their spread"
+        over = over if table.first.rule.name else "test rows"  # other programs' predictions have no seeds
         corrected = " They are widened by Holm's correction for the number of methods." * (len(table.methods) > 2)
         sentences.append(f"In brackets: 95% intervals of the paired difference, over {over}.{corrected} {MARKS}")
     return sentences
