@@ -6,7 +6,7 @@ import pandas as pd
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, quoted
-from robust_jax.readers import labels
+from robust_jax.readers import labels, numbers
 from robust_jax.readers.schema import TaskSchema
 
 _FEWEST_ROWS = 20
@@ -22,6 +22,13 @@ def check_classes(cells: pd.Series, origin: str) -> None:
             f"{origin} has {len(counts):,} different labels in {len(cells):,} rows, such as {quoted(cells.iloc[0])}, "
             "so they do not look like classes. Name the right column with data.columns.label, or say what they are: "
             "data.task=regression, seq2seq or classification."
+        )
+    is_number = numbers.lenient(counts.index.to_series()).notna()
+    strays = min(counts[is_number], counts[~is_number], key=lambda own: own.sum())
+    if strays.sum() == 1 and len(cells) >= _FEWEST_ROWS and len(counts) > 2 and counts.median() > 1:
+        raise UserError(
+            f"{origin}, line {cells.index[cells == strays.index[0]][0]}: the label {quoted(strays.index[0])} is unlike "
+            "every other, as in a row of units or totals. Remove the row, or keep it with data.task=classification."
         )
     is_numbered = {*counts.index} == {labels.HIDDEN, *map(str, range(len(counts) - 1))} and len(counts) > 2
     if is_numbered and (len(counts) > 3 or counts[labels.HIDDEN] < _RARE * len(cells)):

@@ -26,6 +26,8 @@ def spelling_key(name: str) -> str:
         return name.lower()
     folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     folded = re.sub(r"^\+(?=\d)", "", folded.replace("\u2212", "-"))
+    if re.fullmatch(r"-?\d(\.\d+)?e[+-]0\d", folded) and float(folded).is_integer():  # as NumPy writes a label
+        return str(int(float(folded)))
     return re.sub(r"^(-?\d+)(?:\.0+|,00?)$|(?<=[^\W\d]{2})\.$", r"\1", folded)
 
 

@@ -220,7 +220,7 @@ def _read_cells(path: pathlib.Path, settings: ReadSettings, labelled: bool) -> p
     first = next(filter(None, map(str.strip, head)), "")
     if not settings.header and (schema is None or schema.can(Capability.TAGS)):
         is_asked = schema and labelled and kind != ".csv" and not first.startswith("{") and not score(first.split("\t"))
-        if is_asked or tagged.fits(head):
+        if not word_rows.is_header(first) and (is_asked or tagged.fits(head)):
             return tagged.read(path, settings, labelled)
     if labelled and (labels := label_files.find(path)) and not score(first.split("\t")):
         cells = label_files.read(path, labels, settings.encoding)

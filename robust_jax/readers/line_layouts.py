@@ -18,13 +18,13 @@ class LineLayout:
     encoding: str = ""  # if the published files are not UTF-8
 
     def fits(self, line: str) -> bool:
-        return bool(re.fullmatch(self.pattern, line) and re.search(self.signature, line))
+        return bool(re.fullmatch(self.pattern, line := _unquoted(line)) and re.search(self.signature, line))
 
     def read(self, path: pathlib.Path, encoding: str) -> pd.DataFrame:
         rows, pattern = {}, re.compile(self.pattern)
         for number, line in enumerate(files.read_lines(path, self.encoding or encoding), 1):
             if line.strip():
-                match = pattern.fullmatch(line.strip())
+                match = pattern.fullmatch(_unquoted(line.strip()))
                 if not match:
                     raise UserError(
                         f"{path}, line {number}: expected {self.description}. Check that the file is not cut off."
@@ -39,8 +39,11 @@ class LineLayout:
 SCAN = LineLayout("IN: command OUT: actions", r"IN:(?P<source>.*?)\sOUT:\s*+(?P<target>\S.*)")
 COGS = LineLayout(
     "a sentence, a logical form and a case, separated by tabs",
-    r"(?P<source>[^\t]+)\t(?P<target>[^\t]+)\t(?P<case>[^\t]+)",
+    r"(?P<source>[^\t]+)\t(?P<target>[^\t]+)\t(?P<case>[^\t]+)(?:\t.*)?",
     r"\t(?>[^\t]*? \( )(?>[^\t]+? \))[^\t]*+\t",
+)
+COGS_BACKWARDS = dataclasses.replace(
+    COGS, pattern=r"(?P<case>[a-z_]+)\t(?P<target>[^\t]+)\t(?P<source>[^\t]+ [^\t]+|(?!primitive)[^\t_]+)"
 )
 STS = LineLayout(
     "the STS Benchmark's seven or nine fields, separated by tabs",
@@ -53,7 +56,7 @@ PLAIN = LineLayout("a text", r"(?P<text>.+)")
 _LABELS = r"__label__(?P<label>\S+(?:\s+__label__\S+)*+)"
 FASTTEXT = LineLayout("__label__NAME and a text", rf"{_LABELS}(?P<text>.*)")
 FASTTEXT_AFTER = LineLayout("a text and __label__NAME", rf"(?P<text>(?:(?!__label__).)++){_LABELS}")
-RECOGNISED = (FASTTEXT, FASTTEXT_AFTER, SCAN, COGS, STS, COLA)
+RECOGNISED = (FASTTEXT, FASTTEXT_AFTER, SCAN, COGS_BACKWARDS, COGS, STS, COLA)
 
 # With only a space between them, a label can be told from a word if it is a number or one of the usual names.
 _PLAIN_LABEL = r"(?P<label>[+-]?\d{1,3}|(?i:pos|neg|positive|negative|neutral|ham|spam)|[A-Z]{3,4}:[a-z]+)"
@@ -72,6 +75,12 @@ def with_spaced_labels(head: list[str]) -> LineLayout | None:
         if lines and len(found) == len(lines) and 2 * len({*found}) <= len(lines):
             return layout
     return None
+
+
+def _unquoted(line: str) -> str:
+    """Removes the quotes that a spreadsheet puts around every field of a line with tabs."""
+    is_quoted = line[:1] == line[-1:] == '"' and 0 < line.count('"\t"') == line.count("\t")
+    return line[1:-1].replace('"\t"', "\t").replace('""', '"') if is_quoted else line
 
 
 def _without_commas(table: pd.DataFrame) -> pd.DataFrame:

@@ -40,7 +40,8 @@ def fits(head: list[str]) -> bool:
     counts = _counted(rows)
     words = counts[_word_column(counts)]
     is_prose = 3 <= len(sentences) <= len(rows) / 3 and len(words) < 0.9 * len(rows)  # in which words come again
-    return (is_prose or any(map(tag_schemes.are_entity_tags, counts))) and not any(" " in word for word in words)
+    are_words = not any(" " in word for word in words) and not all(word.endswith((",", ";")) for word in words)
+    return are_words and (is_prose or any(map(tag_schemes.are_entity_tags, counts)))
 
 
 def read(path: pathlib.Path, settings: ReadSettings, labelled: bool) -> pd.DataFrame:

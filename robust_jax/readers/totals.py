@@ -39,13 +39,15 @@ def _leading(cells: pd.DataFrame, places: list[int]) -> list[int]:
 
 
 def _is_total(row: pd.Series, others: pd.DataFrame) -> bool:
-    """Returns whether a row has one name at most, beside numbers that are unlike those of the other rows."""
+    """Returns whether a row has a name or none, beside numbers that are unlike those of the other rows."""
     filled = {column: cell for column, cell in enumerate(row.str.strip()) if cell}
     figures = _numbers(row)
     names = [cell for column, cell in filled.items() if column not in figures]
-    if len(names) > 1 or any(len(name.split()) > 3 for name in names):
+    if not any(re.fullmatch(_NAME, name) for name in names) and (len(names) > 1 or len("".join(names).split()) > 3):
         return False
-    unlike = [column for column in figures if not (others.iloc[:, column] == row.iloc[column]).any()]
+    unlike = [column for column in figures if _is_unlike(others.iloc[:, column], row.iloc[column], figures[column])]
+    if len(names) > 1:  # the name of a total may also be an ordinary row's text
+        return any(_sums_up(others.iloc[:, column], figures[column], named=False) for column in unlike)
     if not (names and re.fullmatch(_NAME, names[0])):
         is_possible = len(others) >= _FEWEST_ROWS and bool(unlike)
         return is_possible and all(_sums_up(others.iloc[:, column], x, named=False) for column, x in figures.items())
@@ -57,9 +59,19 @@ def _is_total(row: pd.Series, others: pd.DataFrame) -> bool:
     return any(abs(figures[column]) > numbers.lenient(others.iloc[:, column]).abs().max() for column in unlike)
 
 
+def _is_unlike(cells: pd.Series, cell: str, value: float) -> bool:
+    """Returns whether a number is neither in the column nor the next of its running numbers."""
+    is_next = (
+        value.is_integer()
+        and (numbers.lenient(cells.iloc[[0, -1]]) - value).abs().eq(1).any()
+        and cells.head(100).is_unique
+    )
+    return not (is_next or (cells == cell).any())
+
+
 def _numbers(row: pd.Series) -> dict[int, float]:
     values = numbers.lenient(row.str[:40].reset_index(drop=True)).dropna()
-    return dict(zip(values.index, values.tolist(), strict=True))
+    return dict(zip(values.index, map(float, values), strict=True))
 
 
 def _sums_up(cells: pd.Series, value: float, named: bool) -> bool:

@@ -1,11 +1,13 @@
 """Joins a table that has a row for each word into a row for each sentence."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
-from robust_jax.readers import lists, tag_schemes
+from robust_jax.readers import columns, lists, tag_schemes
 from robust_jax.readers.reshaping import Reshaped, Table
 
 WORDS = ("word", "words", "token", "tokens", "form")
@@ -16,6 +18,14 @@ _SENTENCES = (
     *("sent_id", "sent_idx", "sentence", "sent", "doc_id", "document_id", "id"),
 )
 _SAMPLE_ROWS = 1000
+
+
+def is_header(line: str) -> bool:
+    """Returns whether a line heads such a table, and not CoNLL's layout, which has no commas and no sentences' ids."""
+    names = {*map(columns.canonical, re.split(r"[\t,;|]", line))}
+    return (
+        bool(names & {*WORDS, "text"}) and ("\t" not in line or bool(names & {*_SENTENCES} - {"id"})) and len(names) > 1
+    )
 
 
 def as_sentences(table: Table) -> Reshaped | None:

@@ -168,6 +168,7 @@ def test_one_answer_in_all_of_a_test_is_refused_and_its_advice_works(train, only
     [
         (OTHER.assign(text=LABELS, label=[f"text {place}" for place in range(40)]), "do not look like classes"),
         (TABLE.assign(label=[-1, 0, 1, 2] * 10), "-1 may be a class"),
+        (TABLE.assign(label=["(stars)", *[1, 2, 3] * 13]), "line 1: the label '.stars.' is unlike"),
         (TABLE.assign(label=["C", "c", "d", "e"] * 10), "'C' and 'c'"),
     ],
 )
@@ -177,9 +178,10 @@ def test_labels_that_cannot_be_meant_are_refused(table, cause):
 
 
 def test_merged_labels_and_groups_get_a_note():
-    table = TABLE.assign(label=["Pos", "pos", "neg", "neg"] * 10, domain=["US", "us"] * 20)
+    table = TABLE.assign(label=["Pos", "pos", "1.000e+00", "1"] * 10, domain=["US", "us"] * 20)
     notes = " ".join(helpers.dataset(train=str(write("a.jsonl", table))).notes)
     assert "'Pos' and 'pos'" in notes
+    assert "'1.000e+00' and '1'" in notes
     assert "'US' and 'us'" in notes
 
 
@@ -189,6 +191,7 @@ def test_merged_labels_and_groups_get_a_note():
         (TABLE, "Total,40\n"),
         (TABLE, "Zusammen,40\n"),
         (TABLE, "TOTAL:,\n"),
+        (TABLE.assign(source="shop"), "Total,40,all\n"),
         (NUMBERED, f"Sum,{NUMBERED['label'].sum()}\n"),
         (SCORES, ",97.5\n"),
         (SCORES, "Total,97.5\nAverage,2.44\n"),
@@ -208,6 +211,7 @@ def test_doubtful_totals_are_refused_and_rows_that_only_look_so_stay():
             read("a.csv", content)
     assert len(read("a.csv", NUMBERED.to_csv(index=False) + "total,1\n").table) == 41
     assert len(read("a.csv", "text,score\ngood,0.8\nbad,0.1\nfine,0.6\ntotal,0.45\n").table) == 4
+    assert len(read("a.csv", NUMBERED.to_csv(index_label="id") + "40,Average,1\n").table) == 41
     numbered = "id,text\n" + "".join(f"{place},good\n" for place in range(20))
     assert len(layouts.read_file(write("a.csv", numbered), DataSettings(), labelled=False).table) == 20
 
@@ -327,6 +331,17 @@ def test_a_blank_token_stays_and_a_stray_tag_is_refused():
         read("a.conll", "a O\nb B-PER\nc I-PER\nd O\ne LOC\n")
     words = layouts.read_file(write("a.conll", "a\n,\nb\n\nc\n"), DataSettings(task="tagging"), labelled=False)
     assert words.table["text"].tolist() == ["a , b", "c"]
+
+
+def test_cogs_as_a_spreadsheet_saves_it():
+    rows = [
+        ("A cat ran .", "cat ( x _ 1 ) AND run . agent ( x _ 2 , x _ 1 )", "in_distribution"),
+        ("run", "run ( a )", "primitive"),
+    ]
+    for line in ("{}\t{}\t{}\n", '"{}"\t"{}"\t"{}"\n', "{2}\t{1}\t{0}\n"):
+        for ordered in (rows, rows[::-1]):
+            content = "".join(line.format(*row) for row in ordered)
+            assert cells(read("a.tsv", content), "source", "target", "case")[1] == [*map(list, ordered)]
 
 
 def turns(*said, keys=("role", "content")):

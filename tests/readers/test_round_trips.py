@@ -99,6 +99,11 @@ TAG_FILES = [
     ),
     by_line("a.txt", "{word} NN {tag}"),
     by_line("a.csv", "{s},{word},{tag}", ["sentence_id,word,tag"]),
+    lambda sentences, folder: saved(
+        folder / "a.tsv",
+        ["Sentence #\tWord\tTag", *(f"{s}\t{w}\t{t}" for s, own in enumerate(sentences) for w, t in own)],
+    ),
+    by_line("a.csv", "{word}, {tag}", ["word, tag"]),
     by_line("a.csv", "{tag};{word}", ["Label;Token"]),
     lambda sentences, folder: saved(
         folder / "a.jsonl",
