@@ -15,6 +15,7 @@ from robust_jax.core.errors import BusyError, UserError
 from robust_jax.core.storage import Path
 
 LEASE_SECONDS = 90.0  # it is renewed six times as often
+ANSWERS = "answers.jsonl"  # which an unfinished command may leave, and any other may use
 _NAME = ".lock"
 _GLANCE_SECONDS = 0.5  # longer than `is_held` keeps a lock
 
@@ -68,10 +69,10 @@ def claim(folder: Path, marker: str, wait: bool = False, early: Collection[str] 
 
 @contextlib.contextmanager
 def claim_for(folder: Path, marker: str, request: Mapping[str, Any]) -> Iterator[None]:
-    """Claims a folder for a command that starts afresh each time. The folder must be new, or from the same request."""
+    """Claims a folder for a command that starts afresh each time. It may hold no results of another request."""
     asked = storage.as_stored(request)
     with claim(folder, marker):
-        if (folder / marker).exists():
+        if {child.name for child in folder.iterdir() if child.name[:1] not in ("", ".")} - {marker, ANSWERS}:
             stored = storage.read_record(folder / marker)["request"]
             if any(stored[name] != asked[name] for name in stored.keys() & asked.keys()):
                 raise UserError(f"{folder} holds the results of another command. Use another --workdir.")

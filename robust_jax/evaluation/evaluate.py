@@ -162,7 +162,7 @@ class _Evaluation:
             splits[name] = scorer.scores(scored.predictions, scored.truncated)
             if "confidence" in scored.predictions:
                 splits[name] |= self._calibration(name, scored, results.get("temperature", 1), curve)
-            elif model.schema.can(Capability.LABEL_SET):
+            elif model.schema.can(Capability.LABEL_SET) and (request.validation or not request.predictions):
                 self._notes[name].append("Calibration was skipped, since the model gives no confidence.")
             if detecting:
                 splits[name] |= self._detection(name, model, scored)

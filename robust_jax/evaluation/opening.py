@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from robust_jax.config import user_code
-from robust_jax.core import hosts, storage
+from robust_jax.core import hosts, locks, storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.evaluation.arrays import TrainedModel
@@ -83,7 +83,7 @@ class Choice:
 def answers_file(folder: Path | None, *command: str) -> pathlib.Path:
     """Returns where a command keeps costly answers: in its folder if that is on a disk, and otherwise in the cache."""
     if folder and not storage.in_bucket(folder):
-        return pathlib.Path(folder, "answers.jsonl")
+        return pathlib.Path(folder, locks.ANSWERS)
     name = hashlib.sha256("\n".join([str(folder or pathlib.Path.cwd()), *command]).encode()).hexdigest()[:16]
     return storage.cache_folder() / "answers" / f"{name}.jsonl"
 
