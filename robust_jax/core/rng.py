@@ -21,9 +21,16 @@ _FEISTEL_ROUNDS = 6
 
 def mix(x: Bits) -> Bits:
     """Hashes uint32 values with a bijective avalanche, which has the constants of MurmurHash3's finalizer."""
+    return _traced_avalanche(x) if isinstance(x, jax.Array) else _avalanche(x)
+
+
+def _avalanche(x: Bits) -> Bits:
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
     return x ^ (x >> 16)
+
+
+_traced_avalanche = jax.jit(_avalanche)  # a step has dozens, which are then traced and lowered once for each shape
 
 
 def fold(key: Bits, *values: Bits) -> Bits:

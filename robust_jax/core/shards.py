@@ -90,6 +90,7 @@ def mapped(function: Callable[[Batch], PyTree]) -> Callable[[Batch], PyTree]:
     def run(blocks: Batch) -> PyTree:
         if len(blocks.slots) > 1:
             return jax.vmap(function)(blocks)
-        return jax.tree.map(lambda x: jax.numpy.asarray(x)[None], function(jax.tree.map(lambda x: x[0], blocks)))
+        block = jax.tree.map(lambda x: jax.lax.squeeze(x, (0,)), blocks)  # quicker to trace than an index
+        return jax.tree.map(lambda x: jax.lax.expand_dims(x, (0,)), function(block))
 
     return run

@@ -9,12 +9,13 @@ from robust_jax.input_pipeline.terms import KINDS
 from robust_jax.models import pooling, rows
 from robust_jax.models.encoder import Encoder, by_text
 from robust_jax.models.products import Dense
+from robust_jax.models.weights import QuickWeights
 
 _BIGRAM_SCALE = 0.7  # they are rarer than words, and Adam moves every term as far
 _FIRST_TEXT_SCALE = 0.3  # a premise or a passage is long and shared by rows, so its words are easily memorised
 
 
-class Ngrams(Encoder):
+class Ngrams(QuickWeights, Encoder):
     """Gives the head the weighted sum directly, as in a linear model, and through a hidden layer beside that.
 
     For a pair, measures of the two texts' overlap are added to it.

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from robust_jax.core.derivatives import with_kernels
 from robust_jax.core.types import Array, Hidden
 from robust_jax.kernels import library
+from robust_jax.models.weights import QuickWeights
 
 _Arrays = tuple[Array, Array, Array]  # the values, the scale and the bias
 
 
-class LayerNorm(nn.Module):
+class LayerNorm(QuickWeights, nn.Module):
     epsilon: float
     use_bias: bool = True
 

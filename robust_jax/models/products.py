@@ -15,6 +15,7 @@ from robust_jax.core import platforms
 from robust_jax.core.shards import whole_on_device
 from robust_jax.core.types import Array, PyTree, flat, nested
 from robust_jax.kernels import library
+from robust_jax.models.weights import QuickWeights
 
 _FEWEST_KERNEL_ROWS = 12  # fewer do not repay packing the other operand
 _FEWEST_COPYING_ROWS = 128  # fewer do not repay XLA's transposing it
@@ -22,7 +23,7 @@ _FEWEST_COPYING_ROWS = 128  # fewer do not repay XLA's transposing it
 _Way = tuple[bool, bool]  # whether the operands are rounded, and whether the CPU kernel multiplies them
 
 
-class Dense(nn.Dense):
+class Dense(QuickWeights, nn.Dense):
     """Acts as `nn.Dense`, with the operands that `model.dtype` asks for unless it is `exact`."""
 
     exact: bool = False

@@ -9,9 +9,10 @@ from jaxtyping import Float, Int
 
 from robust_jax.core.types import Array, widened
 from robust_jax.kernels import library
+from robust_jax.models.weights import QuickWeights
 
 
-class Embed(nn.Embed):
+class Embed(QuickWeights, nn.Embed):
     """Acts as `nn.Embed`, for ids that are in range."""
 
     def __call__(self, inputs: Array) -> Array:

@@ -14,7 +14,7 @@ from robust_jax.core import hosts
 from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
 from robust_jax.core.shards import AXIS, Shards
-from robust_jax.core.types import Array, Batch, PyTree, flat, widened
+from robust_jax.core.types import Array, Batch, Outputs, PyTree, flat, widened
 from robust_jax.methods.shared.algorithm import TrainState
 from robust_jax.training.settings import ParallelSettings
 from robust_jax.training.train_step import Hyperparameters, Logs, TrainChunk, first_state
@@ -123,12 +123,18 @@ def _born_split(tree: PyTree, shards: Shards) -> PyTree:
     return jax.lax.with_sharding_constraint(tree, _layout(tree, shards.mesh, True))
 
 
+@functools.partial(jax.jit, static_argnums=0, inline=True)
+def _initialised(network: nn.Module, seed: Array, block: Batch) -> tuple[Outputs, PyTree]:
+    """Returns the outputs and the new variables. It is jitted so that one trace serves all who need either."""
+    return network.init_with_output(jax.random.key(seed), block, DropoutRng())
+
+
 @functools.partial(jax.jit, static_argnums=(0, 4))
 def initial_weights(
     network: nn.Module, seed: Array, block: Batch, given: dict[str, Array], shards: Shards = _ONE_DEVICE
 ) -> dict[str, Array]:
     """Returns the network's initial weights by path. Those that are `given` cost no random numbers."""
-    weights = flat(network.init(jax.random.key(seed), block, DropoutRng())["params"])
+    weights = flat(_initialised(network, seed, block)[1]["params"])
     for path in weights.keys() & given.keys():
         if given[path].shape != weights[path].shape:
             raise UserError(
@@ -142,7 +148,7 @@ def initial_state(
     network: nn.Module, model: PyTree, hyperparameters: Hyperparameters, block: Batch, shards: Shards = _ONE_DEVICE
 ) -> TrainState:
     model = jax.tree.map(widened, model)
-    outputs: Any = jax.eval_shape(network.apply, {"params": hyperparameters.whole(model)}, block, DropoutRng())
+    outputs, _ = _initialised.eval_shape(network, hyperparameters.seed, block)
     sizes = outputs.features.shape[1], outputs.logits.shape[1], getattr(network, "embedding_width", 0)
     train_state: TrainState = _born_split(first_state(model, hyperparameters, *sizes), shards)
     return train_state

@@ -1,6 +1,7 @@
 """The training step, written once for every method, task and backend."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -135,7 +136,8 @@ class TrainChunk:
         names: list[str] = []
 
         def body(index: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
-            batch = jax.tree.map(lambda x: x[:, index], batches)
+            at_index = functools.partial(jax.lax.dynamic_index_in_dim, index=index, axis=1, keepdims=False)
+            batch = jax.tree.map(functools.partial(at_index, allow_negative_indices=False), batches)
             train_state, logs = train_step(self.network, self.shards, hyperparameters, carry[0], batch, first + index)
             names[:] = logs  # known only once the step is traced
             return train_state, carry[1].at[index, : len(logs)].set(jnp.stack(list(logs.values())))
