@@ -16,7 +16,8 @@ def lenient(cells: pd.Series) -> pd.Series:
     """Reads numbers in any spelling, and gives NaN for the rest. Use it to tell a column's kind, not its values."""
     cells = _usual_signs(cells)
     numbers = _plain(cells.str.replace(",", "."))
-    for mark in _MARKS if numbers.isna().any() else ():
+    may_have_thousands = numbers.isna().any() and cells.str.contains("[0-9]{3}").any()
+    for mark in _MARKS if may_have_thousands else ():
         numbers = numbers.fillna(_under(mark, cells))
     return numbers
 
