@@ -1,3 +1,4 @@
+import atexit
 import ctypes
 import functools
 import gc
@@ -20,6 +21,7 @@ _HAS_THEM = importlib.metadata.version("jaxlib").startswith("0.10.")  # an unkno
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + _QUICKER * _HAS_THEM)
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # the other cores have tests too
 gc.set_threshold(100_000)
+atexit.register(gc.freeze)
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="robust_jax_tests_")
     os.environ["ROBUST_JAX_CACHE"] = _cache.name
@@ -41,6 +43,11 @@ hypothesis.settings.load_profile("quick")
 def pytest_collection_modifyitems(items):
     """Tests that wait for other processes go first, so that no core idles at the end."""
     items.sort(key=lambda item: item.path.name not in ("test_launch.py", "test_hosts.py", "test_absent_hardware.py"))
+
+
+def pytest_collection_finish():
+    """What is imported stays, so the collector need not look at it again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

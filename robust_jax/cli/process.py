@@ -16,6 +16,7 @@ def set_up(arguments: argparse.Namespace | None = None) -> None:
     if getattr(arguments, "command", "") == "launch":
         import jax  # noqa: F401 (so that its cache is not set in the environment, where the jobs would inherit it)
     tuning.tune_process(shared_compilation_cache(arguments))
+    tuning.end_quickly()
     sys.unraisablehook = _report_unraisable
     # After a failed save, Orbax abandons its other writes. The failure has its own message.
     warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)

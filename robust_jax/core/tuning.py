@@ -3,6 +3,7 @@
 They work before JAX is imported and after, so the command line and the Python API share them.
 """
 
+import atexit
 import functools
 import gc
 import os
@@ -32,6 +33,12 @@ def tune_process(compiled: str = "") -> None:
         # Importing pandas makes an arena, which XLA's threads may get. This thread's is the one that keeps its memory.
         _offer_to_jax("jax_cpu_enable_async_dispatch", False)
     _keep_compiled_programs(compiled or str(storage.cache_folder() / "compiled"))
+
+
+def end_quickly() -> None:
+    """Spares a command the collector's last passes over all that it imported, which take about a second."""
+    if not os.environ.get(allocator.OPT_OUT):
+        atexit.register(gc.freeze)
 
 
 def _keep_compiled_programs(folder: str) -> None:

@@ -44,4 +44,5 @@ def _machine() -> Result:
 
 if __name__ == "__main__":
     tuning.tune_process()
+    tuning.end_quickly()
     serve(pathlib.Path(sys.argv[1]))

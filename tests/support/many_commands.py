@@ -4,12 +4,17 @@ import json
 import pathlib
 import sys
 
-import jax
+from robust_jax.core import tuning
 
-from robust_jax.cli import main
-from robust_jax.cli.arguments import parse
-from robust_jax.core import hosts
-from robust_jax.training import loop
+tuning.tune_process()  # before the imports, as in a command
+tuning.end_quickly()
+
+import jax  # noqa: E402
+
+from robust_jax.cli import main  # noqa: E402
+from robust_jax.cli.arguments import parse  # noqa: E402
+from robust_jax.core import hosts  # noqa: E402
+from robust_jax.training import loop  # noqa: E402
 
 
 def checking_that_weights_stay_split(train):
