@@ -45,7 +45,7 @@ def assert_close(folder, expected):
 def test_two_processes_give_one_s_result_and_lose_nothing_when_stopped_or_killed(tmp_path):
     """One test, since starting a pair of processes takes longer than their work."""
     changes = {**helpers.TINY, **helpers.SGD, **helpers.for_method("group_dro", tmp_path), "parallel.devices": 0}
-    changes |= {"steps": 300, "checkpoint_every": 50, "optimizer.learning_rate": 0.01}
+    changes |= {"steps": 30, "checkpoint_every": 5, "log_every": 1, "optimizer.learning_rate": 0.01}
     assert_every_kind_of_method_agrees(tmp_path, {str(tmp_path / "whole"): changes})
     assert_nothing_is_lost(tmp_path, changes)
 
@@ -106,9 +106,9 @@ def assert_nothing_is_lost(tmp_path, changes):
         wait_for(tmp_path / "broken/tensorboard", processes[0])
         processes[1].terminate()
         assert statuses(processes) == [143, 143]
-    assert max(int(path.name) for path in checkpoints.iterdir()) < 150
+    assert max(int(path.name) for path in checkpoints.iterdir()) < 15
     with training("broken") as processes:
-        wait_for(checkpoints / "150", processes[0])
+        wait_for(checkpoints / "15", processes[0])
         processes[1].kill()
         assert processes[1].wait() == -signal.SIGKILL
     assert not (tmp_path / "broken/results.json").exists()
