@@ -53,9 +53,10 @@ STS = LineLayout(
 COLA = LineLayout("CoLA's four fields, separated by tabs", r"(?P<author>[\w-]+)\t(?P<label>[01])\t[*?]*\t(?P<text>.+)")
 FDU = LineLayout("0 or 1, a tab and a text", r"(?P<label>[01])(?:\t(?P<text>.*))?", encoding="latin-1")
 PLAIN = LineLayout("a text", r"(?P<text>.+)")
-_LABELS = r"__label__(?P<label>\S+(?:\s+__label__\S+)*+)"
+# Atomic groups, since Python before 3.11.5 matches a possessive repeat of such a group wrongly.
+_LABELS = r"__label__(?P<label>\S+(?>(?:\s+__label__\S+)*))"
 FASTTEXT = LineLayout("__label__NAME and a text", rf"{_LABELS}(?P<text>.*)")
-FASTTEXT_AFTER = LineLayout("a text and __label__NAME", rf"(?P<text>(?:(?!__label__).)++){_LABELS}")
+FASTTEXT_AFTER = LineLayout("a text and __label__NAME", rf"(?!__label__)(?>(?P<text>.+?)(?=__label__)){_LABELS}")
 RECOGNISED = (FASTTEXT, FASTTEXT_AFTER, SCAN, COGS_BACKWARDS, COGS, STS, COLA)
 
 # With only a space between them, a label can be told from a word if it is a number or one of the usual names.
