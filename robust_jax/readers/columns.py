@@ -1,6 +1,7 @@
 """Gives a table's columns their agreed names."""
 
 import dataclasses
+import functools
 import pathlib
 import re
 
@@ -19,10 +20,15 @@ def canonical(name: str) -> str:
 
 
 def header_score(columns: Columns, fields: list[str]) -> int:
-    known = {name for schema in SCHEMAS.values() for role, names in schema.roles.items() for name in (role, *names)}
+    return len(_known_names(columns, *SCHEMAS.values()) & {canonical(field) for field in fields if len(field) < 200})
+
+
+@functools.lru_cache(maxsize=8)
+def _known_names(columns: Columns, *schemas: TaskSchema) -> frozenset[str]:
+    known = {name for schema in schemas for role, names in schema.roles.items() for name in (role, *names)}
     known |= {canonical(name) for name in dataclasses.astuple(columns) if name}
     known |= {"word", "token", "tag", "instruction", "response", "completion", "messages"}
-    return len(known & {canonical(field) for field in fields if len(field) < 200})
+    return frozenset(known)
 
 
 def schema_of(table: pd.DataFrame, columns: Columns) -> TaskSchema | None:
