@@ -37,6 +37,8 @@ def train(
     data: Any = None,
     validation: Any = None,
     test: Any = None,
+    unlabelled: Any = None,
+    labelled: Any = None,
     extend: bool = False,
     optimizer: Any = None,
 ) -> dict[str, Any]:
@@ -48,6 +50,8 @@ def train(
       data: The training rows, in place of the config's.
       validation: The validation rows. Unset, they are the config's, or held out from `data`.
       test: The test rows, with the same default.
+      unlabelled: Rows or a list of texts from where the model will be used, to adapt to. Labels are never read.
+      labelled: A few labelled rows from there.
       extend: Trains the run in `workdir` on, to the config's greater `steps` or `epochs`.
       optimizer: An optax transformation, in place of the config's optimizer. A run resumes only with the same one.
 
@@ -60,7 +64,7 @@ def train(
     """
     tuning.tune_process()
     _show_messages()
-    whole, folder = _with_rows(config, data, validation, test), storage.locate(workdir)
+    whole, folder = _with_rows(config, data, validation, test, unlabelled, labelled), storage.locate(workdir)
     cache = RunCache(optimizer)
     if extend:
         run.extend(whole, folder, cache)
@@ -71,7 +75,14 @@ def train(
 
 
 def sweep(
-    config: ConfigDict, workdir: Place, *, data: Any = None, validation: Any = None, test: Any = None
+    config: ConfigDict,
+    workdir: Place,
+    *,
+    data: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    unlabelled: Any = None,
+    labelled: Any = None,
 ) -> pd.DataFrame:
     """Runs the trials that a folder lacks, and writes its report.
 
@@ -81,6 +92,8 @@ def sweep(
       data: The training rows, in place of the config's.
       validation: The validation rows. Unset, they are the config's, or held out from `data`.
       test: The test rows, with the same default.
+      unlabelled: Rows or a list of texts from where the model will be used, to adapt to. Labels are never read.
+      labelled: A few labelled rows from there.
 
     Returns:
       What `summary.csv` holds.
@@ -90,7 +103,7 @@ def sweep(
     from robust_jax.sweeps.running import run_sweep
 
     _show_messages()
-    run_sweep(_with_rows(config, data, validation, test), storage.locate(workdir))
+    run_sweep(_with_rows(config, data, validation, test, unlabelled, labelled), storage.locate(workdir))
     return write_report(storage.locate(workdir)).summary
 
 
@@ -265,8 +278,10 @@ def _show_messages() -> None:
         _log.propagate = False
 
 
-def _with_rows(config: ConfigDict, data: Any, validation: Any, test: Any) -> Config:
-    given = {"train": data, "validation": validation, "test": test}
+def _with_rows(config: ConfigDict, data: Any, validation: Any, test: Any, unlabelled: Any, labelled: Any) -> Config:
+    if not is_table(unlabelled):
+        unlabelled = [{"text": row} if isinstance(row, str) else row for row in unlabelled]
+    given = {"train": data, "validation": validation, "test": test, "unlabelled": unlabelled, "labelled": labelled}
     sources = {f"data.{split}": as_source(rows, split) for split, rows in given.items() if rows is not None}
     if isinstance(data, str) and loading.is_named(data):
         sources |= {"data.name": data, "data.train": ""}

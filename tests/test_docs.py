@@ -90,7 +90,7 @@ def test_the_audit_s_tutorial_raises_the_worst_group(follow, real_data):
 
 
 @pytest.mark.parametrize(
-    "page", ["results", "leaderboard", "scaling", "language-models", "tasks", "domainbed-and-wilds"]
+    "page", ["results", "leaderboard", "scaling", "language-models", "tasks", "domainbed-and-wilds", "adapting"]
 )
 def test_large_commands_have_known_flags_and_keys(page):
     parsed = [parse(words) for _, _, block in _BLOCK.findall(PAGES[page].read_text()) for words in commands(block)]

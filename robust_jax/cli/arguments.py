@@ -47,6 +47,10 @@ def _add_config_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", default="", help=f"the training rows: {_DATA}")
     for split in ("validation", "test"):
         parser.add_argument(f"--{split}", default="", help=f"the {split} rows; unset, they are held out of --data")
+    parser.add_argument(
+        "--unlabelled", "--unlabeled", default="", help="text from where the model will be used, to adapt to"
+    )
+    parser.add_argument("--labelled", "--labeled", default="", help="a few labelled rows from there, to train on too")
     parser.add_argument("--model", default="", help="a Hugging Face id or folder, or an architecture")
     parser.add_argument("--prompt", default="", help=_PROMPT)
     parser.add_argument("--config", default="custom", help="a shipped config or a file, with an optional :argument")

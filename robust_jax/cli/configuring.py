@@ -18,6 +18,7 @@ from robust_jax.datasets import loading
 def changes(arguments: argparse.Namespace) -> dict[str, Any]:
     """Returns the config keys that the flags set. --config.KEY overrides the short flags."""
     short = {"data.validation": arguments.validation, "data.test": arguments.test, "model.name": arguments.model}
+    short |= {"data.unlabelled": arguments.unlabelled, "data.labelled": arguments.labelled}
     short = {key: value for key, value in (short | {"prompt.file": arguments.prompt}).items() if value}
     return {**loading.keys_for(arguments.data, short.pop("data.test", "")), **short, **arguments.overrides}
 

@@ -83,7 +83,7 @@ def _own_files(name: str, config: Config) -> list[pathlib.Path]:
     names, data = [], []
     for source, values in {name: config, **planning.configs_of(config)}.items():
         data += [loading.named(test)[1] for test in values["data.tests"]]
-        data += [values[f"data.{split}"] for split in ("train", "validation", "test")]
+        data += [values[f"data.{split}"] for split in ("train", "validation", "test", "unlabelled", "labelled")]
         others = [values[key] for key in schema.keys_with(Trait.DATA_FILE | Trait.OTHER_FILE)]
         names += [source.partition(":")[0], *values["imports"], *data, *others]
     paths = [pathlib.Path(name).expanduser() for name in names if name]

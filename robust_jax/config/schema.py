@@ -157,7 +157,8 @@ def data_settings_of(values: Values) -> DataSettings:
 
 
 def method_of(values: Values) -> Combination:
-    return Combination({name: _build(METHODS[name], f"{name}.", values) for name in part_names(values["method"])})
+    parts = {name: _build(METHODS[name], f"{name}.", values) for name in part_names(values["method"])}
+    return Combination(parts, data_settings_of(values).has_unlabelled)
 
 
 def _walk(kind: Any, prefix: str, inherited: Trait = Trait.NONE) -> Iterator[_Key]:

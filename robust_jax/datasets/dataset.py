@@ -35,6 +35,8 @@ class Dataset:
     unlabelled_tests: Splits = dataclasses.field(default_factory=dict)  # which get predictions, and no score
     revisions: pd.DataFrame | None = None  # edited training rows, by `pair_id`, for the methods that ask for them
     drew_validation: bool = False  # whether `validation` was held out of the training rows
+    unlabelled: pd.DataFrame | None = None  # inputs from where the model will be used, with blank answers
+    labelled_rows: int = 0  # how many rows at the end of `train` come from there
 
     def revised(self, note: str, **splits: pd.DataFrame) -> "Dataset":
         return dataclasses.replace(self, splits={**self.splits, **splits}, notes=(*self.notes, note))

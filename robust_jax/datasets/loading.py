@@ -12,10 +12,10 @@ import pandas as pd
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
-from robust_jax.datasets import grouping, markers, own_files, remarks, splitting, tfds, units
+from robust_jax.datasets import grouping, markers, own_files, remarks, splitting, target, tfds, units
 from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
-from robust_jax.datasets.settings import DataSettings
+from robust_jax.datasets.settings import LEFT_OUT, DataSettings
 from robust_jax.readers import file_sets, labels, layouts, per_file
 from robust_jax.readers.schema import TaskSchema, able_to
 
@@ -114,6 +114,7 @@ def _for_training(settings: DataSettings) -> Dataset:
 
 def load_dataset(settings: DataSettings) -> Dataset:
     dataset = _for_training(settings)
+    whole = dataset if settings.unlabelled == LEFT_OUT else None
     needs_validation = bool(settings.train) or "validation" in dataset.splits
     if settings.train_environments:
         dataset = splitting.train_on_environments(dataset, settings.train_environments, settings.test_environment)
@@ -141,11 +142,17 @@ def load_dataset(settings: DataSettings) -> Dataset:
         dataset = _with_test(dataset, test, settings)
     if settings.per_file and settings.train:
         given = (settings.train, settings.validation, settings.test, *(named(test)[1] for test in settings.tests))
+        given += (settings.labelled, settings.unlabelled * (not whole))
         per_file.check_used(settings, (path for what in filter(None, given) for path in file_sets.paths_of(what)))
     notes = (*dataset.notes, *(remarks.of_dataset(dataset, settings) if settings.train else ()))
     splits = {name: table.reset_index(drop=True) for name, table in dataset.splits.items()}
     unlabelled = {name: table.reset_index(drop=True) for name, table in dataset.unlabelled_tests.items()}
-    return dataclasses.replace(dataset, splits=splits, unlabelled_tests=unlabelled, notes=notes)
+    dataset = dataclasses.replace(dataset, splits=splits, unlabelled_tests=unlabelled, notes=notes)
+
+    def read(what: str, labelled: bool) -> Dataset:
+        return load_rows(what, own_files.with_features_of(splits["train"], settings), dataset.schema, labelled, "train")
+
+    return target.with_target(dataset, whole, settings, read)
 
 
 def load_rows(

@@ -5,6 +5,8 @@ import dataclasses
 from robust_jax.core.settings import Trait, setting
 from robust_jax.readers.settings import ReadSettings
 
+LEFT_OUT = "left_out"
+
 
 @dataclasses.dataclass(frozen=True)
 class DataSettings(ReadSettings):
@@ -18,6 +20,16 @@ class DataSettings(ReadSettings):
     validation: str = setting("", "Your validation file, folder or glob.", traits=Trait.DATA_FILE)
     test: str = setting("", "Your test file, folder or glob.", traits=Trait.DATA_FILE)
     tests: tuple[str, ...] = setting((), "More test sets: files or catalogue entries, each as X or NAME=X.")
+    unlabelled: str = setting(
+        "",
+        f"Text from where the model will be used, to adapt to; or `{LEFT_OUT}`, for that of the left-out domain.",
+        traits=Trait.DATA_FILE,
+    )
+    unlabelled_rows: int = setting(100_000, "The most rows of `data.unlabelled` to keep, drawn at random.", low=1)
+    labelled: str = setting("", "A few labelled rows from there, which join the training rows.", traits=Trait.DATA_FILE)
+    transductive: bool = setting(
+        False, "Let the unlabelled text include the test texts. Without `data.unlabelled`, it is those."
+    )
     groups: str = setting("", "Groups for scores and group methods, such as `label*genre`.")
     environments: str = setting("", "Environments for invariance methods. Unset, they are the groups.")
     shuffle_environments: bool = setting(
@@ -34,3 +46,7 @@ class DataSettings(ReadSettings):
         (), "Plant a marker that agrees with the label this often in each environment.", high=1, item=float
     )
     seed: int = setting(0, "The seed of generated data, markers and held-out rows.", high=2**32 - 1)
+
+    @property
+    def has_unlabelled(self) -> bool:
+        return bool(self.unlabelled or self.transductive)

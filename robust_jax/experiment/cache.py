@@ -19,6 +19,7 @@ from robust_jax.datasets.grouping import Grouping, number_groups
 from robust_jax.datasets.loading import load_dataset
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.input_pipeline.encoded import Encoded
+from robust_jax.methods.shared import target_rows
 from robust_jax.methods.shared.augmentation import Augmentation, Augmented, AugmentSettings, augment
 from robust_jax.methods.shared.given_optimizer import GivenOptimizer
 from robust_jax.models.pretrained import hub, sentence_files
@@ -123,6 +124,7 @@ class RunCache:
         decode: DecodeSettings,
         parallel: ParallelSettings,
         head: tuple[tuple[str, Any], ...],
+        with_target_words: bool,
     ) -> Prepared:
         dataset = self.dataset(data)
         augmented = (
@@ -131,6 +133,9 @@ class RunCache:
         train = augmented.train if augmented else dataset.splits["train"]
         # A word's count decides whether a decoder learns it, and recombination adds no words.
         learned_from = dataset.splits["train"] if dataset.schema.can(Capability.GENERATION) else train
+        if with_target_words:
+            target = target_rows.sample(dataset)
+            learned_from = pd.concat([learned_from.filter(target.columns), target], ignore_index=True)
         task = fit_task(dataset.schema.name, learned_from, model, decode, dict(head))
         evaluators = make_evaluators(task, dataset, Devices(parallel))
         return Prepared(dataset, train, augmented, task, task.encode(train), evaluators)

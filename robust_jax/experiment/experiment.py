@@ -53,6 +53,7 @@ class Experiment:
             settings.decode,
             settings.parallel,
             self.head,
+            self.method.adds_target_rows,
         )
 
     @functools.cached_property

@@ -8,6 +8,7 @@ from robust_jax.config.values import split_space_key
 from robust_jax.core.capabilities import Capability
 from robust_jax.experiment.experiment import Experiment
 from robust_jax.methods.shared.registry import METHODS
+from robust_jax.methods.shared.target_rows import UNLABELLED
 from robust_jax.tasks.registry import is_published
 
 _Condition = Callable[[Experiment], object]
@@ -70,6 +71,10 @@ _NEEDS: dict[tuple[str, str], tuple[str, _Condition]] = {
     ("optimizer", "decay_fraction"): ("decaying schedules", _equal("optimizer.schedule", "linear", "cosine")),
     ("", "groups_per_batch"): ("balanced sampling", _equal("sampling", "balanced")),
     ("data", "validation_fraction"): ("data without a validation split", lambda run: run.dataset.drew_validation),
+    ("data", "unlabelled unlabelled_rows transductive"): (
+        "methods that adapt",
+        lambda run: UNLABELLED in run.method.uses,
+    ),
     ("data", "dir"): ("data sets of the catalogue", lambda run: not run.config["data.train"]),
 }
 

@@ -46,6 +46,8 @@ def resolve_shared(given: Config, cache: RunCache, recorded: Config | None = Non
         model = TASKS[dataset.schema.name].default_model_for(dataset.splits["train"])
     config = config.updated({"data.task": dataset.schema.name}, Source.FITTED).deciding({"model.name": model})
     if not config.settled:
+        if dataset.unlabelled is not None and config.source("method") == Source.DEFAULT:
+            config = config.updated({"method": "adapt"}, Source.FITTED)
         fixed = {key: schema.fields()[key].default for key in defaults.fitted_keys() - config.given}
         config = config.updated(fixed, Source.DEFAULT)
         config = config.updated(defaults.fitted(config, dataset, cache), Source.FITTED)

@@ -157,6 +157,8 @@ def _claimed(folder: Path, experiment: Experiment, wait: bool) -> Iterator[None]
 def refined_rows(config: Config, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Returns the rows that the method would train on, each as often as it would, and what its stages found."""
     experiment = record.experiment_in(record.read(folder), config)
+    if experiment.method.adds_target_rows:
+        raise UserError(f"`refine` lists training rows, and {experiment.settings.method} adds others. Use `train`.")
     check(experiment)
     description.log(experiment.dataset)
     with _claimed(folder, experiment, wait=False):

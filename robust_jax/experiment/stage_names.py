@@ -49,6 +49,7 @@ class StageNames:
         run, of_main_training = identity({**values, "method": "erm"}), schema.keys_with(Trait.MAIN_TRAINING)
         kept = {key: value for key, value in run.items() if key not in of_main_training}
         kept |= {f"head.{name}": value for name, value in self._experiment.head}
+        kept |= {"target_words": True} if self._experiment.method.adds_target_rows else {}
         augmented = self._experiment.prepared.augmented
         return {**kept, "data.hashes": self._experiment.dataset.hashes, "added": augmented and augmented.counts["name"]}
 

@@ -24,6 +24,7 @@ from robust_jax.methods.shared.probe_first import ProbeFirst
 from robust_jax.tasks.base import Task
 from robust_jax.training import inspection, loop
 from robust_jax.training.devices import Devices
+from robust_jax.training.evaluator import Evaluator
 from robust_jax.training.trainer import Trainer
 
 _GENERATOR_STREAM = 4
@@ -101,6 +102,13 @@ class StageRunner:
         examples = self.task.encode(table)
         return examples, number_groups(names)[0][examples.rows], units.of(table, dataset.schema)[examples.rows]
 
+    def predict(self, params: PyTree, table: pd.DataFrame) -> pd.DataFrame:
+        return Evaluator(self.task, table, Devices(self._settings.parallel)).read(params).predictions
+
+    def held_out(self) -> Encoded | None:
+        table = self._prepared.dataset.splits.get("validation")
+        return None if table is None else self.task.encode(table)
+
     def remember(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         path = self._names.of_array(name)
         hosts.on_lead(lambda: None if stage_arrays.is_sound(path) else stage_arrays.save(path, compute()))
@@ -125,7 +133,9 @@ class StageRunner:
         warmup = min(settings.optimizer.warmup_steps, steps * settings.optimizer.warmup_steps // self.steps)
         optimizer = settings.optimizer.replace(learning_rate=learning_rate, warmup_steps=warmup)
         start = hosts.readable([array for _, array in sorted((plan.start or {}).items())])
-        own = [plan.examples.inputs.values["ids"], plan.examples.labels] if task else []
+        own: list[Any] = [plan.examples.inputs.values["ids"], plan.examples.labels] if task else []
+        if task is self.task:  # its examples have answers and weights that the stage gave them
+            own += [plan.examples.inputs.values.get("tags"), plan.examples.columns.get("weight")]
         folder = self._names.of_training(steps, learning_rate, warmup, every, plan.tuning, plan.counts, *start, *own)
         plain = self._experiment.plain_plan().replace(counts=plan.counts, start=plan.start, tuning=plan.tuning)
         trainer = Trainer(

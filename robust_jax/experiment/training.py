@@ -18,6 +18,7 @@ from robust_jax.experiment import health, record
 from robust_jax.experiment.cache import Prepared
 from robust_jax.experiment.experiment import Experiment
 from robust_jax.experiment.stage_runner import StageRunner
+from robust_jax.methods.shared.target_rows import TEST_TEXTS, UNLABELLED
 from robust_jax.tasks import predictions_file, saving, scoring
 from robust_jax.training import loop, wandb_run
 from robust_jax.training.devices import Devices
@@ -102,7 +103,9 @@ def train_and_score(
         "majority_accuracy": _majority_accuracy(dataset),
         "stopped_at": selected.last_step < settings.loop.steps and selected.last_step,
         "extended_from": list(experiment.config.extended_from),
-        "uses": experiment.method.uses,
+        "uses": [
+            TEST_TEXTS if use == UNLABELLED and settings.data.transductive else use for use in experiment.method.uses
+        ],
         "stages": stages.findings,
         "retrained": retrained,
         "truncated_in_training": prepared.examples.truncated,

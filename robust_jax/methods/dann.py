@@ -29,7 +29,7 @@ class Dann(Algorithm):
 
     title = "DANN"
     needs = "environments"
-    reads_features = True
+    reads_features = aligns_features = True
 
     weight: float = setting(1.0, "The weight of the discriminator's loss.", search=Range(0.01, 10.0))
     discriminator_steps: int = setting(1, "Its steps for each of the model's.", low=1, high=100)

@@ -11,13 +11,11 @@ from robust_jax.core import limits
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Trait, setting
-from robust_jax.core.types import flat
+from robust_jax.methods.shared import pretraining
 from robust_jax.methods.shared.plan import Plan
 from robust_jax.methods.shared.stage import Stage, StageContext
 from robust_jax.readers import files
 from robust_jax.shortcuts import ngrams
-from robust_jax.tasks.encoder_task import EncoderTask
-from robust_jax.tasks.masked_words import MaskedWords
 
 _NEGATIONS = {"not", "no", "never", "hardly", "barely", "scarcely", "without", "nothing", "neither", "nor", "cannot"}
 _CONTRASTS = {"but", "although", "though", "however", "yet", "despite", "whereas"}
@@ -54,28 +52,14 @@ class RicherContexts(Stage):
         return [self.text] * bool(self.text)
 
     def check(self, context: StageContext) -> None:
-        self._task(context)
+        pretraining.masked_words("richer_contexts", context)
         self._chosen(context)
 
     def before(self, plan: Plan, context: StageContext) -> Plan:
-        task, (suspects, sentences) = self._task(context), self._chosen(context)
-        drawn = np.resize(context.generator().permutation(len(sentences)), self.steps * context.batch_size)
-        examples = task.encode(pd.DataFrame({"text": pd.Series(sentences, dtype="str").iloc[drawn]}))
-        start = plan.start or context.task.start_weights
-        body = {path: x for path, x in start.items() if path.startswith("encoder/") and "pooler" not in path}
-        pretraining = Plan.of(examples).replace(start=body | task.start_weights)
-        trained = flat(context.fit(pretraining, self.steps, task=task))
+        task, (suspects, sentences) = pretraining.masked_words("richer_contexts", context), self._chosen(context)
         context.report(suspects=sorted(suspects), sentences=len(sentences), sample=sentences[:_SHOWN])
-        return plan.replace(start=start | {path: x for path, x in trained.items() if path.startswith("encoder/")})
-
-    def _task(self, context: StageContext) -> MaskedWords:
-        task, tuning = context.task, context.task.spec.model.tuning
-        if not isinstance(task, EncoderTask) or "config" not in task.spec.learned or tuning in ("head", "linear_probe"):
-            raise UserError(
-                "richer_contexts trains a pretrained encoder further. Give one that is not frozen, as in "
-                "--model=google/bert_uncased_L-2_H-128_A-2."
-            )
-        return MaskedWords(task, context.generator())
+        texts = pd.DataFrame({"text": pd.Series(sentences, dtype="str")})
+        return pretraining.pretrained_on(texts, self.steps, task, plan, context)
 
     def _chosen(self, context: StageContext) -> tuple[set[str], list[str]]:
         train = context.dataset.splits["train"]

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from robust_jax.methods.shared.target_rows import TEST_TEXTS
 from robust_jax.reports import differences
 from robust_jax.reports.collect import Comparison, Findings
 from robust_jax.reports.differences import Verdict, Verdicts
@@ -121,7 +122,7 @@ def _by_score(comparison: Comparison) -> Table:
     main = [
         f"{comparison.data['reported']}/{one}" for one in (comparison.metric, f"worst_group_{comparison.own_metric}")
     ]
-    caption = f"{comparison.name}. {_selection(comparison)}"
+    caption = f"{comparison.name}. {_selection(comparison)}{_setting(comparison)}"
     return Table(caption, columns, [column for column in columns if column.key in main], [block])
 
 
@@ -135,7 +136,7 @@ def _by_domain(comparisons: list[Comparison]) -> Table:
     if is_whole := len(comparisons) == first.environments_in_turn:
         blocks.append(_average(blocks, differences.verdicts(differences.averaged(paired), first)))
     columns = [Column(block.test_environment, f"test/{first.metric}", block) for block in blocks]
-    caption = f"{first.name}: {metric_name(first.metric)} on each left-out domain. {_selection(first)}"
+    caption = f"{first.name}: {metric_name(first.metric)} on each left-out domain. {_selection(first)}{_setting(first)}"
     return Table(caption, columns, columns[-1:] * is_whole, blocks)
 
 
@@ -145,6 +146,11 @@ def _title(domain: str, domains: list[str]) -> str:
     while title.casefold().replace("_", " ") in _OUR_TITLES or (title != domain and title in domains):
         title += " (domain)"
     return title
+
+
+def _setting(comparison: Comparison) -> str:
+    methods = ", ".join(winner.method for winner in comparison.winners if TEST_TEXTS in winner.uses)
+    return f" Transductive: the unlabelled text of {methods} may include test texts." * bool(methods)
 
 
 def _selection(comparison: Comparison) -> str:

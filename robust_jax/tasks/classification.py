@@ -128,7 +128,7 @@ class Classification(EncoderTask):
     @classmethod
     def learn(cls, train: pd.DataFrame, spec: Spec) -> dict[str, Any]:
         """Learns the labels. A published head for the same labels is kept, and with it their order."""
-        names = sorted(train["label"].unique())
+        names = sorted({*train["label"].unique()} - {""})  # unlabelled rows give only their words
         ordered = labels.in_order_of(cls.published_labels(spec), names)
         return {**super().learn(train, spec), "labels": ordered or names, "new_head": not ordered}
 

@@ -42,12 +42,21 @@ def make_sampler(plan: Plan, groups: Int[np.ndarray, " entry"], algorithm: Algor
 
 class Batches:
     def __init__(
-        self, packer: Packer, sampler: Sampler, separate: bool, devices: Devices, parallel: ParallelSettings
+        self,
+        packer: Packer,
+        sampler: Sampler,
+        separate: bool,
+        devices: Devices,
+        parallel: ParallelSettings,
+        planning: Sampler | None = None,
     ) -> None:
+        """Plans its shapes for the batches of `planning`, if that is not the `sampler`."""
         self._packer, self.sampler, self._own = packer, sampler, devices.own
         parts = sampler.shares if separate else 0 * sampler.shares
         self._slots = deal_slots(parts, devices.count, parallel.microbatches)
-        self._sample = self._examples(0, np.arange(np.clip(_PLANNING_EXAMPLES // sampler.batch_size, 32, 512)))
+        self._sample = self._examples(
+            planning or sampler, 0, np.arange(np.clip(_PLANNING_EXAMPLES // sampler.batch_size, 32, 512))
+        )
         self._most_shapes, self.shapes = parallel.shapes, list[Shape]()
         lengths = packer.lengths(self._sample)
         totals = lengths.reshape(-1, lengths.shape[-1]).sum(axis=0)
@@ -76,15 +85,15 @@ class Batches:
 
     def _packed_chunks(self, seed: int, start: int, stop: int, size: int) -> Iterator[tuple[int, Batch]]:
         for first in range(start, stop, max(size, 64)):
-            examples = self._examples(seed, np.arange(first, min(first + max(size, 64), stop)))
+            examples = self._examples(self.sampler, seed, np.arange(first, min(first + max(size, 64), stop)))
             assigned = shapes.assign_shapes(self._packer, self.shapes, examples)
             for shape, same in itertools.groupby(range(len(examples)), key=assigned.__getitem__):
                 while steps := list(itertools.islice(same, size)):
                     batch = self._packer.pack(examples[steps, self._own], self._slots[self._own], shape)
                     yield len(steps), _as_chunk(batch, size)
 
-    def _examples(self, seed: int, steps: np.ndarray) -> np.ndarray:
-        return np.where(self._slots >= 0, self.sampler.draw(seed, steps)[:, self._slots], -1)
+    def _examples(self, sampler: Sampler, seed: int, steps: np.ndarray) -> np.ndarray:
+        return np.where(self._slots >= 0, sampler.draw(seed, steps)[:, self._slots], -1)
 
 
 def _one_ahead(chunks: Iterator[tuple[int, Batch]]) -> Iterator[tuple[int, Batch]]:

@@ -60,7 +60,9 @@ class Trainer:
             examples, self._layout = frozen_features.instead_of_tokens(task, examples)
         packer = Packer(examples, self._layout if parallel.packing else "padded")
         sampler = make_sampler(plan, groups[plan.members], algorithm, loop)
-        self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices, parallel)
+        typical = plan if plan.shaped_by is None or loop.sampling != "uniform" else plan.replace(counts=plan.shaped_by)
+        planning = sampler if typical is plan else make_sampler(typical, groups[typical.members], algorithm, loop)
+        self.batches = Batches(packer, sampler, algorithm.separate_environments, self.devices, parallel, planning)
         sizes = np.bincount(groups[plan.members]).astype(np.float32)
         kinds = type(algorithm), type(criterion)
         traced: Any = np.uint32(loop.seed), loop.steps, dropout or ABSENT, sizes  # arrays, once they are placed

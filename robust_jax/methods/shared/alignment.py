@@ -18,7 +18,7 @@ class Alignment(Algorithm):
     """Minimises the environments' mean loss + weight x the mean squared distance between two environments' features."""
 
     needs = "environments"
-    separate_environments = reads_features = True
+    separate_environments = reads_features = aligns_features = True
 
     weight: float = setting(1.0, "The weight of the distance.", search=Range(0.1, 10.0))
 

@@ -22,6 +22,8 @@ class Part(struct.PyTreeNode):
     helpers: ClassVar[tuple[type["Part"], ...]] = ()  # stages and augmentations that must come before it
     default_algorithm: ClassVar[str] = "erm"  # unless it is an algorithm, or is combined with one
     fits_head: ClassVar[bool] = False  # whether it fits the head in its own way, which only one part can
+    adds_target_rows: ClassVar[bool] = False  # whether it trains on the unlabelled text, and so must know its words
+    aligns_features: ClassVar[bool] = False  # whether it aligns the source with the unlabelled text, if there is any
     requires: ClassVar[Capability] = Capability.NONE  # of the task
     excludes: ClassVar[Capability] = Capability.NONE
     tasks: ClassVar[tuple[str, ...]] = ()  # a user's method may list its tasks instead

@@ -27,6 +27,7 @@ class Plan:
     partners: Int[np.ndarray, " example"] | None = None  # the example that follows each one into a batch
     start: dict[str, np.ndarray] | None = None  # weights by path, in place of the task's
     tuning: str = ""  # in place of `model.tuning`
+    shaped_by: Int[np.ndarray, " example"] | None = None  # counts to plan batch shapes by, so plans share a program
 
     @classmethod
     def of(cls, examples: Encoded) -> "Plan":

@@ -56,6 +56,12 @@ class StageContext(Protocol):
     def validation(self, held_out: float) -> tuple[Encoded, np.ndarray, np.ndarray]:
         """Returns validation examples to fit on, with their groups and units. Only the share `held_out` is scored."""
 
+    def predict(self, params: PyTree, table: pd.DataFrame) -> pd.DataFrame:
+        """Returns each row's `prediction` and `confidence`, as in a run's files of predictions."""
+
+    def held_out(self) -> Encoded | None:
+        """Returns the examples of the split `validation`, if there is one, to calibrate on."""
+
     def remember(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """Returns `compute()`, stored between runs. It may depend only on the data, the model's tokens and `name`."""
 
@@ -67,6 +73,7 @@ class Stage(Part):
     """Changes the examples before the main training, or the weights after it."""
 
     infers: ClassVar[str] = ""  # `groups` or `environments`, if it writes that column
+    only_sets_start: ClassVar[bool] = False  # whether it changes nothing but the first weights
 
     def check(self, context: StageContext) -> None:
         """Refuses what cannot work, before anything is written."""
