@@ -32,6 +32,20 @@ def read_cells(source: Source, name: str, *columns: str) -> pd.DataFrame:
     return table[list(columns)]
 
 
+def huffpost(source: Source, _: str) -> Splits:
+    """Joins each headline to its description. Sections come and go, so it keeps the eight commonest of 2018-19."""
+    cells = read_cells(source, "articles.jsonl", "date", "label", "headline", "description")
+    kept = cells[
+        cells["label"].isin(cells["label"][cells["date"].str[:4].isin(["2018", "2019"])].value_counts().index[:8])
+    ]
+    table = kept[["date", "label"]].assign(text=(kept["headline"] + " " + kept["description"]).str.strip())
+    return {"train": layouts.interpret(table, "articles.jsonl", source.settings).table}
+
+
+def fomc(source: Source, _: str) -> Splits:
+    return {"train": read_rows(source, "sentences.jsonl")}
+
+
 def fever(source: Source, _: str) -> Splits:
     """Builds FEVER's splits. The symmetric set was written from the dev claims, so training uses the test claims."""
     train, inside = (read_rows(source, f"gold_evidence/{part}.jsonl") for part in ("test", "validation"))

@@ -299,6 +299,20 @@ CATALOGUE: Registry[Entry] = Registry(
             build=identity_sets.identity_templates,
             folder="identity_bias",
         ),
+        "huffpost": Entry(
+            "HuffPost's sections, 2018 to 2022 (Misra 2022). Tests on the years after 2019.",
+            build=assembled.huffpost,
+            time="date",
+            test_after="2019",
+            notes=("It has the eight commonest sections of 2018 and 2019. This is not Wild-Time's split.",),
+        ),
+        "fomc": Entry(
+            "The Federal Reserve's hawkish and dovish sentences (Shah et al. 2023). Tests on the years after 2010.",
+            build=assembled.fomc,
+            time="year",
+            test_after="2010",
+            notes=("For non-commercial use only.",),
+        ),
         "colored_mnist": Entry(
             "Colored MNIST (Arjovsky et al. 2019), or without the colour, colored_mnist:grey.",
             build=feature_sets.colored_mnist,

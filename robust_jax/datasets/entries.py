@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import pandas as pd
 
 from robust_jax.core.errors import UserError
+from robust_jax.datasets import periods
 from robust_jax.datasets.dataset import Dataset, Splits
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.datasets.sources import Download, Source
@@ -50,6 +51,8 @@ class Entry:
     in_distribution: str = "validation"
     notes: tuple[str, ...] = ()
     languages: tuple[str, ...] = ()  # of parallel files
+    time: str = ""  # the defaults of `data.time` and `data.test_after`
+    test_after: str = ""
 
     def load(self, settings: DataSettings, only_reported: bool = False, prepared: bool = True) -> Dataset:
         name, _, argument = settings.name.partition(":")
@@ -58,6 +61,9 @@ class Entry:
         argument = argument or self.argument
         languages = self.languages or settings.languages
         reading = dataclasses.replace(settings, task=self.task, label_names=self.label_names, languages=languages)
+        has_test = settings.test_environment or settings.train_environments
+        test_after = settings.test_after or ("" if has_test else self.test_after)
+        reading = dataclasses.replace(reading, time=self.time or settings.time, test_after=test_after)
         source = Source(self.folder or name, reading)
         splits = self.build(source, argument) if self.build else {}
         for split, file in self.files.items():
@@ -84,4 +90,5 @@ class Entry:
             (*self.notes, *source.notes),
             revisions=revisions,
         )
+        dataset = periods.by_time(dataset, reading)
         return self.prepare(dataset, settings.seed) if self.prepare and prepared and not only_reported else dataset

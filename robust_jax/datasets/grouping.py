@@ -5,12 +5,14 @@
     contains(no|never, text_pair)      whether the field has one of these words
     depth(3, target)                   bins by how deeply a field nests
     template(8, target)                the seven commonest skeletons, and the rest
+    period(month)                      the year, quarter, month or day of each row's date
 
 What a function learns, such as bin edges, it learns from the training rows, and a run keeps it with its model.
 """
 
 import collections
 import dataclasses
+import functools
 import re
 import string
 from collections.abc import Callable, Mapping
@@ -21,9 +23,9 @@ import pandas as pd
 
 from robust_jax.core import limits
 from robust_jax.core.errors import UserError, unknown
-from robust_jax.datasets import structure
+from robust_jax.datasets import periods, structure
 from robust_jax.datasets.dataset import input_text
-from robust_jax.readers import columns, labels
+from robust_jax.readers import columns, dates, labels
 
 Namer = Callable[[pd.Series], pd.Series]
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -80,6 +82,8 @@ def _fit_factor(term: str, train: pd.DataFrame, learned: dict[str, Any]) -> _Fac
     if call[1] not in _FUNCTIONS:
         raise unknown("grouping function", call[1], _FUNCTIONS)
     argument, _, field = (part.strip() for part in call[2].partition(","))
+    if call[1] == "period" and not field and (field := dates.COLUMN) not in train:
+        raise UserError(f"{term} needs dates. Set data.time to their column.")
     field = _column(field, train) if field else ""
     function = _FUNCTIONS[call[1]]
     if call[1] == "depth" and field in ("", "source") and {"source", "target"} <= {*train}:
@@ -158,5 +162,6 @@ _FUNCTIONS = {
     "length": _binned("length", lambda text: len(text.split())),
     "depth": _binned("depth", structure.depth),
     "contains": _Function(lambda argument, train: None, _contains),
+    "period": _Function(periods.unit_for, lambda _, unit: functools.partial(periods.names, unit)),
     "template": _Function(_fit_templates, _template),
 }

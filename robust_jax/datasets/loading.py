@@ -12,7 +12,7 @@ import pandas as pd
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
-from robust_jax.datasets import grouping, markers, own_files, remarks, splitting, target, tfds, units
+from robust_jax.datasets import grouping, markers, own_files, periods, remarks, splitting, target, tfds, units
 from robust_jax.datasets.catalogue import CATALOGUE
 from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset
 from robust_jax.datasets.settings import LEFT_OUT, DataSettings
@@ -64,7 +64,7 @@ def keys_for(data: str, test: str) -> dict[str, Any]:
 def load_given_splits(settings: DataSettings, prepared: bool = True) -> Dataset:
     """Loads the rows as their source has them, before any are held out or marked."""
     if settings.train:
-        return own_files.load(settings)
+        return periods.by_time(own_files.load(settings), settings)
     if settings.name and (settings.validation or settings.test):
         raise UserError(f"{settings.name} has its own splits. Add further test rows with data.tests.")
     if not settings.name:
@@ -72,7 +72,7 @@ def load_given_splits(settings: DataSettings, prepared: bool = True) -> Dataset:
             "No training data. Give --data, or set data.train to your file or data.name to an entry of `data list`."
         )
     if settings.name.startswith("tfds:"):
-        return tfds.load(settings.name.removeprefix("tfds:"), settings)
+        return periods.by_time(tfds.load(settings.name.removeprefix("tfds:"), settings), settings)
     dataset = CATALOGUE[settings.name.partition(":")[0]].load(settings, prepared=prepared)
     if not dataset.schema.can(Capability.LABEL_SET) or "train" not in dataset.splits:
         return dataset
@@ -115,12 +115,14 @@ def _for_training(settings: DataSettings) -> Dataset:
 def load_dataset(settings: DataSettings) -> Dataset:
     dataset = _for_training(settings)
     whole = dataset if settings.unlabelled == LEFT_OUT else None
-    needs_validation = bool(settings.train) or "validation" in dataset.splits
+    needs_validation = bool(settings.train) or "validation" in dataset.splits or bool(dataset.last_date)
+    if dataset.last_date and (settings.train_environments or settings.test_environment):
+        raise UserError("data.test_after and a left-out environment each make the test. Unset one of the two.")
     if settings.train_environments:
         dataset = splitting.train_on_environments(dataset, settings.train_environments, settings.test_environment)
     elif settings.test_environment:
         dataset = splitting.hold_out_environment(dataset, "test", settings.test_environment)
-    if settings.train_environments or settings.test_environment:
+    if settings.train_environments or settings.test_environment or dataset.last_date:
         dataset = splitting.without_rows_of(dataset, "test")
     dataset = _with_units(_beside_unlabelled_test(dataset))
     if dataset.reported not in dataset.splits:

@@ -10,7 +10,7 @@ from robust_jax.core.capabilities import Capability
 from robust_jax.datasets.dataset import Dataset, input_hashes
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import DataSettings
-from robust_jax.readers import columns, features, numbers
+from robust_jax.readers import columns, dates, features, numbers
 from robust_jax.readers.schema import TEXT_COLUMNS, TaskSchema
 
 _OF_THE_SOURCE = ("id", "split", "file")
@@ -38,7 +38,7 @@ def of_dataset(dataset: Dataset, settings: DataSettings) -> Iterator[str]:
 def used_columns(table: pd.DataFrame, schema: TaskSchema, rules: str) -> set[str]:
     """Returns the names of the columns that a task, a method or these grouping rules may read."""
     rules += f" {' '.join(features.names_of(table))}" if features.has_features(table) else ""
-    named = re.split(r"[*(),]|\s", rules)
+    named = [*re.split(r"[*(),]|\s", rules), *[dates.COLUMN] * ("period(" in rules)]
     return {*schema.roles, *TEXT_COLUMNS, *_USED, *named, *map(columns.canonical, named)}
 
 

@@ -38,6 +38,7 @@ class DataSettings(ReadSettings):
     train_environments: tuple[str, ...] = setting((), "Train on these environments alone, and test on the others.")
     shots: int = setting(0, "Train on this many rows of each class, or in all if there are no classes; 0 is all.")
     test_environment: str = setting("", "An environment to take out of training, as the split `test`.")
+    test_after: str = setting("", "The last day, month or year of `data.time` to train on. Later rows are the test.")
     holdout: str = setting("", "An environment to take out of training, as the split `holdout`, for selection.")
     validation_fraction: float = setting(
         0.0, "The share of training rows to hold out if there is no validation split.", high=0.9

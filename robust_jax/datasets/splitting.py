@@ -67,7 +67,7 @@ def without_rows_of(dataset: Dataset, name: str) -> Dataset:
         if kept.empty or (needs_classes and kept["label"].nunique() < 2):
             raise UserError(
                 f"{shared.sum():,} of the {len(table):,} rows of `{split}` are also in the left-out environment, and "
-                "too few remain without them. Leave out another environment, or remove the copies."
+                "too few remain without them. Leave out another environment or period, or remove the copies."
             )
         note = f"The split `{split}` leaves out {shared.sum():,} rows whose input or `pair_id` is in `{name}`."
         dataset = dataset.revised(note, **{split: kept})

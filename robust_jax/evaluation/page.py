@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robust_jax.evaluation import calibration, ood
-from robust_jax.reports import pages, splits
+from robust_jax.reports import over_time, pages, splits
 
 _FEWEST_ROWS = 5  # of a bin that is drawn
 
@@ -25,6 +25,7 @@ def render(results: Mapping[str, Any], evidence: Evidence) -> str:
     pictures = {
         "confidence": evidence.confidences and _confidence(evidence),
         "detection": evidence.anomalous is not None and _detection(evidence.anomaly_scores, evidence.anomalous),
+        "periods": over_time.of_evaluation(results),
     }
     return pages.render("eval.html", results=results, pictures=pictures, splits=splits)
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from robust_jax.datasets import loading, remarks
+from robust_jax.datasets import loading, periods, remarks
 from robust_jax.datasets.dataset import Dataset, input_hashes
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.evaluation.predictor import Predictor
+from robust_jax.readers import dates
 from robust_jax.tasks import scoring
 
 
@@ -20,6 +21,8 @@ def groupings_of(dataset: Dataset, model: Predictor) -> tuple[dict[str, Grouping
     table, train = dataset.splits["test"], model.history.sample("train")
     rule, of_run = model.data_settings.groups, model.history.groupings()
     groupings, notes = scoring.groupings_of(dataset, table), []
+    if dataset.periods and scoring.PERIOD in of_run:  # so that its periods are as long as the run's
+        groupings |= {name: of_run[scoring.PERIOD] for name, one in groupings.items() if one.rule == dataset.periods}
     if rule:
         learned = {term: value for one in of_run.values() for term, value in one.learned.items()}
         of_test_rows = Grouping(rule, table.head(1))  # which refuses a column that they lack
@@ -32,6 +35,13 @@ def groupings_of(dataset: Dataset, model: Predictor) -> tuple[dict[str, Grouping
             groupings["its own groups"] = own["group"]
         if "group" in of_run and not _applies(of_run["group"], table):
             notes.append(f"It lacks a column of the run's groups, {of_run['group'].rule!r}.")
+    over_time = periods.rule_of(model.data_settings)
+    if dates.COLUMN in table and over_time:
+        own_rule = of_run.get(scoring.PERIOD) if over_time == periods.RULE else None
+        groupings[scoring.PERIOD] = own_rule or Grouping(over_time, table)
+        groupings.setdefault("group", groupings[scoring.PERIOD])
+    elif model.data_settings.time:
+        notes.append(f"It has no column {model.data_settings.time!r}, and so no scores by period.")
     if not loading.is_named(dataset.name):
         notes += remarks.unused_columns(table, dataset.schema, " ".join(one.rule for one in groupings.values()))
     return groupings, notes

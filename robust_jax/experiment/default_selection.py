@@ -14,6 +14,7 @@ def rule_name(config: Config, dataset: Dataset) -> str:
     is_free = config["defaults"] == "fitted" and "select" not in config.given
     # The hardest training domain says little of a new one, so DomainBed too ranks by all validation rows.
     leaves_out_a_domain = config["data.test_environment"] or config["data.train_environments"]
+    leaves_out_a_domain = leaves_out_a_domain or (dataset.last_date and dataset.groups == dataset.periods)
     varies_groups = any(key.startswith(SPACE) and key.endswith(".data.groups") for key in config.values)
     if is_free and not (leaves_out_a_domain or varies_groups) and _has_a_telling_worst_group(dataset):
         return "worst_group"

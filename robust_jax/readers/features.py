@@ -115,7 +115,7 @@ def _answers(table: pd.DataFrame, schema: TaskSchema, settings: ReadSettings) ->
 def _candidates(table: pd.DataFrame, schema: TaskSchema, settings: ReadSettings) -> list[str]:
     others = {*_NO_FEATURES, "group", *schema.roles["group"], columns.canonical(settings.columns.group)}
     others |= {"", "column_1"} if "column_2" not in table else set()  # pandas writes its index without a name
-    others |= _answers(table, schema, settings)
+    others |= _answers(table, schema, settings) | ({columns.canonical(settings.time)} if settings.time else set())
     return [name for name in table.columns if name not in others]
 
 

@@ -18,6 +18,7 @@ from robust_jax.readers import (
     arrays,
     chats,
     columns,
+    dates,
     delimited,
     features,
     files,
@@ -171,6 +172,9 @@ def _as_task(file: Table, classes: Mapping[str, tuple[str, ...]], training: bool
     table, completing = schema.complete(table, origin, settings, labelled)
     if table.empty:
         raise HiddenAnswersError(f"{origin} has no row with a label. Check data.columns.label.")
+    if settings.time and file.labelled | schema.can(Capability.LIKELIHOOD):
+        table = dates.with_dates(table, origin, settings, required=training)
+        roles = roles | ({dates.COLUMN: name} if (name := columns.canonical(settings.time)) in table else {})
     of_empty_inputs = _empty_inputs(table, origin) if schema.inputs else ()
     return Rows(
         schema,

@@ -42,6 +42,15 @@ class ReadSettings:
         choices=("auto", "point", "comma"),
         traits=Trait.KEPT_FOR_USE,
     )
+    time: str = setting(
+        "", "The column with each row's date. Periods are then the groups and environments.", traits=Trait.KEPT_FOR_USE
+    )
+    date_order: str = setting(
+        "auto",
+        "The order of day, month and year in dates such as 01/02/2020.",
+        choices=("auto", "dmy", "mdy", "ymd"),
+        traits=Trait.KEPT_FOR_USE,
+    )
     per_file: tuple[str, ...] = setting(
         (),
         "How to read single files, each as FILE:KEY=VALUE. KEY is encoding, quoting, header, decimal_mark or a role.",

@@ -12,6 +12,7 @@ from robust_jax.reports.layout import Cell, heading
 from robust_jax.reports.sentences import spread
 from robust_jax.shortcuts.ngrams import as_written
 from robust_jax.tasks.metrics import mean_and_error
+from robust_jax.tasks.scoring import PERIOD
 
 _MOST_GROUPS = 60
 _MOST_FAILURES, _FAILURES_PER_GROUP = 24, 2
@@ -50,7 +51,7 @@ def group_tables(comparison: Comparison) -> list[GroupTable]:
         rows = [GroupRow(name, group["count"], cells(rule, name, metric)) for name, group in groups.items()]
         worst = sorted(rows, key=lambda row: sign * row.cells[0].mean if row.cells[0] else 0)[:_MOST_GROUPS]
         title = re.sub(r"^(\w+)\(\w+, (\w+)\)$", r"\2 \1", rule)
-        if len(rows) > 1:
+        if len(rows) > 1 and (rule != PERIOD or groups.keys() != by_winner[0][0]["group"].keys()):
             tables.append(
                 GroupTable(f"{split} by {title}", metric, sorted(worst, key=_natural_order), len(rows) - len(worst))
             )

@@ -7,7 +7,7 @@ import tabulate
 
 from robust_jax.datasets.dataset import VALIDATION_SPLITS
 from robust_jax.tasks.identities import AUCS
-from robust_jax.tasks.scoring import sign_of
+from robust_jax.tasks.scoring import PERIOD, sign_of
 
 Row = dict[str, str]
 _DETECTION = ("auroc", "aupr", "far95", "ks")
@@ -67,7 +67,7 @@ def groups(results: Mapping[str, Any]) -> dict[str, list[Row]]:
             cut = f": the worst {len(worst)} of {len(groups)}" if len(worst) < len(groups) else ""
             bounds = {"group": split["bootstrap"].get("groups"), **split["bootstrap"].get("breakdowns", {})}.get(rule)
             title = f"{rule} (group)" if rule in ("rows", metric) else rule
-            if len(worst) > 1:
+            if len(worst) > 1 and (rule != PERIOD or groups.keys() != split["groups"].keys()):
                 tables[f"{name} by {rule}{cut}"] = [
                     {title: group, "rows": f"{groups[group]['count']:,}", metric: f"{groups[group][metric]:.4f}"}
                     | ({"95% interval": _interval(bounds[group])} if bounds else {})

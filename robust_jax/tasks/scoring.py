@@ -17,6 +17,7 @@ from robust_jax.tasks.metrics import ACCURACY, LANGUAGES, MACRO_F1, UNIT, Metric
 
 Members = Mapping[str, np.ndarray]  # each group's rows; groups may overlap
 
+PERIOD = "period"  # the breakdown by time
 _MOST_RESAMPLED_GROUPS = 200
 MANY_GROUPS = 20  # from here on the worst group is mostly noise, and the 10th percentile is given too
 _OFFICIAL = ("exact_match", "f1", "support_f1", "support_exact_match", "joint_f1")  # of some benchmarks
@@ -68,6 +69,10 @@ class Scorer:
         groups = self._by_group(columns, self._groups)
         by_rule = self._breakdowns()
         breakdowns = {rule: self._by_group(columns, members) for rule, members in by_rule.items()}
+        for name, rows in by_rule.get(PERIOD, {}).items() if MACRO_F1 in self._metrics else ():
+            breakdowns[PERIOD][name]["commonest_share"] = float(
+                pd.Series(columns["target"][rows]).value_counts().max() / len(rows)
+            )
         breakdowns |= self._headline.breakdowns(columns) if self._headline.breakdowns else {}
         return {
             "count": len(predictions),
@@ -182,7 +187,7 @@ class Scorer:
 
 
 def groupings_of(dataset: Dataset, fitted_on: pd.DataFrame) -> dict[str, Grouping]:
-    rules = {"group": dataset.groups, **{rule: rule for rule in dataset.breakdowns}}
+    rules = {"group": dataset.groups, **{rule: rule for rule in dataset.breakdowns}, PERIOD: dataset.periods}
     return {name: Grouping(rule, fitted_on) for name, rule in rules.items() if rule}
 
 
