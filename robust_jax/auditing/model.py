@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_jax.auditing import behaviour, gradients, multi_hop, perturbations, reliance, triggers
+from robust_jax.auditing import behaviour, gradients, multi_hop, perturbations, reliance, slices, triggers
 from robust_jax.auditing.data import DataAudit
 from robust_jax.auditing.examples import shown_rows, shown_with_predictions
 from robust_jax.auditing.prompt_biases import PromptAudit
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
-from robust_jax.datasets import own_files
+from robust_jax.datasets import own_files, units
 from robust_jax.datasets.dataset import input_hashes
 from robust_jax.evaluation.predictor import Gradients, Predictor, right_answers
 from robust_jax.methods.shared.word_edits import read_word_list
@@ -23,10 +23,10 @@ from robust_jax.readers import facts, files, labels
 from robust_jax.shortcuts import ngrams
 from robust_jax.shortcuts.subject import Subject
 
-CHECKS = ("edits", "behaviour", "prompt", "attributions", "influences", "triggers", "multi_hop")
+CHECKS = ("edits", "behaviour", "prompt", "attributions", "influences", "triggers", "multi_hop", "slices")
 
 _NEEDING_GRADIENTS = ("attributions", "influences", "triggers")
-_ATTRIBUTED_SHARE, _TRAINING_MULTIPLE = 0.25, 4  # of the sample's size
+_ATTRIBUTED_SHARE, _TRAINING_MULTIPLE, _SLICED_MULTIPLE = 0.25, 4, 10  # of the sample's size
 _FEWEST_ROWS, _FEWEST_UNSEEN = 3, 10
 _ROWS_PER_ATTACK = 8  # where the budget is short
 _HIGHLIGHTED, _WORDS, _MISTAKES = 4, 15, 3
@@ -76,7 +76,7 @@ class ModelAudit:
         unseen = subject.counted & ~fitted
         without_test = unseen if unseen.sum() >= _FEWEST_UNSEEN else subject.counted
         pool = subject.is_test if subject.is_test.any() else without_test
-        chosen = self._within_budget(generator.permutation(np.flatnonzero(pool))[: self.size], data)
+        chosen, sliced = self._within_budget(generator.permutation(np.flatnonzero(pool)), data)
         table = self._table.iloc[chosen].reset_index(drop=True)
         scored = model.score_with_features(table)
         shuffled = generator.permutation(np.flatnonzero(subject.counted))
@@ -96,6 +96,9 @@ class ModelAudit:
             ],
         }
         before, others = scored.predictions, train[~np.isin(input_hashes(train), input_hashes(table))]
+        if len(sliced):
+            rows = self._table.iloc[sliced].reset_index(drop=True)
+            results |= {"sliced_rows": len(rows), "slices": slices.find(rows, model.score(rows).predictions)}
         if "edits" in self._checks:
             results["perturbations"] = perturbations.perturb(model, table, before, self._synonyms)
             results["attack"] = perturbations.attack(model, table, before, self._synonyms, self._attacked)
@@ -128,9 +131,9 @@ class ModelAudit:
             results["influences"] = self._influences(network, table, before, train)
         return results
 
-    def _within_budget(self, chosen: np.ndarray, data: DataAudit) -> np.ndarray:
-        """Returns as many of the chosen rows as the model's budget allows, and says what they will take."""
-        model, wanted = self.model, len(chosen)
+    def _within_budget(self, pool: np.ndarray, data: DataAudit) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows for the checks and those for slices, as the budget allows, and says what they will take."""
+        model, chosen, wanted = self.model, pool[: self.size], min(len(pool), self.size)
         budget = math.inf if model.budget is None else model.budget
         if "behaviour" in self._checks and model.unasked(*(table for _, table in self._tests)) > budget / 2:
             self._checks -= {"behaviour"}
@@ -138,11 +141,17 @@ class ModelAudit:
         while (count := self._most_answers(chosen, data)) > budget and len(chosen) > _FEWEST_UNSEEN:
             chosen = chosen[: max(int(0.9 * len(chosen)), _FEWEST_UNSEEN)]
             self._attacked = min(self._attacked, len(chosen) // _ROWS_PER_ATTACK)
-        model.announce(count, is_exact=False)
+        more = int(min(_SLICED_MULTIPLE * self.size - len(chosen), max(budget - count, 0)))
+        sliced = self._one_of_each_unit(pool[: len(chosen) + more]) if "slices" in self._checks else pool[:0]
+        model.announce(count + model.unasked(self._table.iloc[np.setdiff1d(sliced, chosen)]), is_exact=False)
         self.notes += [f"To keep to --budget, the audit took {len(chosen):,} rows in place of {wanted:,}."] * (
             len(chosen) < wanted
         )
-        return chosen
+        return chosen, sliced
+
+    def _one_of_each_unit(self, rows: np.ndarray) -> np.ndarray:
+        """Returns rows whose errors are independent, as a test of significance needs."""
+        return rows[np.unique(units.of(self._table.iloc[rows], self.subject.schema), return_index=True)[1]]
 
     def _most_answers(self, chosen: np.ndarray, data: DataAudit) -> int:
         if not self.model.is_costly:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import pathlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,18 +58,20 @@ def audit(request: Request, choice: Choice, folder: Path, changes: Mapping[str, 
     keeping_answers = model.keeping_answers(answers_file(folder)) if model else contextlib.nullcontext()
     if subject.schema.can(Capability.TAGS):
         with locks.claim_for(folder, _MARKER, asked), keeping_answers:
-            results: dict[str, Any] = _about(subject) | {"findings": []} | audit_entities(subject, model, max(size, 1))
+            results: dict[str, Any] = _about(subject) | {"findings": [], "slices": []}
+            results |= audit_entities(subject, model, max(size, 1))
             return _write_results(folder, "entity_audit.html", results)
     options = request.suite, request.synonyms, request.checks, request.banned
     of_model = ModelAudit(model, subject, max(size, 1), *options) if model else None
     with locks.claim_for(folder, _MARKER, asked), keeping_answers:
         data = audit_data(subject)
-        findings = [_described(subject, rank, one, folder, used) for rank, one in enumerate(data.findings, 1)]
-        results = _about(subject) | {"findings": findings} | data.summary
+        findings = [_described(subject, data.findings, rank, folder, used) for rank in range(len(data.findings))]
+        results = _about(subject) | {"findings": findings, "slices": []} | data.summary
         for name, new in results["renamed_columns"].items():
             results["notes"] += (f"The audit writes a column `{name}`, so yours is `{new}` in its files.",)
         if of_model:
             results["model"] = of_model.run(data)
+            results["slices"] = results["model"].pop("slices", [])
             results["notes"] += (*of_model.notes, *of_model.model.notes)
         _write_rows(folder, subject, data.rows)
         pictures = {"words": _words(data.tokens) if len(data.tokens) else None, "map": _map(data, subject)}
@@ -104,10 +106,13 @@ def _settings_used(model: Predictor | None, data: str) -> dict[str, Any]:
     return {key: value for key, value in used.items() if is_same or not key.startswith("data.")}
 
 
-def _described(subject: Subject, rank: int, finding: Finding, folder: Path, used: Mapping[str, Any]) -> dict[str, Any]:
-    told, column = {name: getattr(finding, name) for name in _TOLD}, f"shortcut_{rank}"
+def _described(
+    subject: Subject, findings: Sequence[Finding], rank: int, folder: Path, used: Mapping[str, Any]
+) -> dict[str, Any]:
+    finding = findings[rank]
+    told, column = {name: getattr(finding, name) for name in _TOLD}, f"shortcut_{rank + 1}"
     told |= {"effect": float(finding.effect), "column": column}
-    return told | suggestion(subject, finding, column, folder, used)
+    return told | suggestion(subject, finding, findings, column, folder, used)
 
 
 def _write_rows(folder: Path, subject: Subject, rows: pd.DataFrame) -> None:

@@ -179,7 +179,8 @@ def _add_models(commands: _Commands) -> None:
     audit.add_argument(
         "--checks",
         default="",
-        help="of the model, with commas: edits, behaviour, prompt, attributions, influences, triggers, multi_hop",
+        help="of the model, with commas: edits, behaviour, prompt, attributions, influences, triggers, multi_hop, "
+        "slices",
     )
     _add_host_flags(score, predict)
     for command in (score, predict):

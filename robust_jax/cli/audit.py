@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from robust_jax.auditing import data, reliance, report
+from robust_jax.auditing import data, reliance, report, slices
 from robust_jax.cli import outputs
 from robust_jax.evaluation.opening import Choice
 
@@ -26,6 +26,10 @@ def audit(arguments: argparse.Namespace) -> None:
         print("No shortcut was found.")
     for line in data.in_words(results) or ["No test row is also in the training data."] * bool(results["test_rows"]):
         print(line)
+    for one in results["slices"]:
+        print(slices.in_words(one))
+    if not results["slices"] and (sliced := results.get("model", {}).get("sliced_rows")):
+        print(f"No slice of {sliced:,} rows has more errors than chance explains.")
     for line in _of_model(results.get("model", {})):
         print(line)
     for note in results["notes"]:

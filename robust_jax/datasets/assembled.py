@@ -43,7 +43,7 @@ def huffpost(source: Source, _: str) -> Splits:
 
 
 def fomc(source: Source, _: str) -> Splits:
-    return {"train": read_rows(source, "sentences.jsonl")}
+    return {"train": read_rows(source, "sentences.jsonl").drop(columns="year")}
 
 
 def fever(source: Source, _: str) -> Splits:

@@ -26,6 +26,8 @@ def export(model: Model, folder: pathlib.Path) -> None:
         raise UserError("transformers has no head on a sentence embedding. Train with model.sentence_modules=false.")
     if spec.learned.keys() & {"players", "confounder"}:
         raise UserError("transformers' models have no place for the heads of irm_games and backdoor.")
+    if "masked" in spec.learned:
+        raise UserError("transformers would read the words that `masking` hides. Use the run's folder with `predict`.")
     if len(model.members) > 1:
         raise UserError("An ensemble is not exported. Give one of the sweep's run folders as --model.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

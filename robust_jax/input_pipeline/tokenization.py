@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from tokenizers import normalizers, pre_tokenizers, processors
 
 from robust_jax.core import scripts, spilling
 from robust_jax.core.errors import UserError
-from robust_jax.input_pipeline import token_cache, workers
+from robust_jax.input_pipeline import masked_text, token_cache, workers
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.input_pipeline.terms import Terms
 from robust_jax.input_pipeline.token_pieces import PieceTokenizer, Texts
@@ -21,6 +22,7 @@ _CHARACTERS_PER_PIECE, _ROW_COST = 2**20, 50  # a row takes as much memory as so
 SPECIAL = ["[UNK]", "[CLS]", "[SEP]"]
 TEXTS_AT_ONCE = 2048  # a tokenizer's encodings take much memory
 _FEWEST_TOKENS = 8
+_FIELDS = ("text", "text_pair")
 # The normalizer splits Han. Tibetan has a mark between syllables, at which it is split as at any punctuation.
 _UNSPACED = scripts.unspaced_class(without=("Han", "Tibetan")) + r"\p{M}*"
 
@@ -65,7 +67,8 @@ def _train(table: pd.DataFrame, rules: WordRules) -> tokenizers.Tokenizer:
 class Text:
     """Encodes a table's `text` and `text_pair`. The ids of a soft `prompt` follow each sequence.
 
-    `encode` and `characters` put the `prefix` before each row's first text.
+    `encode` and `characters` put the `prefix` before each row's first text, and read texts without what the
+    pattern `masked` matches.
     """
 
     tokenizer: tokenizers.Tokenizer
@@ -73,6 +76,7 @@ class Text:
     prompt: range = range(0)
     terms: Terms | None = None
     prefix: str = ""
+    masked: str = ""
 
     @property
     def room(self) -> int:
@@ -83,7 +87,7 @@ class Text:
 
     def encode(self, table: pd.DataFrame) -> tuple[Ragged, np.ndarray]:
         """Returns the rows' tokens, and which rows were cut."""
-        table = self._prefixed(table)
+        table = self._as_read(table)
         texts, encoder = token_cache.digest_of(table), self._piece_tokenizer()
         settings = f"{list(self.prompt)} {encoder.definition}"
         tokens, by_row = token_cache.cached_tokens(
@@ -97,7 +101,10 @@ class Text:
 
         return token_cache.cached_tokens(texts, settings + terms.digest, annotated)[0], by_row["cut"]
 
-    def _prefixed(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _as_read(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self.masked:
+            hide = functools.partial(masked_text.without, self.masked)
+            table = spilling.by_piece(lambda piece: piece.map(hide).astype("str"), table.filter(_FIELDS))
         return table.assign(text=self.prefix + table["text"]) if self.prefix else table
 
     def _piece_tokenizer(self) -> PieceTokenizer:
@@ -106,12 +113,17 @@ class Text:
 
     def characters(self, table: pd.DataFrame) -> Iterator[np.ndarray]:
         """Yields, for each row of `encode`, each token's field (0, 1, or -1 if special), its start and its end."""
-        for inputs in map(self._piece_tokenizer().inputs, _pieces(self._prefixed(table))):
+        whole = table.filter(_FIELDS).itertuples(index=False)
+        for inputs in map(self._piece_tokenizer().inputs, _pieces(self._as_read(table))):
             for encoding in self.tokenizer.encode_batch(inputs):
                 places = _columns(encoding)[2:]
                 if self.prefix:  # its tokens count as special
                     places[1:, places[0] == 0] -= len(self.prefix)
                     places[0, (places[0] == 0) & (places[2] <= 0)] = -1
+                for field, text in enumerate(next(whole) if self.masked else ()):
+                    kept, own = masked_text.kept_places(self.masked, text), places[0] == field
+                    places[1, own] = kept.take(places[1, own], mode="clip")
+                    places[2, own] = kept.take(places[2, own] - 1, mode="clip") + 1
                 yield np.pad(places, ((0, 0), (0, len(self.prompt))), constant_values=-1)
 
     def windows(self, table: pd.DataFrame, overlap: int) -> Encoded:
@@ -153,7 +165,7 @@ def _columns(encoding: tokenizers.Encoding) -> np.ndarray:
 
 
 def _pieces(table: pd.DataFrame) -> Iterator[Texts]:
-    for rows in spilling.pieces(table.filter(["text", "text_pair"])):
+    for rows in spilling.pieces(table.filter(_FIELDS)):
         sizes = _ROW_COST + sum(texts.str.len().to_numpy(np.int64) for _, texts in rows.items())
         for _, piece in rows.groupby(np.cumsum(sizes) // _CHARACTERS_PER_PIECE):
             yield [texts.tolist() for _, texts in piece.items()]

@@ -32,6 +32,17 @@ def as_written(ngram: str) -> str:
     return ngram if ngram.isascii() else str(SPACE_BETWEEN_CHARACTERS.sub("", ngram))
 
 
+def pattern_of(phrase: str) -> str:
+    """Returns a pattern, for `regex.V1`, of the phrase's whole words with any spaces or marks between them."""
+    parts = [
+        regex.escape(word)
+        if regex.match(UNSPACED, word, regex.V1)
+        else rf"(?<!{_LETTER}){regex.escape(word)}(?!{_LETTER})"
+        for word in words(phrase)
+    ]
+    return r"\W*".join(parts)
+
+
 def spaced(text: str) -> list[str]:
     """Splits as `str.split` does, except that each character of a script without spaces stands alone."""
     return text.split() if text.isascii() else list(_CHARACTER_OR_CHUNK.findall(text))

@@ -88,7 +88,9 @@ class EncoderTask(Task):
         self.max_length = model.max_length or min(sentence.get("max_length") or self.default_length or limit, limit)
         first = self.encoder.vocabulary_size
         prompt = range(first, first + tuning.size_of(model, "prompt"))
-        self.text = tokenization.Text(tokenizer, self.max_length, prompt, terms, sentence.get("prompt", ""))
+        self.text = tokenization.Text(
+            tokenizer, self.max_length, prompt, terms, sentence.get("prompt", ""), learned.get("masked", "")
+        )
         self.layout = self.encoder.layout
 
     def one_example_each(self, table: pd.DataFrame, labels: np.ndarray) -> Encoded:

@@ -157,7 +157,8 @@ def test_conflicting_labels_across_splits_are_a_finding_of_their_own(audited):
 def test_a_suggested_command_suits_its_finding_and_keeps_the_user_s_splits(audited, tmp_path):
     commands = {one["token"]: one["command"] for one in audited[2]["findings"]}
     assert "group_dro" in commands.get("fine", commands.get("poor"))
-    assert "erm,z_balance" in commands["zebra"]
+    assert "erm,masking,z_balance" in commands["zebra"]
+    assert "masking.words=zebra" in commands["zebra"]
     assert "group" not in commands["zebra"]
     words = [word for word in shlex.split(commands["zebra"])[1:] if not word.startswith("--workdir")]
     helpers.cli(*words, f"--workdir={tmp_path}", "--plan")

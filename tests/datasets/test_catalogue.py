@@ -36,8 +36,8 @@ from robust_jax.readers.schema import SCHEMAS
         ("hatexplain", {"validation": 1922, "test": 1924}),
         ("hatecheck", {"test": 3728}),
         ("identity_templates", {"test": 76_564}),
-        ("fomc", {"test": 0}),
-        ("huffpost", {"test": 0}),
+        ("fomc", {"train": 1244, "test": 1076}),
+        ("huffpost", {"train": 3829, "test": 4474}),
         ("adult", {"train": 32_561, "test": 16_281}),
     ],
 )

@@ -36,10 +36,7 @@ def test_one_row_settles_the_order_of_all():
         (["3/3/2021", "4/3/2021"], "line 3: '4/3/2021' could be 4 March 2021 or 3 April 2021. Set data.date_order"),
         (["21-03-04", "21-03-25"], "line 2: .* could be 21 March 2004 or 4 March 2021"),
         (["25/3/2021", "1/1/2021", "3/25/2021"], "line 4: '3/25/2021' has its day and month in another order"),
-        *(
-            ([*["2021", "2020"], cell], "line 4: .* is not a date")
-            for cell in ("", "soon", "4 March", "7", "202103")
-        ),
+        *(([*["2021", "2020"], cell], "line 4: .* is not a date") for cell in ("", "soon", "4 March", "7", "202103")),
         *((["1/1/2021", cell], "line 3: .* is not a date") for cell in ("31/02/2021", "2021-02-30", "2021-13-01")),
     ],
 )

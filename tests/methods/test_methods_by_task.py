@@ -20,7 +20,7 @@ from robust_jax.training.inspection import inspect
 
 LABELS_ONLY = {"adversary", "dfr", "contrastive", "aflite", "z_balance", "counterfactual", "irm_games", "backdoor"}
 LABELS_ONLY |= {"xrm", "audited"}
-NOT_FOR_UNITS = {"fishr", "mixup", "rationales", "word_swap", "infobert"}
+NOT_FOR_UNITS = {"fishr", "mixup", "rationales", "word_swap", "infobert", "masking"}
 WITH_BIAS = {"product_of_experts", "learned_mixin", "reweight", "confidence_regularization"}
 RECOMBINING = {"geca", "lexicon_swap"}
 NEED_CLASSES = {"spectral_decoupling", "jtt", "lff", "focal", "forgettables", "data_map"}
@@ -64,7 +64,7 @@ def task(request, tmp_path_factory):
     for seed, split in enumerate(("validation", "test"), 1):
         changes[f"data.{split}"] = helpers.saved(cued_rows(kind, 40, seed), folder / f"{split}.csv")
     changes |= {"bias.models": "position" if kind in ("span", "choice") else "tokens(a)", "dann.width": 8}
-    changes |= {"idgm.weight": 0.01}
+    changes |= {"idgm.weight": 0.01, "masking.words": "a"}
     return kind, changes | ({"model.name": "gru"} if kind == "seq2seq" else {}), RunCache()
 
 

@@ -158,6 +158,7 @@ def for_method(method, folder, kind=None):
     kind = kind or ("seq2seq" if method in ("geca", "lexicon_swap") else "classification")
     models = "position" if kind in ("span", "choice") else "tokens(fine|a)"
     changes = {"method": method, "data.train": task_file(kind, folder), "bias.models": models, "dann.width": 8}
+    changes |= {"masking.words": "fine"}
     return {**changes, "model.name": "gru"} if kind == "seq2seq" else changes
 
 

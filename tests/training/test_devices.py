@@ -19,6 +19,7 @@ ON_THE_HOST = {
     "lexicon_swap",
     "subsample",
     "z_balance",
+    "masking",
 }  # they only change ERM's rows
 
 
