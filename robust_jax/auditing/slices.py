@@ -33,7 +33,7 @@ def find(table: pd.DataFrame, predictions: pd.DataFrame) -> list[dict[str, Any]]
     wrong, is_tested = ~right_answers(predictions), np.arange(len(table)) % 2 == 1
     if len(table) < 4 * _FEWEST_ROWS:
         return []
-    conditions, is_new, slices = _conditions(table), is_tested, []
+    conditions, is_new, slices = _conditions(table), is_tested, list[dict[str, Any]]()
     for chosen in _search(conditions.holds[~is_tested], conditions.costs, wrong[~is_tested]):
         inside = conditions.holds[:, chosen].toarray().all(axis=1)
         own, others = wrong[is_tested & inside], wrong[is_tested & ~inside]

@@ -34,6 +34,7 @@ def suggestion(
 
 
 def _remedy(subject: Subject, finding: Finding, findings: Sequence[Finding], column: str) -> tuple[str, dict[str, Any]]:
+    keys: dict[str, Any]
     bias = {"bias.models": finding.bias_model or f"column({column})"}
     if _counterexamples(subject, finding) >= FEWEST_ROWS:
         keys = {"data.groups": f"label*{column}" if subject.has_labels else column, **bias}

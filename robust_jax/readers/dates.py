@@ -89,7 +89,7 @@ def _spelt(text: str) -> str:
     if number := re.fullmatch(r"(\d{4}|\d{5}|\d{9,})(?:\.0+)?|(\d{5}|\d{9,})\.\d+", text, re.ASCII):
         if len(digits := number[1] or number[2]) in _COUNTS:
             unit, origin = _COUNTS[len(digits)]
-            return f"{pd.to_datetime(int(digits), unit=unit, origin=origin):%Y-%m-%d}"  # type: ignore[call-overload]
+            return f"{pd.to_datetime(int(digits), unit=unit, origin=origin):%Y-%m-%d}"
         text = digits
     elif re.fullmatch(r"[\d\s]{,7}|\d*[.,]\d*", text):  # such as 202001, or 2020.5
         return ""
