@@ -10,7 +10,6 @@ import pathlib
 import shutil
 import subprocess
 import sys
-import tarfile
 
 root = pathlib.Path(os.environ["FAKE_TPUS"])
 parser = argparse.ArgumentParser(allow_abbrev=False)
@@ -61,8 +60,8 @@ elif action == "scp":
         sys.exit("ERROR: SSH Key is not present in the SSH agent")
     shutil.copy(given.words[1], home)
 elif "tpu_install.sh" in given.command:  # it would download Python and JAX
-    with tarfile.open(home / "job.tar") as archive:
-        archive.extractall(home / "job", filter="data")
+    (home / "job").mkdir(exist_ok=True)
+    subprocess.run(["tar", "-xf", home / "job.tar", "-C", home / "job"], check=True)
     shutil.copy(home / "job/.robust_jax/constraints.txt", root)
     (root / "modes").write_text(
         " ".join(f"{(home / n).stat().st_mode:o}" for n in ("job.tar", "job/.robust_jax/logins"))
