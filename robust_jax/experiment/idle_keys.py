@@ -35,6 +35,10 @@ def _has_attention(run: Experiment) -> bool:
     return run.config["model.name"] == "transformer" or not _is_from_scratch(run)
 
 
+def _probes_first(run: Experiment) -> bool:
+    return bool(run.config["model.tuning"] == "lp_ft" or run.config["weight_averaging.kind"] == "wise_ft")
+
+
 def _decodes_from_scratch(run: Experiment) -> bool:
     return _is_from_scratch(run) and run.dataset.schema.can(Capability.GENERATION)
 
@@ -64,7 +68,7 @@ _NEEDS: dict[tuple[str, str], tuple[str, _Condition]] = {
     ("model", "tie_output output pointers word_dropout"): ("decoders that are not pretrained", _decodes_from_scratch),
     ("model", "tuning_size"): ("lora, adapters and prompt", _equal("model.tuning", "lora", "adapters", "prompt")),
     ("model", "sentence_modules"): ("head and linear_probe", _equal("model.tuning", "head", "linear_probe")),
-    ("model", "probe_steps probe_rate"): ("model.tuning=lp_ft", _equal("model.tuning", "lp_ft")),
+    ("model", "probe_steps probe_rate"): ("model.tuning=lp_ft and wise_ft", _probes_first),
     ("model", "standardize_features"): ("mlp", _equal("model.name", "mlp")),
     ("model", "standardize_targets"): ("regression", lambda run: not _can(Capability.CATEGORICAL)(run)),
     ("optimizer", "b1 b2"): ("Adam", _equal("optimizer.name", "adamw", "lazy_adamw")),

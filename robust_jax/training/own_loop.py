@@ -23,6 +23,7 @@ from robust_jax.methods.shared.criterion import Criterion
 from robust_jax.methods.shared.given_optimizer import GivenOptimizer
 from robust_jax.methods.shared.part import Part
 from robust_jax.methods.shared.registry import METHODS, part_names
+from robust_jax.methods.shared.stage import Stage
 from robust_jax.training import own_batches, own_networks
 from robust_jax.training.train_step import Hyperparameters, first_state, updated
 
@@ -166,7 +167,7 @@ def _parts(method: str, settings: Mapping[str, Any]) -> Combination:
 
 def _beyond_logits(part: Part) -> str:
     """Says what a part of a method needs that a function to logits cannot give, if anything."""
-    if not isinstance(part, Algorithm | Criterion):
+    if isinstance(part, Stage) or not isinstance(part, Algorithm | Criterion):
         return "works on the whole training set, before or after the steps"
     if isinstance(part, Algorithm) and (part.reads_tokens or part.reads_embeddings):
         return "reads or changes the embeddings of tokens"

@@ -61,7 +61,7 @@ def test_no_stage_sees_a_test_answer(method, tmp_path):
         stages = StageRunner(experiment, tmp_path / f"stages{place}")
         plan = stages.before(experiment.plan())
         arrays = [plan.examples, plan.counts, plan.groups, plan.environments, plan.partners, plan.start]
-        if method == "dfr":
+        if method in ("dfr", "afr", "leace"):
             arrays.append(stages.after(stages.fit(plan, 2), plan))
         given.append(helpers.as_bytes(arrays))
     assert given[0] == given[1]

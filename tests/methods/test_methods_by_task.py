@@ -19,7 +19,7 @@ from robust_jax.training.devices import Devices
 from robust_jax.training.inspection import inspect
 
 LABELS_ONLY = {"adversary", "dfr", "contrastive", "aflite", "z_balance", "counterfactual", "irm_games", "backdoor"}
-LABELS_ONLY |= {"xrm", "audited"}
+LABELS_ONLY |= {"xrm", "audited", "afr", "leace"}
 NOT_FOR_UNITS = {"fishr", "mixup", "rationales", "word_swap", "infobert", "masking"}
 WITH_BIAS = {"product_of_experts", "learned_mixin", "reweight", "confidence_regularization"}
 RECOMBINING = {"geca", "lexicon_swap"}

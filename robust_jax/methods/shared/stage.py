@@ -60,7 +60,7 @@ class StageContext(Protocol):
         """Returns each row's `prediction` and `confidence`, as in a run's files of predictions."""
 
     def held_out(self) -> Encoded | None:
-        """Returns the examples of the split `validation`, if there is one, to calibrate on."""
+        """Returns the examples of the split `validation`, if there is one, to calibrate on or to choose models by."""
 
     def remember(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """Returns `compute()`, stored between runs. It may depend only on the data, the model's tokens and `name`."""
@@ -74,6 +74,11 @@ class Stage(Part):
 
     infers: ClassVar[str] = ""  # `groups` or `environments`, if it writes that column
     only_sets_start: ClassVar[bool] = False  # whether it changes nothing but the first weights
+
+    @property
+    def retrains(self) -> bool:
+        """Tells whether it changes the weights after training."""
+        return type(self).after is not Stage.after
 
     def check(self, context: StageContext) -> None:
         """Refuses what cannot work, before anything is written."""
