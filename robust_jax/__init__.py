@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from robust_jax.core import checkout
 
 if TYPE_CHECKING:
-    from robust_jax.api import audit, evaluate, load_model, predict, sweep, train
+    from robust_jax.api import audit, evaluate, load_model, predict, shift, sweep, train
     from robust_jax.config.files import default_config, load_config
     from robust_jax.core.errors import DivergedError, UserError
     from robust_jax.core.settings import Range, setting
@@ -47,6 +47,7 @@ __all__ = [
     "register_method",
     "register_model",
     "setting",
+    "shift",
     "sweep",
     "train",
 ]
@@ -61,7 +62,7 @@ _HOMES = {
     "methods.shared.plan": ("Plan",),
     "methods.shared.stage": ("Stage", "StageContext"),
     "training.own_loop": ("StepState", "make_step"),
-    "api": ("audit", "evaluate", "load_model", "predict", "sweep", "train"),
+    "api": ("audit", "evaluate", "load_model", "predict", "shift", "sweep", "train"),
     "config.files": ("default_config", "load_config"),
     "datasets.registering": ("register_dataset",),
     "core.errors": ("DivergedError", "UserError"),

@@ -163,7 +163,11 @@ def predict(
     *,
     risk: float | None = None,
     coverage: float | None = None,
+    sets: float | None = None,
+    sets_by: str = "",
+    guarantee: bool = True,
     validation: Any = None,
+    labelled: Any = None,
     budget: int | None = None,
     method: str = "",
     changes: Changes = None,
@@ -175,8 +179,12 @@ def predict(
     Args:
       model: Anything that `evaluate` takes.
       data: Rows, which need no labels.
-      risk: Sets the threshold by the share of errors among the validation rows that are answered.
+      risk: Abstains so that, with 90% certainty, at most this share of the answers is wrong.
       coverage: Sets the threshold by the share of validation rows that are answered.
+      sets: Adds a column `set`, with a list of labels that holds the right one this often.
+      sets_by: `class`, or a column. The sets then keep their promise for each of its values.
+      guarantee: If false, `risk` and `sets` are followed even where their promise does not hold.
+      labelled: A random sample of `data` with its labels, which keeps the promises under shift.
       validation: Labelled rows to fit the temperature and the threshold on. Unset, they are the run's own.
       budget: The most texts that a pipeline or a function may be asked about.
       method: Which of a sweep's methods to use.
@@ -186,6 +194,9 @@ def predict(
 
     Returns:
       A row for each of `data`'s, with `prediction`, `confidence` and `abstain`.
+
+    Raises:
+      UserError: Also if `risk` or `sets` is given and the rows have shifted, or too few rows have labels.
     """
     tuning.tune_process()
     from robust_jax.evaluation import predict as predicting
@@ -195,7 +206,48 @@ def predict(
     rows = as_source(data, "rows") if is_table(data) else ""
     opened = _choice(model, method, prompt, demonstrations, budget).or_predictions("", changes or {}, rows)
     rows = rows or as_source(with_columns(opened, data), "rows")
-    return predicting.predict(opened, rows, risk, coverage, as_source(validation, "validation"))
+    files = as_source(validation, "validation"), as_source(labelled, "labelled")
+    return predicting.predict(opened, predicting.Request(rows, risk, coverage, *files, sets, sets_by, guarantee))
+
+
+def shift(
+    model: Any,
+    data: Any,
+    workdir: Place,
+    *,
+    reference: Any = None,
+    labelled: Any = None,
+    budget: int | None = None,
+    method: str = "",
+    changes: Changes = None,
+    prompt: Place = "",
+    demonstrations: Any = None,
+) -> dict[str, Any]:
+    """Says what has changed in new rows and how good a model is on them, and writes a report and a sample to label.
+
+    Args:
+      model: Anything that `evaluate` takes.
+      data: The new rows, or a list of their texts. Any labels are not read.
+      workdir: The folder for the report and `to_label.csv`.
+      reference: Labelled rows from the source, which the model was not trained on. Unset, they are a run's own.
+      labelled: A random sample of `data` with its labels, which gives the accuracy a true interval.
+      budget: The most texts that a pipeline or a function may be asked about.
+      method: Which of a sweep's methods to use.
+      changes: Config keys, dotted, such as `data.columns.text`.
+      prompt: A TOML file, through which a decoder is used.
+      demonstrations: Training rows to draw the prompt's shots from.
+
+    Returns:
+      What `shift.json` holds.
+    """
+    tuning.tune_process()
+    from robust_jax.evaluation.shift import report
+
+    _show_messages()
+    rows = data if is_table(data) else [{"text": row} if isinstance(row, str) else row for row in data]
+    files = as_source(rows, "rows"), as_source(reference, "reference"), as_source(labelled, "labelled")
+    choice = _choice(model, method, prompt, demonstrations, budget)
+    return report.shift(report.Request(*files), choice, storage.locate(workdir), changes or {})
 
 
 def load_model(

@@ -159,7 +159,20 @@ def _add_models(commands: _Commands) -> None:
     )
     predict.add_argument("--predictions", default="", help="in place of --model: a file with its probabilities")
     predict.add_argument("--risk", type=float, help="abstain so that at most this share of answers is wrong")
+    predict.add_argument("--sets", type=float, help="add sets of labels that hold the right one this often")
+    predict.add_argument("--sets_by", default="", help="`class`, or a column: keep that promise for each of its values")
+    predict.add_argument("--no_guarantee", dest="guarantee", action="store_false", help="answer even where none holds")
     predict.add_argument("--coverage", type=float, help="abstain so that this share of rows is answered")
+    shift = commands.add(
+        "shift",
+        "models.shift",
+        "Say what has changed in new rows, and how good a model is there.",
+        data=f"the new rows, which need no labels: {_DATA}",
+        workdir="the folder for the report",
+    )
+    shift.add_argument("--reference", default="", help="labelled rows from the source, in place of a run's own")
+    for command in (predict, shift):
+        command.add_argument("--labelled", "--labeled", default="", help="a random sample of the new rows, with labels")
     export = commands.add(
         "export", "models.export", "Write a folder that transformers loads.", False, model=_MODEL, out="a new folder"
     )
@@ -185,12 +198,12 @@ def _add_models(commands: _Commands) -> None:
     _add_host_flags(score, predict)
     for command in (score, predict):
         command.add_argument("--validation", default="", help="labelled rows to calibrate on, in place of a run's own")
-    for command in (score, predict, audit):
+    for command in (score, predict, shift, audit):
         command.add_argument("--model", default="", help=_ANY_MODEL)
         command.add_argument("--budget", type=_budget, help="the most texts that a python: model is asked about")
         command.add_argument("--prompt", default="", help=_PROMPT)
         command.add_argument("--demonstrations", default="", help="training rows to draw the prompt's shots from")
-    for command in (score, predict, export, audit):
+    for command in (score, predict, shift, export, audit):
         command.add_argument("--method", default="", help="which of a sweep's methods to use")
 
 

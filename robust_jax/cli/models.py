@@ -11,6 +11,7 @@ from robust_jax.evaluation import predict as predicting
 from robust_jax.evaluation import systems
 from robust_jax.evaluation.model import open_model
 from robust_jax.evaluation.opening import Choice
+from robust_jax.evaluation.shift import report as shifting
 from robust_jax.reports import splits
 
 
@@ -27,8 +28,14 @@ def predict(arguments: argparse.Namespace) -> None:
     model = outputs.request(Choice, arguments).or_predictions(
         arguments.predictions, arguments.overrides, arguments.data
     )
-    rows = predicting.predict(model, arguments.data, arguments.risk, arguments.coverage, arguments.validation)
+    rows = predicting.predict(model, outputs.request(predicting.Request, arguments))
     hosts.on_lead(lambda: outputs.write(pathlib.Path(path), rows))
+
+
+def shift(arguments: argparse.Namespace) -> None:
+    folder, request = outputs.workdir(arguments), outputs.request(shifting.Request, arguments)
+    results = shifting.shift(request, outputs.request(Choice, arguments), folder, arguments.overrides)
+    print("\n".join([*shifting.in_words(results), "", f"The report is {folder / 'report.html'}"]))
 
 
 def export(arguments: argparse.Namespace) -> None:

@@ -36,6 +36,7 @@ class Dataset:
     revisions: pd.DataFrame | None = None  # edited training rows, by `pair_id`, for the methods that ask for them
     periods: str = ""  # the rule that divides dated rows
     last_date: str = ""  # after which rows are the test
+    drew_reported: bool = False  # whether the reported split was held out of the training rows
     drew_validation: bool = False  # whether `validation` was held out of the training rows
     unlabelled: pd.DataFrame | None = None  # inputs from where the model will be used, with blank answers
     labelled_rows: int = 0  # how many rows at the end of `train` come from there

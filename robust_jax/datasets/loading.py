@@ -127,6 +127,7 @@ def load_dataset(settings: DataSettings) -> Dataset:
     dataset = _with_units(_beside_unlabelled_test(dataset))
     if dataset.reported not in dataset.splits:
         dataset = splitting.hold_out_fraction(dataset, dataset.reported, _HELD_OUT, settings)
+        dataset = dataclasses.replace(dataset, drew_reported=True)
     fraction = settings.validation_fraction or _HELD_OUT * needs_validation
     if fraction and "validation" not in dataset.splits:
         dataset = splitting.hold_out_fraction(dataset, "validation", fraction, settings)

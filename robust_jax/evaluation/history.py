@@ -12,6 +12,7 @@ from robust_jax.core.storage import Path
 from robust_jax.datasets.dataset import input_hashes
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.experiment import record, run
+from robust_jax.sweeps import manifest
 from robust_jax.tasks import saving
 
 
@@ -35,7 +36,7 @@ class History:
         return list(record.of_run(self._folder)["data"].get("label_names", ())) if self._folder else ()
 
     def sample(self, split: str) -> pd.DataFrame | None:
-        """Returns up to 5,000 of the `train` or the `validation` rows."""
+        """Returns up to 5,000 of the `train` or the `validation` rows, or of those kept for `calibration`."""
         return saving.load_sample(self._folder / run.MODEL, split) if self._folder else None
 
     def groupings(self) -> dict[str, Grouping]:
@@ -53,6 +54,18 @@ class History:
     def was_fitted_on(self, table: pd.DataFrame) -> np.ndarray:
         """Returns, for each row, whether the predictor is known to have been fitted on its input."""
         return np.isin(input_hashes(table), self._fitted_inputs)
+
+    def was_chosen_on(self, table: pd.DataFrame) -> np.ndarray:
+        """Returns, for each row, whether it is among the validation rows that picked a checkpoint or a setting."""
+        validation = self.sample("validation") if self._was_chosen else None
+        return np.isin(input_hashes(table), [] if validation is None else input_hashes(validation))
+
+    @property
+    def _was_chosen(self) -> bool:
+        if not self._folder:
+            return False
+        benchmarks = manifest.read_if_any(self._folder.parent)
+        return self.config["select"] != "last" or any(trial.candidate for one in benchmarks for trial in one.trials)
 
     @functools.cached_property
     def _fitted_inputs(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Formats the comparison as text and as CSV."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -40,6 +41,8 @@ def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
     """Returns the table as CSV, with a quote before any text that a spreadsheet would run as a formula."""
 
     def harmless(cell: Any) -> Any:
+        if isinstance(cell, list):
+            return json.dumps(cell, ensure_ascii=False)
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     return table.map(harmless).rename(columns=harmless).to_csv(sep=separator, index=False)

@@ -35,8 +35,10 @@ _frozen_files: dict[object, tuple[Path, int]] = {}
 
 
 def save(folder: Path, task: Task, params: PyTree, dataset: Dataset, fitted_on: Sequence[pd.DataFrame]) -> None:
-    """Saves a model, with samples of the training rows, for detectors, and of the validation rows, for calibration."""
+    """Saves a model, with samples of the training rows, for detectors, and of held-out rows, for calibration."""
     samples = {name: table for name, table in dataset.splits.items() if name in ("train", "validation")}
+    if dataset.drew_reported:  # unlike the validation rows, these have not chosen the model
+        samples["calibration"] = dataset.splits[dataset.reported]
     with storage.atomic(folder / _FITTED) as stream:
         np.save(stream, np.unique(np.concatenate(list(map(input_hashes, fitted_on)))), allow_pickle=False)
     groupings = scoring.groupings_of(dataset, samples["train"])

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 import robust_jax
 from robust_jax.evaluation import calibration, ood
 from robust_jax.evaluation.model import open_model
-from robust_jax.evaluation.predict import predict
 
 SCORES = st.lists(st.integers(0, 9), min_size=2, max_size=40)
 
@@ -108,13 +107,22 @@ def test_eval_with_every_detector(sweep, tmp_path):
 def test_predict_abstains_where_labels_are_noise(sweep, tmp_path):
     model, table = open_model(str(next(sweep.glob("sweep/erm-*"))), {}), pd.read_csv(sweep / "rows.csv")
     rows = helpers.saved(table.drop(columns="label").assign(premise="=" + table["premise"]), tmp_path / "new.csv")
-    helpers.cli("predict", f"--model={model.folder}", f"--data={rows}", "--risk=0.02", f"--out={tmp_path}/out.csv")
+    helpers.cli(
+        "predict",
+        f"--model={model.folder}",
+        f"--data={rows}",
+        "--risk=0.02",
+        "--no_guarantee",
+        f"--out={tmp_path}/out.csv",
+    )
     written = pd.read_csv(tmp_path / "out.csv")
     assert written["text"].str.startswith("'=").all()
     unseen = [row["id"] for row in helpers.lines(model.folder / "predictions/test.jsonl")]  # others may be memorised
     assert (written["abstain"] == (table["hypothesis"] == "unsure"))[unseen].mean() > 0.9
     assert not written["abstain"][table["hypothesis"] != "unsure"].any()
-    assert predict(model, f"{sweep}/rows.csv", coverage=0.5)["abstain"].mean() == pytest.approx(0.5, abs=0.1)
+    assert robust_jax.predict(model.folder, sweep / "rows.csv", coverage=0.5)["abstain"].mean() == pytest.approx(
+        0.5, abs=0.1
+    )
 
 
 def test_hans_predictions_score_as_published(real_data, tmp_path):

@@ -162,7 +162,12 @@ def test_probabilities_give_calibration_detection_and_abstention():
     assert scores["scaled_calibration_error"] < scores["calibration_error"] / 2
     row = next(row for row in scores["abstention"] if row["validation_risk"] == 0.05)
     assert row["risk"] < 0.1 < 1 - scores["accuracy"]
-    flags = f"--data={helpers.saved(ROWS, pathlib.Path('rows.csv'))}", f"--validation={validation}", "--risk=0.05"
+    flags = (
+        f"--data={helpers.saved(ROWS, pathlib.Path('rows.csv'))}",
+        f"--validation={validation}",
+        "--risk=0.05",
+        "--no_guarantee",
+    )
     helpers.cli("predict", f"--predictions={given}", *flags, "--out=out.csv")
     assert 1 - pd.read_csv("out.csv")["abstain"].mean() == pytest.approx(row["coverage"])
 

@@ -68,7 +68,7 @@ def test_its_scores_are_its_own_and_are_calibrated(pipeline, files, tmp_path):
 
 
 def test_it_abstains_where_the_text_says_nothing(pipeline, files):
-    answers = robust_jax.predict(pipeline, files["test"], risk=0.01, validation=files["validation"])
+    answers = robust_jax.predict(pipeline, files["test"], risk=0.01, validation=files["validation"], guarantee=False)
     assert answers["prediction"].tolist() == pipeline.predict(rows(2)["text"]).tolist()
     assert answers["abstain"].tolist() == answers["text"].str.startswith("unsure").tolist()
 
