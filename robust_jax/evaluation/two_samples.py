@@ -43,7 +43,9 @@ def as_typed(text: str) -> list[str]:
 def as_words(text: str) -> list[str]:
     """Returns a text's words, whatever its case, markup, punctuation and spacing."""
     plain = unicodedata.normalize("NFKC", html.unescape(re.sub(r"</?[a-zA-Z][^<>]{0,200}>", " ", text)))
-    return ngrams.words(re.sub(r"(?i) (?=n['\u2019]t\b)|\s?['\u2019](?=\w)", "", plain))[: _MOST_CHARACTERS // 5]
+    return ngrams.words(re.sub(r"(?i) (?=n['\u2019]t\b)|(?<=\bcan) (?=not\b)|\s?['\u2019](?=\w)", "", plain))[
+        : _MOST_CHARACTERS // 5
+    ]
 
 
 def of_texts(first: Sequence[str], second: Sequence[str], split: Callable[[str], list[str]]) -> Separation:

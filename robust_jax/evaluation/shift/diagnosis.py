@@ -18,6 +18,7 @@ from robust_jax.tasks.metrics import ACCURACY
 
 SIGNIFICANCE = 0.05
 
+_MOVED_SHARES = 0.1  # in L1
 _SAME_TEXTS = 0.65  # the AUROC under which the classes' texts count as unchanged, once their shares are matched
 
 
@@ -114,7 +115,7 @@ class Diagnosis:
 
     def classes(self) -> dict[str, Any]:
         """Returns the classes' shares. EM's are used only where they explain the change in the texts."""
-        names = list(self.model.labels)
+        names, before = list(self.model.labels), self._counted(self.source)
         corrected, plain = estimates.shares(names, self.known, self.scored)
         is_label_shift = self._is_explained_by(dict(zip(names, corrected, strict=True)))
         shares, basis = (corrected, "label shift") if is_label_shift else (plain, "predictions")
@@ -123,8 +124,8 @@ class Diagnosis:
         return {
             "proportions": dict(zip(names, shares.tolist(), strict=True)),
             "proportions_from": basis,
-            "reference_proportions": dict(zip(names, self._counted(self.source).tolist(), strict=True)),
-            "only_class_shares": is_label_shift,
+            "reference_proportions": dict(zip(names, before.tolist(), strict=True)),
+            "only_class_shares": is_label_shift and bool(np.abs(corrected - before).sum() > _MOVED_SHARES),
         }
 
     def _counted(self, table: pd.DataFrame) -> np.ndarray:

@@ -75,7 +75,8 @@ def in_words(results: Mapping[str, Any]) -> Iterator[str]:
         yield f"Only the formatting has changed{f' ({habits})' * bool(habits)}. Make it as it was, and look again."
     else:
         p_value = f"p = {results['p_value']:.1g}" if results["p_value"] > 1e-9 else "p < 1e-9"
-        cause = " The classes' shares explain it." * results.get("only_class_shares", False)
+        cause = " The classes' shares explain the change in their words." * results.get("only_class_shares", False)
+        cause += " Their formatting has changed too." * bool(results["formats"])
         yield f"The rows have shifted ({p_value}).{cause}"
     for measured in (one for one in (accuracy, results["score"]) if one and one["low"] is not None):
         name, interval = measured.get("metric", "accuracy"), f"{measured['low']:.3f} to {measured['high']:.3f}"
