@@ -99,6 +99,10 @@ def outputs(scored: Scores, schema: TaskSchema) -> pd.DataFrame:
     )
 
 
+def in_words(p_value: float) -> str:
+    return f"p = {p_value:.2g}" if p_value > 1e-9 else "p < 1e-9"
+
+
 def corrected(p_values: Sequence[float]) -> float:
     """Returns Bonferroni's p-value for the claim that any of these tests has found something."""
     return float(min(1.0, len(p_values) * np.nanmin([*p_values, 1.0]))) if len(p_values) else 1.0

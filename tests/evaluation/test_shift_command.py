@@ -10,6 +10,7 @@ import robust_jax
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation import two_samples
 from robust_jax.evaluation.outside.python_model import PythonModel
+from robust_jax.evaluation.shift import estimates
 from robust_jax.evaluation.shift.diagnosis import Diagnosis
 
 NOUNS = {"films": ["plot", "actor", "scene", "cast"], "toys": ["doll", "wheel", "<b>brick", "kite"]}
@@ -60,6 +61,22 @@ def test_new_shares_of_the_classes_are_found():
     results = diagnosed(new)
     assert (results["shifted"], results["proportions_from"]) == (True, "label shift")
     assert results["proportions"]["good"] == pytest.approx((new["label"] == "good").mean(), abs=0.04)
+
+
+def test_linear_models_stand_in_only_for_a_model_that_is_as_good():
+    """Where texts have no word that tells, the two models agree far less than on their own domain."""
+    train, held_out, blank = (
+        drawn(400, 0),
+        drawn(300, 1),
+        drawn(300, 2)["text"].str.replace("fine|poor", "", regex=True),
+    )
+    assert (
+        estimates.agreement(train, held_out, 0.93, blank)
+        < 0.75
+        < 0.85
+        < estimates.agreement(train, held_out, 0.93, held_out["text"])
+    )
+    assert estimates.agreement(train, held_out, 0.6, blank) is None
 
 
 def test_from_a_new_domain_to_a_true_interval(tmp_path):

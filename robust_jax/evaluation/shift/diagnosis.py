@@ -94,8 +94,14 @@ class Diagnosis:
         """Returns `accuracy`, and where rows are not simply right or wrong, the task's `score` on the labelled rows."""
         accuracy: dict[str, Any] = dict.fromkeys(("estimate", "low", "high", "reference"))
         if is_counted := bool({"accuracy", "exact_match"} & {*self.known.predictions}):
-            methods = estimates.accuracy(self.known, self.scored)
             reference = float(right_answers(self.known.predictions).mean())
+            methods = {"thresholded confidence": estimates.thresholded_confidence(self.known, self.scored)}
+            if self.model.schema.can(Capability.LABEL_SET):
+                train = self._shuffled_source[
+                    ~np.isin(input_hashes(self._shuffled_source), input_hashes(self.held_out))
+                ]
+                if (agreement := estimates.agreement(train, self.held_out, reference, self._texts[1])) is not None:
+                    methods["agreement"] = agreement
             accuracy |= {"estimate": float(np.mean([*methods.values()])), "reference": reference, "methods": methods}
         if self.labelled is None:
             return {"accuracy": accuracy, "score": None}

@@ -6,23 +6,47 @@ import numpy as np
 import pandas as pd
 
 from robust_jax.core import class_shares
+from robust_jax.datasets.dataset import input_text
+from robust_jax.evaluation import two_samples
 from robust_jax.evaluation.predictor import Scores, right_answers
 
+_FEWEST_TO_FIT, _MOST_CLASSES = 200, 50
+_AS_GOOD = 0.08  # each has half of the rows, and loses some points by that
 
-def accuracy(known: Scores, new: Scores) -> dict[str, float]:
-    """Returns the estimate of each method that the model's outputs allow, from its scores on held-out rows."""
+
+def thresholded_confidence(known: Scores, new: Scores) -> float:
+    """Returns the share of new rows above the confidence at which that share is the accuracy on held-out rows.
+
+    This is ATC (Garg et al. 2022). For a model that gives no confidence, it is the held-out accuracy.
+    """
     right = right_answers(known.predictions)
     if "confidence" not in known.predictions:
-        return {"accuracy on the reference rows": float(right.mean())}
+        return float(right.mean())
     temperature = known.fit_temperature()
     before, after = known.confidence(temperature), new.confidence(temperature)
-    # Between the confidences on either side, so that the share above it is the accuracy even where rows tie.
     threshold = np.quantile(before, 1 - right.mean())
-    ties = (right.mean() - (before > threshold).mean()) / max((before == threshold).mean(), 1e-12)
-    return {
-        "thresholded confidence": float((after > threshold).mean() + np.clip(ties, 0, 1) * (after == threshold).mean()),
-        "difference of confidences": float(np.clip(right.mean() - before.mean() + after.mean(), 0, 1)),
-    }
+    of_ties = np.clip((right.mean() - (before > threshold).mean()) / max((before == threshold).mean(), 1e-12), 0, 1)
+    return float((after > threshold).mean() + of_ties * (after == threshold).mean())
+
+
+def agreement(train: pd.DataFrame, held_out: pd.DataFrame, accuracy: float, new: Sequence[str]) -> float | None:
+    """Returns how often two linear models, fitted on halves of `train`, agree on the new texts (Jiang et al. 2022).
+
+    They can stand for a model of this held-out `accuracy` only if they are about as good. Otherwise it returns None.
+    """
+    from sklearn.feature_extraction.text import TfidfVectorizer  # slow to import
+    from sklearn.linear_model import LogisticRegression
+
+    halves, targets = (slice(0, None, 2), slice(1, None, 2)), train["label"].to_numpy()
+    if len(train) < _FEWEST_TO_FIT or not all(1 < len({*targets[half]}) <= _MOST_CLASSES for half in halves):
+        return None
+    vectorizer = TfidfVectorizer(analyzer=lambda text: ["", *two_samples.as_words(text)], sublinear_tf=True)
+    features = vectorizer.fit_transform(input_text(train))
+    models = [LogisticRegression(C=10, tol=1e-3).fit(features[half], targets[half]) for half in halves]
+    known, others = vectorizer.transform(input_text(held_out)), vectorizer.transform(new)
+    if abs(np.mean([model.score(known, held_out["label"]) for model in models]) - accuracy) > _AS_GOOD:
+        return None
+    return float(np.mean(models[0].predict(others) == models[1].predict(others)))
 
 
 def shares(labels: Sequence[str], known: Scores, new: Scores) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from robust_jax.core import locks, storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
 from robust_jax.datasets import description, units
-from robust_jax.evaluation import labelled_sample
+from robust_jax.evaluation import labelled_sample, two_samples
 from robust_jax.evaluation.opening import Choice, answers_file
 from robust_jax.evaluation.predictor import Predictor
 from robust_jax.evaluation.shift.diagnosis import Diagnosis
@@ -67,14 +67,13 @@ def shift(request: Request, choice: Choice, folder: Path, changes: Mapping[str, 
 
 def in_words(results: Mapping[str, Any]) -> Iterator[str]:
     """Yields the findings as sentences, the verdict first."""
-    accuracy, rows = results["accuracy"], results["rows"]
+    accuracy, rows, p_value = results["accuracy"], results["rows"], two_samples.in_words(results["p_value"])
     if not results["shifted"]:
-        yield f"No shift was found (p = {results['p_value']:.2g})."
+        yield f"No shift was found ({p_value})."
     elif results["only_formatting"]:
         habits = ", ".join(one["format"] for one in results["formats"])
         yield f"Only the formatting has changed{f' ({habits})' * bool(habits)}. Make it as it was, and look again."
     else:
-        p_value = f"p = {results['p_value']:.1g}" if results["p_value"] > 1e-9 else "p < 1e-9"
         cause = " The classes' shares explain the change in their words." * results.get("only_class_shares", False)
         cause += " Their formatting has changed too." * bool(results["formats"])
         yield f"The rows have shifted ({p_value}).{cause}"
