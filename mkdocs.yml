@@ -24,6 +24,7 @@ nav:
       - own-data.md
       - own-model.md
       - training.md
+      - shift.md
       - adapting.md
       - audit.md
       - sweeps.md

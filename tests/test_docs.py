@@ -56,6 +56,7 @@ def follow(tmp_path, monkeypatch, registries):
         ("README", "runs/reviews/report.html"),
         ("own-data", "jump/test.jsonl"),
         ("own-model", "runs/systems/summary.csv"),
+        ("shift", "answers.jsonl"),
         ("training", "runs/first/results_of_2_steps.json"),
         ("methods", "balanced.csv"),
         ("compositional", "hard/test.jsonl"),

@@ -160,8 +160,9 @@ def _check_no_shift(request: Request, table: pd.DataFrame, scored: Scores, known
         rows = "rows of --labelled" if request.labelled else "calibration rows"
         raise UserError(
             f"The new rows have shifted: {min(p_values, key=p_values.__getitem__)} differ from those of the {rows} "
-            f"({two_samples.in_words(p_value)}), so the guarantee would be void. Label a random sample of the new rows, such as the "
-            f"to_label.csv that `shift` writes, and give it as --labelled. Or add {_WITHOUT} for answers without one."
+            f"({two_samples.in_words(p_value)}), so the guarantee would be void. Label a random sample of the new "
+            "rows, such as the to_label.csv that `shift` writes, and give it as --labelled. "
+            f"Or add {_WITHOUT} for answers without one."
         )
 
 
