@@ -64,7 +64,7 @@ def _predictor(request: Request, choice: Choice, changes: Mapping[str, Any]) -> 
 
 def _compare(request: Request, choice: Choice, folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Scores each system's file in a folder of its own, and compares them as a sweep's methods are compared."""
-    each = {}
+    each: dict[str, _Evaluation] = {}
     for name, file in systems.names_of(request.predictions).items():
         own = dataclasses.replace(request, predictions=[file])
         each[name] = _Evaluation(own, _predictor(own, choice, changes), is_first=not each)

@@ -51,7 +51,8 @@ def test_a_full_disk_ctrl_c_and_sigterm_each_stop_with_a_message(tmp_path):
     command = helpers.command("train", "--config=custom", f"--workdir={tmp_path}/run", *helpers.flags(changes))
     full = subprocess.run(capped("-f 30", command), capture_output=True, text=True, check=False)
     assert full.returncode == 1
-    assert [line for line in full.stderr.splitlines()[1:] if "has no effect here" not in line] == [
+    after_the_defaults = full.stderr.partition("Defaults chosen")[2].splitlines()[1:]
+    assert [line for line in after_the_defaults if "has no effect here" not in line] == [
         f"Error: The disk is full: there is no room for {tmp_path}/run/checkpoints. Free some space, and give the same "
         "command again."
     ]

@@ -130,7 +130,7 @@ class Answering(Predictor):
         shares, places = np.zeros((len(table), len(self.labels))), pd.Index(self.labels)
         for kind, classes in enumerate(lists):
             own = np.flatnonzero(kinds == kind)
-            given = np.frombuffer(b"".join([answers[row].probabilities for row in own])).reshape(len(own), -1)
+            given = np.frombuffer(b"".join([answers[row].probabilities for row in own.tolist()])).reshape(len(own), -1)
             for column, name in zip(given.T, classes, strict=True):  # two of the model's may stand for one label
                 shares[own, places.get_loc(self._spelt[as_text(name).strip()])] += column
         shares /= shares.sum(axis=1, keepdims=True)
