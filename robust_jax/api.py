@@ -3,7 +3,6 @@
 Each imports what it alone needs when it is called, so that training does not wait for the audit's libraries.
 """
 
-import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from ml_collections import ConfigDict
 
 from robust_jax.config.files import from_config_dict
 from robust_jax.config.given import Config
-from robust_jax.core import storage, tuning
+from robust_jax.core import messages, storage, tuning
 from robust_jax.core.errors import UserError
 from robust_jax.datasets import loading
 from robust_jax.experiment import run
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
 
 Place = str | os.PathLike[str]
 Changes = Mapping[str, Any] | None
-
-_log = logging.getLogger("robust_jax")
 
 
 def train(
@@ -63,14 +60,14 @@ def train(
       DivergedError: If the loss stops being finite.
     """
     tuning.tune_process()
-    _show_messages()
+    messages.show()
     whole, folder = _with_rows(config, data, validation, test, unlabelled, labelled), storage.locate(workdir)
     cache = RunCache(optimizer)
     if extend:
         run.extend(whole, folder, cache)
     results = run.run(whole, folder, cache)
-    for warning in results.get("warnings", ()):
-        _log.warning("Warning: %s", warning["message"])
+    messages.show_notes(results.get("notes", ()))
+    messages.show_warnings(results.get("warnings", ()))
     return results
 
 
@@ -102,7 +99,7 @@ def sweep(
     from robust_jax.reports.writing import write_report
     from robust_jax.sweeps.running import run_sweep
 
-    _show_messages()
+    messages.show()
     run_sweep(_with_rows(config, data, validation, test, unlabelled, labelled), storage.locate(workdir))
     return write_report(storage.locate(workdir)).summary
 
@@ -144,7 +141,7 @@ def evaluate(
     tuning.tune_process()
     from robust_jax.evaluation import evaluate as evaluation
 
-    _show_messages()
+    messages.show()
     if data is None or not workdir:
         raise UserError("`evaluate` needs `data`, with the true labels, and a `workdir` for its report.")
     request = evaluation.Request(
@@ -154,7 +151,9 @@ def evaluate(
         validation=as_source(validation, "validation"),
     )
     choice = _choice(model, method, prompt, demonstrations, budget)
-    return evaluation.evaluate(request, choice, storage.locate(workdir), changes or {})
+    results = evaluation.evaluate(request, choice, storage.locate(workdir), changes or {})
+    messages.show_notes(f"{name}: {note}" for name, own in results.get("data", {}).items() for note in own["notes"])
+    return results
 
 
 def predict(
@@ -202,7 +201,7 @@ def predict(
     from robust_jax.evaluation import predict as predicting
     from robust_jax.evaluation.arrays import with_columns
 
-    _show_messages()
+    messages.show()
     rows = as_source(data, "rows") if is_table(data) else ""
     opened = _choice(model, method, prompt, demonstrations, budget).or_predictions("", changes or {}, rows)
     rows = rows or as_source(with_columns(opened, data), "rows")
@@ -243,7 +242,7 @@ def shift(
     tuning.tune_process()
     from robust_jax.evaluation.shift import report
 
-    _show_messages()
+    messages.show()
     rows = data if is_table(data) else [{"text": row} if isinstance(row, str) else row for row in data]
     files = as_source(rows, "rows"), as_source(reference, "reference"), as_source(labelled, "labelled")
     choice = _choice(model, method, prompt, demonstrations, budget)
@@ -304,11 +303,13 @@ def audit(
     tuning.tune_process()
     from robust_jax.auditing import report
 
-    _show_messages()
+    messages.show()
     files = as_source(data, "train"), as_source(test, "test")
     request = report.Request(*files, checks=",".join(checks), validation=as_source(validation, "validation"))
     choice = _choice(model, method, prompt, demonstrations, budget)
-    return report.audit(request, choice, storage.locate(workdir), changes or {})
+    results = report.audit(request, choice, storage.locate(workdir), changes or {})
+    messages.show_notes(results["notes"])
+    return results
 
 
 def _choice(model: Any, method: str, prompt: Place, demonstrations: Any, budget: int | None = None) -> "Choice":
@@ -320,14 +321,6 @@ def _choice(model: Any, method: str, prompt: Place, demonstrations: Any, budget:
 def _by_name(given: Any, as_file: Callable[[Any], str]) -> list[str]:
     """Returns one file, or NAME=FILE for each item of a dict."""
     return [f"{name}={as_file(one)}" for name, one in given.items()] if isinstance(given, Mapping) else [as_file(given)]
-
-
-def _show_messages() -> None:
-    """Sends progress and the chosen defaults to stderr, unless the program has set up logging."""
-    if not _log.hasHandlers():
-        _log.addHandler(logging.StreamHandler())
-        _log.setLevel(_log.level or logging.INFO)
-        _log.propagate = False
 
 
 def _with_rows(config: ConfigDict, data: Any, validation: Any, test: Any, unlabelled: Any, labelled: Any) -> Config:

@@ -19,6 +19,7 @@ def write_report(folder: Path) -> Report:
     findings = collect(folder)
     laid_out = layout.tables_of(findings)
     summary = tables.summary(laid_out)
+    summary.attrs["notes"] = [*{note: None for one in findings.comparisons for note in one.data["notes"]}]
     storage.write_text(folder / "summary.csv", tables.as_csv(summary.round(6)))
     storage.write_text(folder / "summary.tex", latex.as_latex(laid_out))
     modules = {"layout": layout, "sentences": sentences, "details": details, "plots": plots, "over_time": over_time}

@@ -125,6 +125,15 @@ def test_the_data_tells_a_function_s_task(kind, answer, metric):
     assert scored(each(answer), helpers.task_rows(kind))[metric].mean() == 1
 
 
+def test_without_two_labels_in_the_rows_a_function_may_answer_anything():
+    assert (
+        scored(each(lambda text: "good" if is_good(text) else "bad"), ROWS.assign(label="good"))["accuracy"].mean()
+        == ROWS["text"].map(is_good).mean()
+    )
+    assert robust_jax.predict(each(str.strip), ["Yes", "yes"])["prediction"].tolist() == ["Yes", "yes"]
+    assert robust_jax.predict(each(lambda text: len(text) / 4), ["a", "abcd"])["prediction"].tolist() == [0.25, 1]
+
+
 def at_row_40(odd, usual="good"):
     def answer(text):
         return (odd() if callable(odd) else odd) if text == ROWS["text"][40] else usual

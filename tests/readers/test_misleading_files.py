@@ -403,6 +403,22 @@ def test_options_are_never_read_without_their_question():
         read("a.jsonl", pd.DataFrame(rows).rename(columns={"sentence": "item"}))
 
 
+@pytest.mark.parametrize(
+    ("name", "task", "count"),
+    [
+        *((name, "tagging", 40) for name in ("blank_token.conll", "tag_first.conll", "tags_without_type.conll")),
+        *((name, "tagging", 40) for name in ("word_per_row.csv", "character_spans.jsonl")),
+        *((name, "classification", 60) for name in ("label_objects.jsonl", "label_then_text.txt", "total_row.csv")),
+        *(("multi_hot.jsonl", "multilabel", 60), ("two_choices.jsonl", "choice", 40)),
+        *(("instruction.jsonl", "seq2seq", 40), ("messages.jsonl", "seq2seq", 60)),
+    ],
+)
+def test_whole_files_of_each_kind(name, task, count):
+    rows = layouts.read_file(helpers.FAULTY / name, DataSettings())
+    assert (rows.schema.name, len(rows.table)) == (task, count)
+    assert task != "tagging" or len(get_entities([tags.split() for tags in rows.table["label"]])) == 40
+
+
 def test_the_description_has_what_was_read():
     table = TABLE.rename(columns={"text": "Review"}).assign(email="a@b.example")
     write("test.jsonl", table.assign(label=-1).head(5))

@@ -233,15 +233,11 @@ label = "x"\nexpect = "down"\n[[test]]\nname = "m"\nkind = "invariance"\ntext = 
 PARSERS = {  # its samples, each a file's name and content, and what reads one
     "delimited": (lambda: _shortened("*.csv", "*.tsv"), _data),
     "json": (_documents, _data),
-    "lines": (
-        lambda: _named("rows.tsv", *_LINES) + _shortened("*.txt") + _named("a.task.train", "0\ta\n1\tb\n"),
-        _data,
-    ),
+    "lines": (lambda: _named("rows.tsv", *_LINES) + _shortened("*.txt") + _named("a.task.train", "0\ta\n1\tb"), _data),
+    "labelled": (lambda: _shortened("*.conll", "*.jsonl"), _data),
     "containers": (_containers, _data),
     "predictions": (
-        lambda: (
-            _named("p.csv", "id,prediction\n0,x\n1,y\n2,LABEL_0\n3,z\n") + _named("p.jsonl", '{"id": 0, "label": "x"}')
-        ),
+        lambda: _named("p.csv", "id,prediction,probability_x\n0,x,1\n1,LABEL_0,0\n") + _named("p.json", '{"0": "x"}'),
         _predictions,
     ),
     "rules": (lambda: _named("input", *_RULES), _rules),

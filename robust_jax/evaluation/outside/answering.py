@@ -34,6 +34,7 @@ class Answering(Predictor):
         self._is_declared, self._has_task = bool(len(declared)), False
         self._typed = {as_text(label): label for label in declared}  # the model's own value for each label
         self.labels: list[str] = [*self._typed] or [*settings.label_names]
+        self._given_labels = len(self.labels)  # those of the model, the user or the data; answers may add more
         self._spelt: dict[str, str] = {}  # the label that each of the model's names stands for
         if settings.task != "auto":
             self._take_task(SCHEMAS[settings.task])
@@ -52,6 +53,7 @@ class Answering(Predictor):
             given = sorted(labels.commonest_spellings(table["label"][table["label"] != ""]).values())
             known = labels.matches(given, self.labels)
             self.labels += [label for label in given if label not in known]
+            self._given_labels += len(given) - len(known)
 
     def rows(self, what: str, labelled: bool = True, join_pairs: bool = False, split: str = "test") -> Dataset:
         if not (self._has_task or self._is_declared or labelled):
@@ -146,13 +148,9 @@ class Answering(Predictor):
         given = {as_text(value).strip(): value for value in values}
         if not (new := [name for name in given if name not in self._spelt]):
             return
-        found = self._matches([*self._spelt, *new])
+        found = self._matches([*self._spelt, *new]) if self._given_labels else {}
         has_every_label = are_all and not self._spelt and {*self.labels} <= {*found.values()}
-        is_open = not self._is_declared and (
-            has_every_label
-            or not self.labels
-            or (self._spelt.keys() >= {*self.labels} and not (table["label"] != "").any())
-        )
+        is_open = not self._is_declared and (has_every_label or self._given_labels < 2)  # a challenge set may have one
         for name in new:
             if name not in found:
                 if not is_open:
@@ -162,7 +160,9 @@ class Answering(Predictor):
                 self.labels.append(name)
             self._spelt[name] = found.get(name, name)
             self._typed.setdefault(self._spelt[name], given[name])
-        if renamed := [f"{name} as {self._spelt[name]}" for name in new if not labels.is_same(name, self._spelt[name])]:
+        if renamed := [
+            f"{name} as {self._spelt[name]}" for name in new if name in found and not labels.is_same(name, found[name])
+        ]:
             self.note(f"The answers of {self.name} were read thus: {', '.join(renamed):.200}.")
 
     def _matches(self, names: list[str]) -> dict[str, str]:
