@@ -13,7 +13,7 @@ from robust_jax.datasets import own_files, remarks, units
 from robust_jax.datasets.dataset import VALIDATION_SPLITS, Dataset, input_hashes
 from robust_jax.datasets.grouping import Grouping
 from robust_jax.datasets.settings import LEFT_OUT, DataSettings
-from robust_jax.readers import features, labels
+from robust_jax.readers import dates, features, labels
 from robust_jax.readers.schema import TEXT_COLUMNS
 
 Read = Callable[[str, bool], Dataset]  # from a file or a name, and whether to read its answers
@@ -106,6 +106,8 @@ def _with_labelled(dataset: Dataset, what: str, read: Read) -> Dataset:
     grouping -= {*dataset.schema.roles, "pair_id", "rationale"} - {"group"}
     texts = [name for name in train if pd.api.types.is_string_dtype(train[name])]
     filled = {name: table.get(name, "target" * (name in grouping)) for name in texts}
+    if dataset.periods and dates.COLUMN not in table:  # they are no older than any training row
+        filled[dates.COLUMN] = train[dates.COLUMN].max()
     table = table.assign(**filled).astype(dict.fromkeys(texts, "str")).filter(train.columns)
     note = f"Training includes {len(table):,} labelled rows of {other.name}"
     note += f", without {is_scored.sum():,} that are also in another split." if is_scored.any() else "."

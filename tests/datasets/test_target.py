@@ -63,6 +63,11 @@ def test_labelled_rows_end_the_training_rows_as_a_group_of_their_own(load):
     assert dataset.splits["train"]["_unit"].is_unique
 
 
+def test_labelled_rows_without_dates_join_the_latest_period(load):
+    train = rows("old", 40, day=["2020-01-05", "2021-03-04"] * 20)
+    assert {*load(train=train, time="day", labelled=rows("new", 6)).splits["train"]["date"][-6:]} == {"2021-03-04"}
+
+
 def test_single_texts_do_not_adapt_a_model_of_pairs(load):
     with pytest.raises(UserError, match="pairs of texts"):
         load(train=rows("old", 40, text_pair="so"), test="", unlabelled=rows("new", 6))
