@@ -4,7 +4,7 @@
 
 A model is trained on one domain, and the unlabelled text is another's training file, thinned to the class shares. The
 score is the accuracy on that domain's test file, with the classes weighted to the same shares. The larger class
-alternates. Defaults were developed with `--pairs development`, which shares no domain with the 30 measured pairs.
+alternates. `--pairs development` shares no domain with the 30 measured pairs, and is for choosing defaults.
 """
 
 import argparse

@@ -25,8 +25,9 @@ class SelfTraining(target_rows.TrainsOnTarget):
     """In round r of R, trains anew on the source and the surest (r / R) `share` n q_y of n texts for each class y.
 
     q is what the first model predicts. It is never estimated again, since later models would amplify its error. For the
-    same reason the chosen texts are weighted back to the source's class shares. Labelled target rows give a better q,
-    and then they are not. In tagging, the two classes are sentences with and without an entity.
+    same reason the chosen texts are weighted back to the source's class shares. They are not where q is nearer the truth:
+    with a pretrained encoder, or with labelled target rows, which then give q. In tagging, the two classes are
+    sentences with and without an entity.
 
     Args:
       rounds: R. The last is the main training.
@@ -127,7 +128,8 @@ class _Labels(Pupil):
         margins = log_p - np.partition(log_p, -2, axis=1)[:, -2:].mean(axis=1, keepdims=True)  # these do not saturate
         chosen = surest(margins, np.ceil(share * len(log_p) * self._shares).astype(int))
         labels, weights = np.maximum(chosen, 0), np.ones(len(chosen))
-        if not self._is_labelled.any():
+        is_pretrained = "config" in context.task.spec.learned
+        if not (self._is_labelled.any() or is_pretrained):
             mass = np.bincount(plan.examples.labels, plan.counts * plan.examples.columns.get("weight", 1))
             weights = np.minimum(mass / mass.sum() / np.maximum(self._shares, 1e-9), _HEAVIEST)[labels]
         examples = self._examples.replace(labels=np.append(plan.examples.labels, labels).astype(np.int32))

@@ -165,3 +165,11 @@ def test_continued_pretraining_starts_the_run_from_an_encoder_trained_on_the_tex
 def test_what_cannot_work_is_refused(changes, message, shifted):
     with pytest.raises(UserError, match=message):
         run.check(helpers.experiment(shifted | changes))
+
+
+def test_a_pretrained_encoder_s_answers_are_not_weighted(shifted, tmp_path):
+    model = helpers.needed_tiny_models().save("bert", "masked", tmp_path / "model")
+    experiment = helpers.experiment(shifted | {"model.name": str(model)})
+    context = Fixed(experiment, lambda examples: np.outer(np.linspace(-0.1, 0.9, len(examples)), [0, 1]))
+    plan = self_training.pupil_of(experiment.plan(), context).taught_by(None, 0.5)
+    assert (plan.examples.columns["weight"] == 1).all()
