@@ -25,8 +25,8 @@ class SelfTraining(target_rows.TrainsOnTarget):
     """In round r of R, trains anew on the source and the surest (r / R) `share` n q_y of n texts for each class y.
 
     q is what the first model predicts. It is never estimated again, since later models would amplify its error. For the
-    same reason the chosen texts are weighted back to the source's class shares. They are not where q is nearer the truth:
-    with a pretrained encoder, or with labelled target rows, which then give q. In tagging, the two classes are
+    same reason the chosen texts are weighted back to the source's class shares. They are not where q is nearer the
+    truth: with a pretrained encoder, or with labelled target rows, which then give q. In tagging, the two classes are
     sentences with and without an entity.
 
     Args:
