@@ -121,6 +121,7 @@ class RunToday(NamedTuple):
     notes: Collection[str]  # on its data
     parts: Collection[str]  # of its method
     partitions: int  # how many columns of groups or environments its parts read or infer
+    compares_without_label: bool  # whether it compares environments, and those are groups less their label
 
 
 def changes(record: Mapping[str, Any], today: RunToday) -> Iterator[Change]:
@@ -143,6 +144,8 @@ def changes(record: Mapping[str, Any], today: RunToday) -> Iterator[Change]:
         yield Change("the reader now also learns the supporting facts", True)
     if origin["format"] == 1 and today.partitions > 1:
         yield Change("groups and environments no longer share one column", True)
+    if today.compares_without_label:
+        yield Change("environments no longer hold one label each", True)
     if "aflite" in today.parts and before["aflite.exhaustive"]:
         yield Change("aflite now stops at a round that it cannot fill", False)
     if today.values["select"] != "last":

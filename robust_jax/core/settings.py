@@ -66,6 +66,14 @@ class Fit(NamedTuple):
     default: Callable[[RunFacts], Any]
     search: Callable[[RunFacts, Any], Range | None]  # it also gets the setting's value
 
+    @classmethod
+    def on_model(cls, name: str, value: float) -> "Fit":
+        """Makes `value` the default on one model, with a search around it."""
+        return cls(
+            lambda run: value if run.model == name else None,
+            lambda run, own: Range.around(own) if run.model == name else None,
+        )
+
 
 def setting(
     default: T,

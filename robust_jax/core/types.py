@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import jax
 from flax import struct, traverse_util
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 Array: TypeAlias = jax.Array
 PyTree: TypeAlias = Any
@@ -81,6 +81,12 @@ class Outputs(struct.PyTreeNode):
     summary: LogitSummary | None = None  # with one, XLA computes the logits only for a method that reads them
     extras: dict[str, Array] = struct.field(default_factory=dict)  # a task's further results, by example
     embedded: Hidden | None = None  # the embedding layer's output, for an algorithm that `reads_embeddings`
+
+    @property
+    def correct(self) -> Bool[Array, " example"]:
+        """Tells for each example whether all its units have their target as the likeliest class."""
+        likeliest = self.logits.argmax(axis=-1) if self.summary is None else self.summary.likeliest
+        return self.per_example((likeliest != self.targets) * self.weights) == 0
 
     def scaled(self, factor: Scalar) -> "Outputs":
         """Multiplies the logits by `factor`, for derivatives at 1. A summary's losses are right only to first order."""

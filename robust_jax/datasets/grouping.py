@@ -62,6 +62,11 @@ class Grouping:
         return first.str.cat(others, sep=" / ") if others else first
 
 
+def without_label(rule: str) -> str:
+    """Returns the rule without its term `label`, which is "" if it has no other."""
+    return "*".join(term for term in rule.split("*") if columns.canonical(term.strip()) != "label")
+
+
 def number_groups(names: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes, distinct = pd.factorize(names, sort=True)
     check_count(len(distinct))

@@ -70,6 +70,7 @@ class RunCache:
         self._decoder = functools.lru_cache(maxsize=1)(published_task)
         self.kept: Path | None = None  # the folder that keeps generated rows
         self.cutting: set[tuple[str, int]] = set()  # the models and lengths of which a warning said that they cut rows
+        self.without_label: set[str] = set()  # the rules of environments of which a note said that they lose it
         self.code_digest = functools.cache(fingerprints.digest)
 
     def dataset(self, settings: DataSettings) -> Dataset:

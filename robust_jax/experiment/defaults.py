@@ -18,7 +18,7 @@ from robust_jax.experiment.cache import RunCache
 from robust_jax.models.pretrained import families
 from robust_jax.tasks.registry import is_published
 
-_PLENTY_OF_ROWS = 30_000
+_PLENTY_OF_ROWS, _PLENTY_FOR_A_HEAD = 30_000, 12_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +101,9 @@ def learning_rate(config: Config, dataset: Dataset, cache: RunCache) -> float:
 
 def _advice(config: Config, dataset: Dataset, cache: RunCache) -> _Advice:
     if is_published(config["model.name"]):
-        return _pretrained(cache.published(config["model.name"]).config, config["model.tuning"])
+        return _pretrained(
+            cache.published(config["model.name"]).config, config["model.tuning"], len(dataset.splits["train"])
+        )
     if config["model.name"] in _BY_MODEL:
         return _BY_MODEL[config["model.name"]]
     return _ngrams(dataset) if config["model.name"] == "ngrams" else _from_scratch(dataset)
@@ -120,6 +122,10 @@ def _ngrams(dataset: Dataset) -> _Advice:
         "model.dropout": 0.3,
         "model.vocabulary_size": _power_of_two(2 * len(train), 2**16, 2**18),
     }
+    if dataset.schema.can(Capability.LABEL_LISTS):
+        # A label has few rows, which Adam memorises by their rare terms. F1 is greatest at a threshold of half of it.
+        values |= {"optimizer.l2": float(f"{0.15 / len(train):.1g}"), "optimizer.learning_rate": 1e-2}
+        values["decode.threshold"] = 0.25
     return _Advice(
         values,
         epochs=2 if is_plenty else 3 if classes <= 16 else 5,
@@ -139,10 +145,12 @@ def _from_scratch(dataset: Dataset) -> _Advice:
     return _Advice(values, epochs=5, steps=(300, 20_000))
 
 
-def _pretrained(published: dict[str, Any], tuning: str) -> _Advice:
+def _pretrained(published: dict[str, Any], tuning: str, rows: int) -> _Advice:
     """Returns a pretrained model's defaults. Rates fall with width: 5e-4 at 128, 1e-4 at 384 and 3.5e-5 at 768."""
     if tuning == "head":
         of_head: Values = {"optimizer.learning_rate": 1e-3, "optimizer.weight_decay": 0.01, "model.dropout": 0.3}
+        if rows >= _PLENTY_FOR_A_HEAD:  # so much dropout then only keeps it from fitting
+            of_head |= {"optimizer.learning_rate": 3e-3, "model.dropout": 0.1}
         return _Advice(of_head, epochs=5, steps=(400, 20_000))
     width = next(int(published[name]) for name in ("hidden_size", "dim", "d_model", "n_embd") if name in published)
     full = 3e-4 if families.is_encoder_decoder(published) else min(1e-4 * (384 / width) ** 1.5, 1e-3)

@@ -9,6 +9,7 @@ from robust_jax.config import migrations
 from robust_jax.core import storage
 from robust_jax.core.errors import UserError
 from robust_jax.core.storage import Path
+from robust_jax.datasets.grouping import without_label
 from robust_jax.experiment.experiment import Experiment
 from robust_jax.experiment.inputs import Inputs
 from robust_jax.experiment.integrity import RECORD
@@ -54,7 +55,16 @@ def changed_inputs(folder: Path, stored: Mapping[str, Any], experiment: Experime
 def _changes(stored: Mapping[str, Any], experiment: Experiment) -> list[migrations.Change]:
     splits, method = experiment.dataset.splits, experiment.method
     rows, partitions = {name: len(table) for name, table in splits.items()}, len(method.needs) + len(method.inferred)
+    rule, inferred = experiment.dataset.environments, method.inferred
+    lost_label = "environments" not in inferred if inferred else rule != without_label(rule)
+    lost_label &= method.algorithm.needs == "environments"
     today = migrations.RunToday(
-        experiment.config.values, rows, {*splits["train"]}, experiment.dataset.notes, method.parts, partitions
+        experiment.config.values,
+        rows,
+        {*splits["train"]},
+        experiment.dataset.notes,
+        method.parts,
+        partitions,
+        lost_label,
     )
     return list(migrations.changes(stored, today))

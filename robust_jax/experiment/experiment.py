@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 
 from robust_jax.config import schema
 from robust_jax.config.given import Config
@@ -14,6 +16,7 @@ from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError, unknown
 from robust_jax.datasets import class_weights
 from robust_jax.datasets.dataset import VALIDATION_SPLITS
+from robust_jax.datasets.grouping import without_label
 from robust_jax.experiment import default_selection
 from robust_jax.experiment.cache import Prepared, RunCache
 from robust_jax.experiment.resolving import resolve
@@ -21,6 +24,8 @@ from robust_jax.methods.prompting import PROMPTING
 from robust_jax.methods.shared.plan import Plan
 from robust_jax.readers.schema import require
 from robust_jax.training.trainer import Trainer
+
+_log = logging.getLogger(__name__)
 
 
 class Experiment:
@@ -112,17 +117,33 @@ class Experiment:
 
     def _column(self, name: str) -> np.ndarray:
         dataset, method = self.dataset, self.settings.method
-        rule = dataset.environments if name == "environments" else dataset.groups or dataset.environments
+        rule = without_label(dataset.environments) if name == "environments" else dataset.groups or dataset.environments
         if not rule:
+            found = "only the label" if dataset.environments else "none"
             raise UserError(
-                f"{method} needs {name} here, and {dataset.name} has none. Set data.columns.group to a column, or "
+                f"{method} needs {name} here, and {dataset.name} has {found}. Set data.columns.group to a column, or "
                 f"data.{name} to a rule such as 'length(3)'."
             )
         if (numbers := self.prepared.group_numbers(rule)).min() == numbers.max():
             raise UserError(
                 f"{method} needs at least two {name} in training, and {rule!r} gives one. Change data.{name}."
             )
+        if name == "environments":
+            self._check_environments(rule, numbers)
         return numbers
+
+    def _check_environments(self, rule: str, numbers: np.ndarray) -> None:
+        """Refuses environments that each hold one label: a predictor is then invariant only if it is useless."""
+        prepared, whole = self.prepared, self.dataset.environments
+        has_labels = self.dataset.schema.can(Capability.LABEL_SET)
+        if has_labels and pd.Series(prepared.examples.labels).groupby(numbers).nunique().max() == 1:
+            raise UserError(
+                f"Each environment of {rule!r} holds one label, so {self.settings.method} has nothing to compare. Set "
+                "data.environments to a column or a rule that does not give the label away, or use group_dro."
+            )
+        if rule != whole and whole not in self.cache.without_label:
+            self.cache.without_label.add(whole)
+            _log.warning("The environments are %r, since each of %r holds one label.", rule, whole)
 
     def _check_select(self) -> None:
         select, evaluators = self.settings.loop.select, self.prepared.evaluators

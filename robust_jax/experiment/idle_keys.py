@@ -31,6 +31,10 @@ def _is_from_scratch(run: Experiment) -> bool:
     return not is_published(run.config["model.name"])
 
 
+def _picks_checkpoints(run: Experiment) -> bool:
+    return bool(not run.method.retrains or run.config["patience"] or run.config["select"] == "last")
+
+
 def _has_attention(run: Experiment) -> bool:
     return run.config["model.name"] == "transformer" or not _is_from_scratch(run)
 
@@ -73,6 +77,7 @@ _NEEDS: dict[tuple[str, str], tuple[str, _Condition]] = {
     ("model", "standardize_targets"): ("regression", lambda run: not _can(Capability.CATEGORICAL)(run)),
     ("optimizer", "b1 b2"): ("Adam", _equal("optimizer.name", "adamw", "lazy_adamw")),
     ("optimizer", "decay_fraction"): ("decaying schedules", _equal("optimizer.schedule", "linear", "cosine")),
+    ("", "select"): ("methods that do not retrain the last checkpoint", _picks_checkpoints),
     ("", "groups_per_batch"): ("balanced sampling", _equal("sampling", "balanced")),
     ("data", "validation_fraction"): ("data without a validation split", lambda run: run.dataset.drew_validation),
     ("data", "unlabelled unlabelled_rows transductive"): (

@@ -30,7 +30,7 @@ def resolve(given: Config, cache: RunCache, recorded: Config | None = None, plat
     config, dataset = resolve_shared(given, cache, recorded)
     method = schema.method_of(config.values)
     if "select" not in config.given and PROMPTING not in method.parts:
-        config = _with_selection(config, dataset, is_new)
+        config = _with_selection(config, dataset, is_new and not method.retrains)
     tunes_pretrained = is_published(config["model.name"]) and config["model.tuning"] != "head"
     dtype = training_dtype(platform or jax.default_backend(), tunes_pretrained)
     return config.deciding({"sampling": "balanced" if method.algorithm.needs else "uniform", "model.dtype": dtype})

@@ -67,6 +67,7 @@ def train_and_score(
         each = ((name, *item) for name in watched for item in evaluators[name].scorer.summary(latest[name]).items())
         return {f"{name}/{metric}": score for name, metric, score in each}
 
+    retrains = experiment.method.retrains
     goal = loop.Goal(experiment.watched, scoring.sign_of(experiment.watched, described))
     with wandb_run.opened(settings.wandb, folder, schema.of_one_run(experiment.config.values)) as logger:
         if experiment.is_prompted:
@@ -75,7 +76,7 @@ def train_and_score(
         else:
             trainer = experiment.trainer(plan := stages.before(experiment.plan()))
             trainer.stack = stack  # stages are not stacked: each holds a folder that other trials wait for
-            selected = loop.train(trainer, evaluate, folder, title or settings.method, goal, logger.add)
+            selected = loop.train(trainer, evaluate, folder, title or settings.method, goal, logger.add, retrains)
             params = stages.after(selected.params, plan)
         retrained = params is not selected.params
         if stages.unfitted:
@@ -94,7 +95,7 @@ def train_and_score(
     weights, fitted_on = hosts.readable(params), [prepared.train, *stages.fitted]
     hosts.on_lead(lambda: saving.save(folder / MODEL, prepared.task, weights, dataset, fitted_on))
     results = {"method": settings.method, "seed": settings.loop.seed, "step": selected.step}
-    results |= {"select": settings.loop.select, **described, "splits": splits}
+    results |= {"select": "last" if retrains else settings.loop.select, **described, "splits": splits}
     extras = {
         **scoring.described(prepared.task.metrics, splits.values()),
         "warnings": health.warnings_of(experiment, predictions, selected.log),

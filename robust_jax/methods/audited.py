@@ -47,16 +47,16 @@ class Audited(Stage):
         effects = context.remember("audit effects", lambda: np.array([cue.effect for cue in cues()]))
         chosen = np.flatnonzero(effects >= self.least_effect)[: self.count]
         titles = context.remember("audit titles", lambda: np.array([cue.title for cue in cues()], str))
-        groups = 2 * classes
+        missed = np.zeros(len(table), bool)
         if len(chosen):
             values = context.remember("audit values", lambda: np.stack([pd.factorize(one.values)[0] for one in cues()]))
             one_hots = [scipy.sparse.eye_array(own.max() + 1).tocsr()[own] for own in values[chosen]]
             features = scipy.sparse.hstack(one_hots, "csr")
             balance = compute_sample_weight("balanced", classes)
             bias = linear.out_of_fold(features, classes, linear.folds_of(table, context.task.schema), balance)
-            groups += bias.argmax(axis=1) != classes
+            missed = bias.argmax(axis=1) != classes
         context.report(cues=titles[chosen].tolist())
-        return self._with_groups(plan, context, groups[plan.examples.rows])
+        return self._with_groups_in_classes(plan, context, classes[plan.examples.rows], missed[plan.examples.rows])
 
 
 def _cues(context: StageContext) -> list[Finding]:

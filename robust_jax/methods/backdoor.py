@@ -9,7 +9,7 @@ from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import UserError
 from robust_jax.core.settings import setting
 from robust_jax.datasets.dataset import Dataset
-from robust_jax.datasets.grouping import Grouping
+from robust_jax.datasets.grouping import Grouping, without_label
 from robust_jax.methods.shared.plan import Plan
 from robust_jax.methods.shared.stage import Stage, StageContext
 
@@ -48,7 +48,7 @@ class Backdoor(Stage):
         return plan.with_columns(confounder=numbers[plan.examples.rows].astype(np.int32))
 
     def _values(self, dataset: Dataset, table: pd.DataFrame) -> pd.Series:
-        rule = self.confounder or "*".join(term for term in dataset.groups.split("*") if term.strip() != "label")
-        if not rule or "label" in map(str.strip, rule.split("*")):
+        rule = self.confounder or without_label(dataset.groups)
+        if not rule or rule != without_label(rule):
             raise UserError("backdoor needs a confounder other than the label. Set backdoor.confounder to its column.")
         return pd.Series(Grouping(rule, dataset.splits["train"]).names(table))

@@ -4,13 +4,15 @@ import numpy as np
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.settings import Range, setting
-from robust_jax.methods.shared.first_model import InferGroups
+from robust_jax.methods.shared.first_model import FirstModel, check_several
 from robust_jax.methods.shared.plan import Plan
 from robust_jax.methods.shared.stage import StageContext
 
 
-class Clusters(InferGroups):
+class Clusters(FirstModel):
     """Infers groups by k-means, min sum_i |h_i - mu_g(i)|^2, on a first model's features h within each class.
+
+    As environments, the largest clusters of all classes form one, the second largest another, and so on.
 
     Args:
       count: The number of clusters in each class, k.
@@ -30,8 +32,10 @@ class Clusters(InferGroups):
 
         features = self.inspect(plan, context, "features")
         classes = plan.examples.labels if context.task.schema.can(Capability.LABEL_SET) else 0 * plan.groups
-        names = classes * self.count
+        ranks = np.zeros_like(classes)
         for rows in (np.flatnonzero(classes == label) for label in np.unique(classes)):
             means = KMeans(min(self.count, len(rows)), random_state=context.generator().integers(2**31))
-            names[rows] += means.fit_predict(features[rows])
-        return self.grouped(plan, context, names)
+            found = means.fit_predict(features[rows])
+            ranks[rows] = np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found]
+        check_several(classes * self.count + ranks)
+        return self._with_groups_in_classes(plan, context, classes, ranks)

@@ -2,8 +2,11 @@
 
 import jax.numpy as jnp
 
+from robust_jax.core.settings import Fit, Range, setting
 from robust_jax.core.types import Features
 from robust_jax.methods.shared.alignment import Alignment, Members, Products
+
+_ON_MLP = Fit.on_model("mlp", 100.0)  # its features are so small that the usual weight does nothing
 
 
 class Coral(Alignment):
@@ -17,6 +20,8 @@ class Coral(Alignment):
     """
 
     title = "CORAL"
+
+    weight: float = setting(1.0, "The weight of the distance.", search=Range(0.1, 10.0), fit=_ON_MLP)
 
     def products(self, features: Features, members: Members) -> Products:
         sizes, width = members.sum(axis=0), features.shape[1]

@@ -52,17 +52,19 @@ class Dfr(Stage):
                 return np.outer(_sparse_fit(x[sample], y[sample] == 1, strength), [-0.5, 0.5])
             return np.stack([_sparse_fit(x[sample], y[sample] == label, strength) for label in range(classes)], axis=1)
 
-        def worst_group(strength: float) -> float:
+        def held_out_scores(strength: float) -> tuple[float, float]:
+            """Returns the accuracy of the worst group, and that of all rows."""
             heads = [fitted(np.flatnonzero(halves != half), strength) for half in (0, 1)]
             right = np.where(halves, *((x @ head).argmax(axis=1) for head in reversed(heads))) == y
-            return float(pd.Series(right).groupby(groups).mean().min())
+            return float(pd.Series(right).groupby(groups).mean().min()), float(right.mean())
 
         # In blocks of units, since neighbours are often variants of one text.
         halves = units * min(_BLOCKS, units.max() + 1) // (units.max() + 1) % 2
-        scores = {strength: worst_group(strength) for strength in _STRENGTHS} if halves.any() else {1.0: 0.0}
-        strength = max(scores, key=scores.__getitem__)
+        scores = {strength: held_out_scores(strength) for strength in _STRENGTHS} if halves.any() else {1.0: (0.0, 0.0)}
+        strength = max(scores, key=lambda strength: scores[strength][0])
         head = np.mean([fitted(np.arange(len(y)), strength) for _ in range(self.fits)], axis=0)
-        context.report(inverse_l1_strength=strength, validation_rows=len(y), held_out_score=scores[strength])
+        context.report(inverse_l1_strength=strength, validation_rows=len(y))
+        context.report(held_out_score=scores[strength][0], held_out_accuracy=scores[strength][1])
         kernel = head[:-1] / scale[:, None]
         bias = head[-1] - mean @ kernel
         return {**params, "head": {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}}

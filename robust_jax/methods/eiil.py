@@ -1,11 +1,11 @@
 """EIIL: infers environments from a first model (Creager et al. 2021)."""
 
-from robust_jax.methods.shared.first_model import InferGroups
+from robust_jax.methods.shared.first_model import FirstModel, check_several
 from robust_jax.methods.shared.plan import Plan
 from robust_jax.methods.shared.stage import StageContext
 
 
-class Eiil(InferGroups):
+class Eiil(FirstModel):
     """Infers the two environments on which a first model has the greatest IRM penalty.
 
     That objective is convex in the assignment, and greatest at the split by the sign of dl_i/ds, where s scales the
@@ -28,4 +28,5 @@ class Eiil(InferGroups):
         if above.all() or not above.any():
             above = gradients > gradients.mean()
             context.report(split_at_mean=True)
-        return self.grouped(plan, context, above)
+        check_several(above)
+        return self._with_groups(plan, context, above)

@@ -4,13 +4,20 @@ import jax
 import jax.numpy as jnp
 
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.settings import Range, setting
+from robust_jax.core.settings import Fit, Range, setting
 from robust_jax.core.types import PyTree
 from robust_jax.methods.shared.algorithm import Objective
 from robust_jax.methods.shared.annealing import AnnealedPenalty
 from robust_jax.methods.shared.criterion import plain_losses
 from robust_jax.methods.shared.part import Start
 from robust_jax.methods.shared.step import Step
+
+# The penalty grows with the fourth power of the features, and those of a frozen encoder cannot shrink.
+_FROZEN = ("head", "linear_probe")
+_WHEN_FROZEN = Fit(
+    lambda run: 1.0 if run.tuning in _FROZEN else None,
+    lambda run, _: Range(0.01, 100) if run.tuning in _FROZEN else None,
+)
 
 
 class Fishr(AnnealedPenalty):
@@ -32,7 +39,9 @@ class Fishr(AnnealedPenalty):
     requires = Capability.SEQUENCE_LEVEL
     early_weight = 0.0
 
-    penalty_weight: float = setting(1000.0, "The penalty's weight after annealing.", search=Range(10, 1e4))
+    penalty_weight: float = setting(
+        1000.0, "The penalty's weight after annealing.", search=Range(10, 1e4), fit=_WHEN_FROZEN
+    )
     decay: float = setting(0.95, "Of the variances' moving average.", high=0.999)
 
     def init(self, start: Start) -> PyTree:

@@ -19,7 +19,7 @@ from robust_jax.core import hosts, rng, storage
 from robust_jax.core.capabilities import Capability
 from robust_jax.core.errors import DamagedError, UserError, unknown
 from robust_jax.datasets.dataset import input_hashes
-from robust_jax.datasets.grouping import Grouping
+from robust_jax.datasets.grouping import Grouping, without_label
 from robust_jax.input_pipeline.encoded import Encoded, Ragged
 from robust_jax.methods.shared.augmentation import Added, Augmentation, AugmentSettings, Request
 from robust_jax.methods.shared.optimizer import Optimizer
@@ -93,7 +93,7 @@ def _found_or_written(request: Request) -> tuple[str, dict[str, Any]]:
 
 def _cells(table: pd.DataFrame, rule: str, train: pd.DataFrame) -> pd.Series:
     """Returns each row's cell, which names its label and its group."""
-    has_label = "label" in map(str.strip, rule.split("*"))
+    has_label = rule != without_label(rule)
     return pd.Series(Grouping(rule if has_label else "*".join(filter(None, ("label", rule))), train).names(table))
 
 

@@ -20,7 +20,8 @@ class Idgm(Algorithm):
     """Minimises mean_e R_e - weight mean_{i != j} g_i . g_j, for each environment's mean loss R_e and gradient g_e.
 
     It is differentiated through g. The mean is the same for ordered and unordered pairs. Large gradients raise the
-    inner product, so the loss is unbounded below; the cosine is bounded.
+    inner product without bound, and a model would grow them in place of learning. So here that term takes off at most
+    half of the risk.
 
     Args:
       weight: The paper's gamma.
@@ -34,7 +35,7 @@ class Idgm(Algorithm):
     needs = "environments"
     separate_environments = True
 
-    weight: float = setting(0.1, "The weight of the gradients' agreement.", search=Range(1e-3, 1.0), fit=_ON_A_HEAD)
+    weight: float = setting(0.1, "The weight of the gradients' agreement.", search=Range(1e-3, 0.2), fit=_ON_A_HEAD)
     cosine: bool = setting(False, "Match directions only: the cosine in place of the inner product.")
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
@@ -46,4 +47,5 @@ class Idgm(Algorithm):
             leaves = [leaf / norms for leaf in leaves]
         products = [(leaf.sum(axis=0) ** 2).sum() - (leaf**2).sum() for leaf in leaves]
         agreement = optax.tree.sum(products) / (count * (count - 1))
-        return Objective(risks.mean() - self.weight * agreement, {"risk": risks.mean(), "agreement": agreement})
+        reward = self.weight * agreement if self.cosine else jnp.minimum(self.weight * agreement, risks.mean() / 2)
+        return Objective(risks.mean() - reward, {"risk": risks.mean(), "agreement": agreement})

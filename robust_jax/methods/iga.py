@@ -3,10 +3,12 @@
 import jax
 import optax
 
-from robust_jax.core.settings import Range, setting
+from robust_jax.core.settings import Fit, Range, setting
 from robust_jax.core.types import PyTree
 from robust_jax.methods.shared.algorithm import Algorithm, Objective
 from robust_jax.methods.shared.step import Step
+
+_ON_NGRAMS = Fit.on_model("ngrams", 3.0)  # its gradients are so small that the usual weight does nothing
 
 
 class Iga(Algorithm):
@@ -23,7 +25,7 @@ class Iga(Algorithm):
     needs = "environments"
     separate_environments = True
 
-    weight: float = setting(0.01, "The weight of the gradients' spread.", search=Range(1e-3, 0.1))
+    weight: float = setting(0.01, "The weight of the gradients' spread.", search=Range(1e-3, 0.1), fit=_ON_NGRAMS)
 
     def loss(self, params: PyTree, state: PyTree, step: Step) -> Objective:
         risks, gradients = step.environment_gradients(params)

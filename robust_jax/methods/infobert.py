@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from robust_jax.core import rng
 from robust_jax.core.capabilities import Capability
-from robust_jax.core.settings import Range, setting
+from robust_jax.core.settings import Fit, Range, setting
 from robust_jax.core.types import MASKED, Array, Features, PerExample, PyTree, Scalar
 from robust_jax.methods.freelb import FreeLb
 from robust_jax.methods.shared.part import Start
@@ -16,6 +16,7 @@ from robust_jax.methods.shared.stage import Stage, StageContext
 from robust_jax.methods.shared.step import Step
 from robust_jax.readers.features import require_text
 
+_ON_NGRAMS = Fit.on_model("ngrams", 5.0)  # its embeddings are so small that the paper's weight does nothing
 _CRITIC_WIDTH = 300
 _RIVALS = 32  # the paper's batch; all pairs of a large one would cost more than the model
 
@@ -53,7 +54,7 @@ class InfoBert(FreeLb):
     step_size: float = setting(0.04, "The norm of an ascent step, over a sequence.")
     radius: float = setting(0.3, "The largest norm of a sequence's perturbation.", low=1e-9)
     alpha: float = setting(5e-3, "The weight of the anchors' information.", search=Range(1e-3, 1.0))
-    beta: float = setting(5e-3, "The weight of the bottleneck.", search=Range(1e-4, 0.1))
+    beta: float = setting(5e-3, "The weight of the bottleneck.", search=Range(1e-4, 0.1), fit=_ON_NGRAMS)
 
     def init_params(self, start: Start) -> dict[str, PyTree]:
         return {"critic": start._replace(features=start.embedding_width + start.features).layers(_CRITIC_WIDTH, 1)}

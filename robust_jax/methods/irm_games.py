@@ -10,7 +10,7 @@ from robust_jax.core.errors import UserError
 from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import Array, PyTree, Scalars
 from robust_jax.datasets.dataset import Dataset
-from robust_jax.datasets.grouping import Grouping
+from robust_jax.datasets.grouping import Grouping, without_label
 from robust_jax.methods.shared.algorithm import Algorithm, TrainState
 from robust_jax.methods.shared.part import Start
 from robust_jax.methods.shared.step import Step
@@ -43,8 +43,8 @@ class IrmGames(Algorithm):
     free_steps: int = setting(100, "Steps before that rule holds.", high=2**31 - 1)
 
     def head_options(self, dataset: Dataset) -> dict[str, Any]:
-        train = dataset.splits["train"]
-        names = Grouping(dataset.environments, train).names(train) if dataset.environments else None
+        train, rule = dataset.splits["train"], without_label(dataset.environments)
+        names = Grouping(rule, train).names(train) if rule else None
         if (players := 2 if names is None else max(names.nunique(), 2)) > _MOST_PLAYERS:
             raise UserError(f"irm_games has a head for each of up to {_MOST_PLAYERS} environments, not {players:,}.")
         return {"players": players, "new_head": True}

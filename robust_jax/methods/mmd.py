@@ -2,10 +2,11 @@
 
 import jax.numpy as jnp
 
-from robust_jax.core.settings import Range, setting
+from robust_jax.core.settings import Fit, Range, setting
 from robust_jax.core.types import Features
 from robust_jax.methods.shared.alignment import Alignment, Members, Products
 
+_ON_MLP = Fit.on_model("mlp", 1.0)  # DomainBed's, which is too heavy for text
 _BANDWIDTHS = (1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1e3)
 
 
@@ -23,7 +24,7 @@ class Mmd(Alignment):
 
     title = "MMD"
 
-    weight: float = setting(0.01, "The weight of the distance.", search=Range(1e-3, 0.1))
+    weight: float = setting(0.01, "The weight of the distance.", search=Range(1e-3, 0.1), fit=_ON_MLP)
 
     def products(self, features: Features, members: Members) -> Products:
         features = features - features.sum(axis=0) / members.sum()  # rounding in the distances grows with the norms

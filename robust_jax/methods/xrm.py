@@ -9,6 +9,19 @@ from robust_jax.datasets import units
 from robust_jax.methods.shared.plan import Plan
 from robust_jax.methods.shared.stage import Stage, StageContext, share_of_steps
 
+_LARGEST_UNIT_SHARE, _FEWEST_COPIES = 0.02, 10
+
+
+def halves_of(of_example: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Deals whole units to the twins, but the examples of a large unit one by one.
+
+    A twin that never saw a large part of the data would err on all of it, and not only where a shortcut misleads.
+    """
+    sizes = np.bincount(of_example)[of_example]
+    is_large = sizes > max(_LARGEST_UNIT_SHARE * len(sizes), _FEWEST_COPIES)
+    dealt = np.unique(np.where(is_large, len(sizes) + np.arange(len(sizes)), of_example), return_inverse=True)[1]
+    return generator.permutation(dealt.max() + 1)[dealt] % 2
+
 
 class Xrm(Stage):
     """Infers groups from twin models that each learn half of the units, and imitate the other's confident mistakes.
@@ -39,7 +52,7 @@ class Xrm(Stage):
         generator, true = context.generator(), plan.examples.labels
         everyone, steps = np.arange(len(true)), share_of_steps(self.share / self.rounds, context)
         of_example = units.of(context.table, context.task.schema)[plan.examples.rows]
-        halves = generator.permutation(of_example.max() + 1)[of_example] % 2
+        halves = halves_of(of_example, generator)
         labels, starts = true, [plan.start, plan.start]
         for _ in range(self.rounds):
             weights = compute_sample_weight("balanced", labels).astype(np.float32)
@@ -55,4 +68,4 @@ class Xrm(Stage):
             labels = np.where(flips, held_out.argmax(axis=1), labels).astype(true.dtype)
         mistaken = (np.stack(both).argmax(axis=2) != true).any(axis=0)
         context.report(flipped=float((labels != true).mean()))
-        return self._with_groups(plan, context, 2 * true + mistaken)
+        return self._with_groups_in_classes(plan, context, true, mistaken)

@@ -105,7 +105,9 @@ class DecodeSettings:
         0, "The most tokens to generate. 0 is four times the longest training target.", high=limits.SEQUENCE_TOKENS
     )
     length_penalty: float = setting(1.0, "Translation: a beam's score is divided by its length to this power.", high=10)
-    threshold: float = setting(0.5, "Multi-label: the probability from which a label is given.", low=1e-9, high=1)
+    threshold: float = setting(
+        0.5, "Multi-label: the probability from which a label is given.", low=1e-9, high=1, traits=Trait.FITTED
+    )
     window_overlap: int = setting(128, "Spans, tags: tokens that neighbouring windows share, up to half a window.")
     answer_tokens: int = setting(30, "Spans: the longest answer.", low=1, high=limits.SEQUENCE_TOKENS)
     may_refuse: bool = setting(False, "Spans: let a model answer nothing, though training here did not teach it to.")

@@ -1,6 +1,7 @@
 """Reads a sweep's or a run's folder, and applies the selection rules to it."""
 
 import dataclasses
+import logging
 import shlex
 from typing import Any
 
@@ -99,7 +100,8 @@ class Comparison:
     @property
     def has_predictions(self) -> bool:
         """Tells whether the stored predictions are of this rule's checkpoint. Runs store the headline rule's."""
-        return self.is_headline or self.rule.checkpoint == self.winners[0].runs[0].results["select"]
+        results = (winner.runs[0].results for winner in self.winners)
+        return self.is_headline or all(self.rule.checkpoint == one["select"] or "retrained" in one for one in results)
 
     def sign(self, key: str) -> int:
         return self.winners[0].runs[0].sign(key)
@@ -155,6 +157,9 @@ def _benchmarks(folder: Path) -> list[Benchmark]:
 def _choose(benchmark: Benchmark, rule: Rule, runs: list[Run]) -> Winner | None:
     best, tried = outcomes.choose(rule, runs)
     if not best:
+        if not any(one.serves(rule) for one in runs):
+            message = "%s is left out under the rule `%s`, since validation groups chose its weights."
+            logging.getLogger(__name__).warning(message, runs[0].trial.method, rule.name)
         return None
     for one in best:
         integrity.check(one.folder, (record.NAME, "predictions/"))

@@ -11,7 +11,7 @@ from robust_jax.core import storage
 from robust_jax.core.storage import Path
 from robust_jax.experiment import integrity, run
 from robust_jax.sweeps.manifest import Benchmark, Trial
-from robust_jax.sweeps.selection import Rule
+from robust_jax.sweeps.selection import Rule, goes_by_groups
 from robust_jax.tasks import scoring
 
 
@@ -35,9 +35,14 @@ class Run:
     def sign(self, score: str) -> int:
         return scoring.sign_of(score, self.results)
 
+    def serves(self, rule: Rule) -> bool:
+        """Tells whether the rule may use this run: one that claims no groups takes no weights that groups chose."""
+        shaped_by_select = "stopped_at" in self.results or "retrained" in self.results
+        return rule.uses_groups or not (shaped_by_select and goes_by_groups(self.results["select"]))
+
     def scores(self, rule: Rule) -> dict[str, float]:
         """Returns the scores by `split/metric`, at the checkpoint that the rule picks."""
-        # A last stage, such as DFR's, ran on the headline rule's checkpoint alone.
+        # A last stage, such as DFR's, ran on one checkpoint alone.
         if rule.checkpoint == self.results["select"] or self.results.get("retrained"):
             each = ((name, *item) for name, split in self.results["splits"].items() for item in split.items())
             return {f"{name}/{key}": value for name, key, value in each if isinstance(value, float)}
@@ -51,9 +56,8 @@ class Run:
 
         A stage that trains on validation rows gives its own score, or the most overfitted setting would win.
         """
-        own = [
-            stage["held_out_score"] for stage in self.results.get("stages", {}).values() if "held_out_score" in stage
-        ]
+        names = ("held_out_score",) if rule.uses_groups else ("held_out_accuracy", "held_out_score")
+        own = [stage[name] for stage in self.results.get("stages", {}).values() for name in names if name in stage]
         if own and "validation/" in rule.score:
             return float(own[0])
         return self.sign(rule.score) * self.scores(rule)[rule.score] if rule.score else 0.0
@@ -74,6 +78,7 @@ def choose(rule: Rule, runs: list[Run]) -> tuple[list[Run], int]:
 
     Settings are ranked by their mean over seeds. One that lost a run to a failure ranks below those that did not.
     """
+    runs = [one for one in runs if one.serves(rule)]
     seeds: collections.Counter[int] = collections.Counter()
     judged = collections.defaultdict(list)
     for one in (one for one in runs if not one.trial.after_selection):

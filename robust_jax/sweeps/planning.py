@@ -105,6 +105,8 @@ def _benchmark(name: str, config: Config, cache: RunCache, old: Benchmark | None
     _check_metric(settings.sweep.metric, dataset, methods)
     several = any(len(own) > 1 for own in candidates.values())
     rules = [selection.rule_for(rule, dataset, metric, several) for rule in dict.fromkeys(settings.sweep.selection)]
+    if not old and config["patience"]:
+        selection.check_patience(rules)
     shared = {key: one for key, one in schema.of_methods(config.values, methods).items() if key in schema.fields()}
     benchmark = Benchmark(
         name or dataset.name,

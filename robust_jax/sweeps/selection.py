@@ -21,6 +21,14 @@ class Rule(NamedTuple):
     score: str  # `split/metric`, which ranks settings; empty if there is nothing to rank by
     checkpoint: str = "last"  # or the score that picks a run's checkpoint
 
+    @property
+    def uses_groups(self) -> bool:
+        return goes_by_groups(self.score) or goes_by_groups(self.checkpoint)
+
+
+def goes_by_groups(score: str) -> bool:
+    return "/worst_group_" in score
+
 
 def rule_for(name: str, dataset: Dataset, metric: str, several_settings: bool) -> Rule:
     if name == "oracle":
@@ -41,3 +49,12 @@ def rule_for(name: str, dataset: Dataset, metric: str, several_settings: bool) -
         raise UserError(f"Selection by `{name}` needs groups, and {dataset.name} has none. Set data.groups.")
     score = score_of("worst_group", dataset)
     return Rule(name, score, score if name == "worst_group" else "last")
+
+
+def check_patience(rules: list[Rule]) -> None:
+    """Refuses rules without groups after one whose worst group, under `patience`, would end the runs for them all."""
+    if goes_by_groups(rules[0].checkpoint) and (free := [rule.name for rule in rules if not rule.uses_groups]):
+        raise UserError(
+            f"Under patience, the worst validation group would stop the runs, and `{free[0]}` claims to use no groups. "
+            f"Put {free[0]} first in sweep.selection, or unset patience."
+        )

@@ -30,6 +30,10 @@ def make_sampler(plan: Plan, groups: Int[np.ndarray, " entry"], algorithm: Algor
         return Sampler(np.zeros_like(groups), loop.batch_size, 1, plan.members, plan.partners)
     available = int(groups.max()) + 1
     by_environment = algorithm.needs == "environments"
+    if by_environment and available < 2:
+        raise UserError(
+            "The method's stages leave one environment, so there is nothing to compare. Use group_dro or erm."
+        )
     fitting = loop.batch_size // 2 if by_environment else loop.batch_size
     count = min(available, loop.groups_per_batch or min(fitting, _MOST_ENVIRONMENTS if by_environment else fitting))
     if count > fitting or (by_environment and count < 2):

@@ -31,13 +31,11 @@ class _Inspect:
             return outputs.per_example(plain_losses(outputs.scaled(scale)) * outputs.weights)
 
         loss, scale_gradient = jax.jvp(losses, (1.0,), (1.0,))
-        likeliest = outputs.logits.argmax(axis=-1) if outputs.summary is None else outputs.summary.likeliest
-        errors = outputs.per_example((likeliest != outputs.targets) * outputs.weights)
-        results = {"loss": loss, "scale_gradient": scale_gradient, "correct": errors == 0, "features": outputs.features}
+        results = {"loss": loss, "scale_gradient": scale_gradient, "features": outputs.features}
         if self.fixed_classes:
             by_unit = jax.nn.log_softmax(outputs.logits)
             results["log_probabilities"] = by_unit.reshape(len(loss), -1, by_unit.shape[1])
-        return {**results, "confidence": jnp.exp(-loss)}
+        return {**results, "correct": outputs.correct, "confidence": jnp.exp(-loss)}
 
 
 def inspect(task: Task, params: PyTree, examples: Encoded, devices: Devices, *names: str) -> dict[str, np.ndarray]:

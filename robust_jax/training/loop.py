@@ -43,6 +43,7 @@ def train(
     title: str,
     goal: Goal | None = None,
     listener: Listener | None = None,
+    keep_last: bool = False,
 ) -> Selected:
     votes = hosts.StopVotes()
     with stopping.deferrable() as defer:
@@ -52,7 +53,7 @@ def train(
             attempt = _Attempt(trainer, evaluate, goal, checkpoints)
             rows = attempt.run(folder, title, listener, votes, defer)
         votes.is_asked()
-    best, step = attempt.best, attempt.step
+    best, step = None if keep_last else attempt.best, attempt.step
     params = trainer.network_params(attempt.train_state.params if best is None else best)
     return Selected(step if best is None else attempt.progress["best_step"], params, step, rows)
 

@@ -104,4 +104,5 @@ def test_gradient_matching_gets_a_lower_weight_on_a_frozen_head(tmp_path):
     head = resolved(tmp_path, **{"model.name": folder, "model.tuning": "head"})
     searched = defaults.search_ranges(head)["idgm.weight"]
     assert searched.low < head["idgm.weight"] < searched.high < 2e-3  # above that, heads give one answer
+    assert head["fishr.penalty_weight"] < defaults.search_ranges(head)["fishr.penalty_weight"].high <= 100
     assert "idgm.weight" not in defaults.search_ranges(resolved(tmp_path))

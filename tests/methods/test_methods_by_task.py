@@ -64,7 +64,7 @@ def task(request, tmp_path_factory):
     for seed, split in enumerate(("validation", "test"), 1):
         changes[f"data.{split}"] = helpers.saved(cued_rows(kind, 40, seed), folder / f"{split}.csv")
     changes |= {"bias.models": "position" if kind in ("span", "choice") else "tokens(a)", "dann.width": 8}
-    changes |= {"idgm.weight": 0.01, "masking.words": "a"}
+    changes |= {"masking.words": "a"}
     return kind, changes | ({"model.name": "gru"} if kind == "seq2seq" else {}), RunCache()
 
 

@@ -117,6 +117,17 @@ def test_idgm_agrees_with_finite_differences(cosine):
             assert (value - train_state.params["model"][name])[index] == pytest.approx(gradient, abs=1e-8)
 
 
+def test_idgm_takes_off_at_most_half_of_the_risk():
+    file = reference_model.load("erm")
+    batch = {
+        name: np.concatenate([x[: len(x) // 3]] * 3) for name, x in reference_model.columns_of(file["steps"][0]).items()
+    }
+    batch["group"] = reference_model.columns_of(file["steps"][0])["group"]  # three copies, whose gradients agree
+    ((_, logs),) = reference_model.updates(METHODS["idgm"](weight=1e3), file["init_params"], [batch])
+    assert 1e3 * logs["agreement"] > logs["risk"]
+    assert logs["loss"] == pytest.approx(logs["risk"] / 2)
+
+
 def test_cvar_weighs_groups_by_their_share_of_training():
     file = reference_model.load("erm")
     step, start = file["steps"][0], reference_model.arrays(file["init_params"])

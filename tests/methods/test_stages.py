@@ -8,7 +8,7 @@ import pytest
 import robust_jax
 from robust_jax.config.given import Config
 from robust_jax.experiment import run
-from robust_jax.methods import aflite, forgettables
+from robust_jax.methods import aflite, forgettables, xrm
 
 QUICK = {**helpers.TINY, "steps": 60, "batch_size": 64, "optimizer.learning_rate": 0.03, "model.dropout": 0}
 
@@ -50,6 +50,18 @@ def test_inferred_groups_are_the_hidden_ones(method, by, tmp_path):
     longer = {f"{method}.first_share": 1} if method != "xrm" else {}
     rows, _ = refined(distinct(marked()), tmp_path, method=f"{method}+irm", **longer, **{"model.min_count": 2})
     assert rows.groupby([*by, "inferred_group"]).ngroups == rows.groupby(by).ngroups == rows["inferred_group"].nunique()
+
+
+def test_xrm_finds_the_groups_among_copies_of_two_texts(tmp_path):
+    rows, _ = refined(marked(), tmp_path, method="xrm", **{"xrm.share": 2})
+    assert rows.groupby(["label", "marker", "inferred_group"]).ngroups == rows["inferred_group"].nunique() == 4
+
+
+def test_a_twin_gets_small_units_whole():
+    units = np.r_[np.arange(300) // 3, np.full(100, 100)]
+    by_unit = pd.Series(xrm.halves_of(units, np.random.default_rng(0))).groupby(units).mean()
+    assert set(by_unit[:100]) == {0, 1}
+    assert 0.35 < by_unit[100] < 0.65
 
 
 def test_twins_take_over_each_others_mistakes(tmp_path):
@@ -125,22 +137,6 @@ def test_forgettables_end_on_what_was_never_learned(tmp_path):
     assert results["splits"]["test"]["accuracy"] == pytest.approx(0.1)
 
 
-@pytest.mark.parametrize(
-    ("method", "low", "high"), [("erm", 0, 0.25), ("dfr", 0.7, 1), ("product_of_experts", 0.65, 1)]
-)
-def test_the_synthetic_shortcut(method, low, high, tmp_path):
-    changes = {
-        "method": method,
-        "bias.models": "column(marker)",
-        "steps": 200,
-        "batch_size": 256,
-        "parallel.devices": 1,
-        "dfr.fits": 2,
-    }
-    results = robust_jax.train(robust_jax.load_config("shortcut", changes), tmp_path)
-    assert low <= results["splits"]["test"]["accuracy"] <= high
-
-
 def test_a_sweep_trains_a_shared_first_model_once(tmp_path):
     changes = {"method": "jtt", "sweep.space.jtt.copies": (1, 2, 3), "sweep.seeds": (0,)}
     robust_jax.sweep(robust_jax.default_config(config_for(marked(), tmp_path, **changes)), tmp_path / "sweep")
@@ -194,6 +190,31 @@ def test_subsampling_balances_groups_and_irm_still_gets_its_environments(tmp_pat
     plan = plan_after_stages(table, tmp_path, method="subsample+irm", **{"data.environments": "site"})
     assert table[plan.counts > 0].groupby(["label", "marker"]).size().tolist() == [20] * 4
     assert plan.sampled_partition("environments").tolist() == table["site"].tolist()
+
+
+@pytest.mark.parametrize("method", ["xrm", "audited", "clusters"])
+def test_inferred_environments_each_hold_every_label(method, tmp_path):
+    table, longer = distinct(marked()), {"clusters.first_share": 1, "model.min_count": 2}
+    plan = plan_after_stages(table, tmp_path, method=f"{method}+irm", **longer)
+    assert plan.sampled_partition("environments").tolist() == table["misled"].tolist()
+    assert plan.sampled_partition("groups").max() == 3
+
+
+@pytest.mark.parametrize("key", ["data.groups", "data.environments"])
+def test_environments_are_the_rule_without_its_label(key, tmp_path):
+    with helpers.logged() as log:
+        plan = plan_after_stages(marked(), tmp_path, method="subsample+vrex", **{key: "marker * Label"})
+    assert plan.environments.tolist() == (marked()["marker"] == "red").tolist()
+    assert plan.groups.max() == 3
+    assert "The environments are 'marker" in log.getvalue()
+
+
+@pytest.mark.parametrize(("rule", "message"), [("label", "only the label"), ("cell", "holds one label")])
+@pytest.mark.parametrize("method", ["irm", "fish", "coral", "irm_games"])
+def test_environments_that_give_the_label_away_are_refused(method, rule, message, tmp_path):
+    table = marked().assign(cell=lambda rows: rows["marker"] + rows["label"].astype(str))
+    with pytest.raises(robust_jax.UserError, match=message):
+        plan_after_stages(table, tmp_path, method=method, **{"data.groups": rule})
 
 
 def test_subsampling_balances_groups_before_eiil_infers_environments(tmp_path):

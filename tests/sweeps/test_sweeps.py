@@ -137,16 +137,43 @@ def test_methods_get_one_budget_and_a_larger_one_extends_it(kind, trials):
 
 
 def test_a_method_that_trains_on_validation_rows_is_not_ranked_by_them(tmp_path):
-    runs = []
-    for candidate, (seen, held_out) in enumerate([(0.99, 0.6), (0.8, 0.7)]):
-        results = {
-            "select": "last",
-            "splits": {"validation": {"accuracy": seen}},
-            "stages": {"dfr": {"held_out_score": held_out}},
-        }
-        storage.write_record(tmp_path / f"{candidate}/results.json", results)
-        runs.append(outcomes.Run(Trial("", "dfr", candidate, {}, 0, ""), tmp_path / str(candidate)))
+    each = (
+        {"splits": {"validation": {"accuracy": seen}}, "stages": {"dfr": {"held_out_score": held_out}}}
+        for seen, held_out in [(0.99, 0.6), (0.8, 0.7)]
+    )
+    runs = stored_runs(tmp_path, *each)
     assert outcomes.choose(Rule("last", "validation/accuracy"), runs) == (runs[1:], 2)
+
+
+def stored_runs(folder, *each):
+    for candidate, results in enumerate(each):
+        storage.write_record(folder / f"{candidate}/results.json", {"select": "last", **results})
+    return [outcomes.Run(Trial("", "dfr", index, {}, 0, ""), folder / str(index)) for index in range(len(each))]
+
+
+def test_a_rule_without_groups_takes_nothing_that_groups_chose(tmp_path):
+    worst = "validation/worst_group_accuracy"
+    runs = stored_runs(
+        tmp_path,
+        {"stages": {"dfr": {"held_out_score": 0.7, "held_out_accuracy": 0.8}}},
+        {"stages": {"dfr": {"held_out_score": 0.6, "held_out_accuracy": 0.9}}},
+        {"stages": {"dfr": {"held_out_score": 0.8, "held_out_accuracy": 1}}, "select": worst, "retrained": True},
+        {"stages": {"dfr": {"held_out_score": 0.5, "held_out_accuracy": 1}}, "select": worst, "stopped_at": 5},
+    )
+    assert outcomes.choose(Rule("last", "validation/accuracy"), runs) == ([runs[1]], 2)
+    assert outcomes.choose(Rule("worst_group", worst, worst), runs) == ([runs[2]], 4)
+
+
+def test_a_last_stage_gets_the_last_checkpoint_under_any_rule(tmp_path):
+    changes = {"data.train": helpers.saved(helpers.reviews(400), tmp_path / "rows.csv"), "steps": 6, "eval_every": 2}
+    changes |= {"method": "dfr", "dfr.fits": 1, "optimizer.learning_rate": 0.5}
+    rules = {"sweep.seeds": "0", "sweep.selection": "worst_group,last"}
+    helpers.sweep(changes | rules, tmp_path / "sweep")
+    (swept,) = map(helpers.record, (tmp_path / "sweep").glob("*/results.json"))
+    assert (swept["select"], swept["step"]) == ("last", 6)
+    assert swept["splits"] == helpers.train(changes, tmp_path / "run")["splits"]
+    with pytest.raises(robust_jax.UserError, match="Put last first"):
+        helpers.sweep(changes | rules | {"patience": 1}, tmp_path / "patient")
 
 
 def test_a_failed_or_busy_trial_stops_no_other(tmp_path, monkeypatch):

@@ -5,7 +5,6 @@ from typing import TypeAlias
 import jax.numpy as jnp
 from jaxtyping import Float
 
-from robust_jax.core.settings import Range, setting
 from robust_jax.core.types import Array, Features, PyTree
 from robust_jax.methods.shared.algorithm import Algorithm, Objective
 from robust_jax.methods.shared.step import Step
@@ -20,7 +19,7 @@ class Alignment(Algorithm):
     needs = "environments"
     separate_environments = reads_features = aligns_features = True
 
-    weight: float = setting(1.0, "The weight of the distance.", search=Range(0.1, 10.0))
+    weight: float  # each subclass declares its setting
 
     def products(self, features: Features, members: Members) -> Products:
         """Returns the inner products of the environments' feature statistics, which give their distances."""

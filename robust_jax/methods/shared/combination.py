@@ -45,6 +45,11 @@ class Combination:
     def adds_target_rows(self) -> bool:
         return any(stage.adds_target_rows for _, stage in self.stages)
 
+    @property
+    def retrains(self) -> bool:
+        """Tells whether a stage changes the weights after training. It gets the last ones, whatever `select` says."""
+        return any(stage.retrains for _, stage in self.stages)
+
     def augmentation(self, name: str) -> Augmentation | None:
         """Returns the method's own augmentation, or else the one with this value of `augment.name`, or None."""
         kind = next(filter(None, map(augmentation_of, self.parts)), AUGMENTATIONS.get(name))

@@ -1,4 +1,4 @@
-"""Base classes for the methods that train a short first model, to see which examples are hard."""
+"""The base class of the methods that train a short first model, to see which examples are hard."""
 
 import numpy as np
 
@@ -31,8 +31,6 @@ class FirstModel(Stage):
         return context.inspect(context.fit(plan, share_of_steps(self.first_share, context)), plan.examples, name)[name]
 
 
-class InferGroups(FirstModel):
-    def grouped(self, plan: Plan, context: StageContext, names: np.ndarray) -> Plan:
-        if len(np.unique(names)) < 2:
-            raise UserError("The first model puts all examples in one group. Lower the method's first_share.")
-        return self._with_groups(plan, context, names)
+def check_several(groups: np.ndarray) -> None:
+    if len(np.unique(groups)) < 2:
+        raise UserError("The first model puts all examples in one group. Lower the method's first_share.")

@@ -24,7 +24,9 @@ class Optimizer(struct.PyTreeNode):
     )
     learning_rate: float = setting(1e-3, "The peak learning rate.", low=1e-12, traits=Trait.FITTED)
     weight_decay: float = setting(0.0, "Decoupled decay of matrices; biases and norms are spared.", traits=Trait.FITTED)
-    l2: float = setting(0.0, "Adds this times the squared norm of all trained weights to the loss.", static=True)
+    l2: float = setting(
+        0.0, "Adds this times the squared norm of all trained weights to the loss.", static=True, traits=Trait.FITTED
+    )
     b1: float = setting(0.9, "Adam's first-moment decay.", high=0.999999)
     b2: float = setting(0.999, "Adam's second-moment decay.", high=0.999999)
     clip_norm: float = setting(0.0, "Largest global gradient norm; 0 is no clipping.", static=True, traits=Trait.FITTED)

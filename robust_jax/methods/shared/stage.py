@@ -97,6 +97,14 @@ class Stage(Part):
         context.report(inferred_group_sizes=sizes.tolist())
         return plan.with_inferred(self.infers, groups)
 
+    def _with_groups_in_classes(
+        self, plan: Plan, context: StageContext, classes: np.ndarray, kinds: np.ndarray
+    ) -> Plan:
+        """Returns the plan with the groups class x kind. Each holds one label, so the environments are the kinds."""
+        if "environments" not in plan.inferred:
+            plan = plan.with_inferred("environments", kinds)
+        return self._with_groups(plan, context, classes * (kinds.max() + 1) + kinds)
+
 
 def share_of_steps(share: float, context: StageContext) -> int:
     return max(1, round(share * context.steps))
