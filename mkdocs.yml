@@ -37,6 +37,7 @@ nav:
   - Choosing a method:
       - which-method.md
       - methods.md
+      - controls.md
       - leaderboard.md
       - results.md
       - performance.md

@@ -5,8 +5,9 @@ python benchmarks/leaderboard_page.py
 
 import json
 import pathlib
-import re
 from typing import Any, NamedTuple
+
+from pages import table, with_tables
 
 PAGE = pathlib.Path(__file__).parents[1] / "docs/leaderboard.md"
 
@@ -29,10 +30,6 @@ _TOLD = {"": "nothing", **dict.fromkeys(("groups", "environments", "a confounder
 _ORDER = ("nothing", "the kind of bias", "validation groups", "training groups")
 
 Summaries = dict[Column, dict[str, Any]]
-
-
-def table(header: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
 def cell(figures: dict[str, float] | None) -> str:
@@ -75,7 +72,7 @@ def rebuilt() -> str:
         "with groups": methods(summaries, "last_worst_group", "training groups"),
         "without groups": methods(summaries, "last", "the kind of bias"),
     }
-    return re.sub(r"(<!-- (.+) -->\n\n)(\|.*\n)*", lambda found: found[1] + tables[found[2]], PAGE.read_text())
+    return with_tables(PAGE, tables)
 
 
 if __name__ == "__main__":
