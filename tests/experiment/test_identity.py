@@ -125,6 +125,7 @@ def test_a_run_records_every_value_with_no_auto_left(tmp_path):
         "prompt.balance",
         "prompt.calibration",
         "data.decimal_mark",
+        "data.date_order",
         "model.sentence_prompt",
     }  # each file has its own
 

@@ -12,16 +12,16 @@ from typing import Any
 from robust_jax.core import fingerprints
 
 _DEEPEST, _MOST_KEYS = 6, 50
+# Objects of other libraries count by their type. Clients and loggers would differ each time, and tell nothing.
+_WITH_STATE = (
+    *("builtins", "collections", "functools", "re", "pathlib"),
+    *("numpy", "scipy", "pandas", "sklearn", "jax", "jaxlib"),
+)
 
 
 def parts_of(model: Any) -> dict[str, str]:
-    """Returns a digest for each piece of code, value and set of weights that the model refers to, by its path.
-
-    A model with an attribute `version` is known by that alone.
-    """
-    if has_version(model):
-        return {"version": model.version}
-    return dict(_parts("model", model, set()))
+    """Returns a digest for each piece of code, value and set of weights that the model refers to, by its path."""
+    return dict(_parts("model", model, set())) | ({"version": model.version} if has_version(model) else {})
 
 
 def has_version(model: Any) -> bool:
@@ -74,48 +74,23 @@ class _Hasher(pickle.Pickler):
         self.fast = True  # equal objects give equal bytes, whether or not they are one object
 
     def reducer_override(self, value: Any) -> Any:
-        if value is list:
-            return NotImplemented
-        if isinstance(value, type | types.FunctionType | types.ModuleType):
-            return (
-                (list, ([fingerprints.digest(value)],))
-                if fingerprints.is_users(value) or inspect.ismodule(value)
-                else NotImplemented
-            )
-        if hasattr(value, "task") and hasattr(value, "tokenizer"):  # a pipeline of transformers
-            settings = {name: own for name, own in vars(value).items() if name.endswith("_params")}
-            words = sorted(value.tokenizer.get_vocab().items()) if value.tokenizer else ()
-            return list, ([value.task, value.model.config.to_json_string(), value.model, str(settings), words],)
-        if hasattr(value, "state_dict"):  # a module of PyTorch
-            tensors = value.state_dict().items()
-            return list, ([repr(value), *((name, _digest(x.detach().cpu().double().numpy())) for name, x in tensors)],)
-        if hasattr(value, "get_params"):  # scikit-learn's vectorizers note a memory address when they are first used
-            state = {name: own for name, own in vars(value).items() if name != "_stop_words_id"}
-            return list, (
-                [
-                    type(value),
-                    state
-                    | {name: sorted(own, key=str) for name, own in state.items() if isinstance(own, set | frozenset)},
-                ],
-            )
-        if (module := type(value).__module__.partition(".")[0]) not in _WITH_STATE and not fingerprints.is_users(
-            type(value)
-        ):
-            return list, ([module, type(value).__qualname__],)
-        return NotImplemented
+        return NotImplemented if value is list or (stand_in := _stand_in(value)) is None else (list, (stand_in,))
 
 
-# Objects of other libraries count by their type. Clients and loggers would differ each time, and tell nothing.
-_WITH_STATE = (
-    "builtins",
-    "collections",
-    "functools",
-    "re",
-    "pathlib",
-    "numpy",
-    "scipy",
-    "pandas",
-    "sklearn",
-    "jax",
-    "jaxlib",
-)
+def _stand_in(value: Any) -> list[Any] | None:
+    """Returns what to hash in place of an object, or None for its own state."""
+    if isinstance(value, type | types.FunctionType | types.ModuleType):
+        return [fingerprints.digest(value)] if fingerprints.is_users(value) or inspect.ismodule(value) else None
+    if hasattr(value, "task") and hasattr(value, "tokenizer"):  # a pipeline of transformers
+        settings = {name: own for name, own in vars(value).items() if name.endswith("_params")}
+        words = sorted(value.tokenizer.get_vocab().items()) if value.tokenizer else ()
+        return [value.task, value.model.config.to_json_string(), value.model, str(settings), words]
+    if hasattr(value, "state_dict"):  # a module of PyTorch
+        tensors = value.state_dict().items()
+        return [repr(value), *((name, _digest(x.detach().cpu().double().numpy())) for name, x in tensors)]
+    if hasattr(value, "get_params"):  # scikit-learn's vectorizers note a memory address when they are first used
+        state = {name: own for name, own in vars(value).items() if name != "_stop_words_id"}
+        sets = {name: sorted(own, key=str) for name, own in state.items() if isinstance(own, set | frozenset)}
+        return [type(value), state | sets]
+    package = type(value).__module__.partition(".")[0]
+    return None if package in _WITH_STATE or fingerprints.is_users(type(value)) else [package, type(value).__qualname__]

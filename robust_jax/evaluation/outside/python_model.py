@@ -24,7 +24,7 @@ from robust_jax.evaluation.outside.answers import Answer, BadAnswerError, from_m
 from robust_jax.evaluation.outside.kept_answers import KeptAnswers, key_of
 from robust_jax.readers.schema import able_to
 
-_FIRST_BATCH, _LARGEST_BATCH = 32, 2048
+_SMALLEST_BATCH, _FIRST_BATCH, _LARGEST_BATCH = 8, 32, 2048
 _SECONDS_PER_CALL = 2.0  # batches grow up to this, which is about what an interruption loses
 _SPOT_CHECKS = 8
 
@@ -96,10 +96,8 @@ class PythonModel(Answering):
                 started = time.monotonic()
                 ask(batch)
                 pace = _SECONDS_PER_CALL / max(time.monotonic() - started, 1e-6) * len(batch)
-                self._size, done = (
-                    int(np.clip(pace, min(8, self._largest), min(2 * self._size, self._largest))),
-                    done + len(batch),
-                )
+                self._size = int(np.clip(pace, _SMALLEST_BATCH, min(2 * self._size, self._largest)))
+                done += len(batch)
                 progress.add(len(batch))
         return [self._known[key] for key in keys]
 
@@ -148,7 +146,7 @@ class PythonModel(Answering):
             if len(rows) == 1:
                 raise UserError(f"{self.place(table, rows[0])}: {user_code.described(error)}") from error
             halves = [self._ask(table, half, inputs, keys) for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :])]
-            self._largest = min(self._largest, max(len(rows) // 2, 8))
+            self._largest = min(self._largest, max(len(rows) // 2, _SMALLEST_BATCH))
             self.note(f"A call of {self.name} failed, and worked in smaller batches: {user_code.described(error)}")
             return halves[0] | halves[1]
         if not isinstance(given, list) or len(given) != len(rows):
@@ -188,9 +186,8 @@ def _is_same(first: Answer, second: Answer) -> bool:
     shares = [dict(zip(one.classes, np.frombuffer(one.probabilities), strict=True)) for one in (first, second)]
     if shares[0].keys() != shares[1].keys():
         return False
-    pairs = [(shares[0][name], shares[1][name]) for name in shares[0]] + [
-        (first.confidence or 0, second.confidence or 0)
-    ]
+    pairs = [(shares[0][name], shares[1][name]) for name in shares[0]]
+    pairs.append((first.confidence or 0, second.confidence or 0))
     is_number = isinstance(first.value, float) and isinstance(second.value, float)
     pairs += [(first.value, second.value)] * is_number
     return (is_number or first.value == second.value) and all(

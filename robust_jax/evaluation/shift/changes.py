@@ -97,7 +97,7 @@ def _topics(
         table = [[(has_it & side).sum(), (~has_it & side).sum()] for side in (~is_new, is_new)]
         if scipy.stats.fisher_exact(table).pvalue < _SIGNIFICANCE / count:
             shares = {"reference": float(has_it[~is_new].mean()), "new": float(has_it[is_new].mean())}
-            typical = np.argmax(weights[:, topic] * (is_new == (shares["new"] > shares["reference"])))
+            typical = int(np.argmax(weights[:, topic] * (is_new == (shares["new"] > shares["reference"]))))
             words = names[is_content][np.argsort(-loadings)[:_TOPIC_WORDS]].tolist()
             found.append({"words": words, **shares, "example": _around(texts[typical], words[0])})
     return sorted(found, key=lambda topic: -abs(topic["new"] - topic["reference"]))

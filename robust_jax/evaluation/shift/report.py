@@ -23,6 +23,10 @@ SAMPLE = "to_label.csv"
 _MARKER = "request.json"
 _FEWEST_ROWS = 20
 _SHOWN_CLASSES, _SHOWN_WORDS = 12, 6
+_STYLES: dict[str, dict[str, Any]] = {
+    "reference": {"color": "0.7"},
+    "new": {"color": "C0", "histtype": "step", "linewidth": 1.6},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,25 +118,21 @@ def _reference_rows(model: Predictor, what: str) -> tuple[pd.DataFrame, pd.DataF
 
 
 def _picture(diagnosis: Diagnosis, results: Mapping[str, Any]) -> str:
-    sides, shares = (
-        {"reference": {"color": "0.7"}, "new": {"color": "C0", "histtype": "step", "linewidth": 1.6}},
-        results["proportions"],
-    )
-    lengths = diagnosis.lengths[1]
+    shares, lengths = results["proportions"], diagnosis.lengths[1]
     panels = {"words in a text": lengths}
     if "confidence" in diagnosis.known.predictions:
         panels["the model's confidence"] = [one.confidence(1) for one in (diagnosis.known, diagnosis.scored)]
     with pages.drawing(len(panels) + bool(shares), 3.1, 2.7) as picture:
         for axes, (title, values) in zip(picture.axes, panels.items(), strict=False):
             low, high = np.percentile(np.concatenate(values), [0, 99 if values is lengths else 100])
-            for own, (name, style) in zip(values, sides.items(), strict=True):
+            for own, (name, style) in zip(values, _STYLES.items(), strict=True):
                 bins, weights = np.linspace(low, max(high, low + 1e-3), 21), np.full(len(own), 1 / len(own))
                 axes.hist(np.minimum(own, bins[-1]), bins, weights=weights, label=name, **style)
             axes.set(xlabel=title, ylabel="share of the rows")
         if shares:
             before = results["reference_proportions"]
             names = sorted(shares, key=lambda name: -abs(shares[name] - before[name]))[:_SHOWN_CLASSES]
-            for offset, own, style in zip((-0.2, 0.2), (before, shares), sides.values(), strict=True):
+            for offset, own, style in zip((-0.2, 0.2), (before, shares), _STYLES.values(), strict=True):
                 picture.axes[-1].barh(
                     np.arange(len(names)) + offset, [own[name] for name in names], 0.38, color=style["color"]
                 )
