@@ -27,8 +27,11 @@ def load(name):
 
 
 class Network(nn.Module):
+    shapes: tuple
+
+    @nn.compact
     def __call__(self, batch, dropout_rng):
-        weights = self.variables["params"]
+        weights = {name: self.param(name, nn.initializers.zeros, shape) for name, shape in self.shapes}
         features = jnp.tanh(batch.columns["x"] @ weights["W1"] + weights["b1"])
         count = len(features)
         logits = features @ weights["W2"] + weights["b2"]
@@ -69,7 +72,8 @@ def updates(part, params, batches, optimizer="sgd", learning_rate=0.1, sizes=Non
         algorithm, criterion, optimizer, np.uint32(0), 3, None, sizes, {}, (type(algorithm), type(criterion))
     )
     gate, discriminator = (f"W{name}" in weights and layer(weights, name) for name in "gd")
-    train_state = devices.initial_state(Network(), weights, hyperparameters, batch_of(batches[0], np.arange(2)))
+    network = Network(tuple((name, array.shape) for name, array in weights.items()))
+    train_state = devices.initial_state(network, weights, hyperparameters, batch_of(batches[0], np.arange(2)))
     train_state.params.update(extra or {})
     if gate:
         train_state.params["gate"] = gate
@@ -79,7 +83,7 @@ def updates(part, params, batches, optimizer="sgd", learning_rate=0.1, sizes=Non
     for step, columns in enumerate(batches):
         slots = deal_slots(columns["group"] * algorithm.separate_environments, shards)[:, None]
         batch = batch_of(columns, slots)
-        run = hardware.train_function(Network())
+        run = hardware.train_function(network)
         train_state, logs = run(
             train_state, hardware.shard(batch), hardware.replicate(hyperparameters), np.int32(step), np.int32(1)
         )
