@@ -265,7 +265,7 @@ def load_model(
     tuning.tune_process()
     from robust_jax.evaluation.arrays import TrainedModel
 
-    return TrainedModel(_choice(model, method, prompt, demonstrations).open(changes or {}))
+    return TrainedModel(_choice(model, method, prompt, demonstrations).open(changes or {}, for_features=True))
 
 
 def audit(

@@ -46,7 +46,9 @@ class Choice:
         """Returns what marks a folder as this model's. The budget may change when a command goes on."""
         return {"model": self.name, "method": self.method, "prompt": self.prompt, "demonstrations": self.demonstrations}
 
-    def open(self, changes: Mapping[str, Any], usual: str = "", data: str = "") -> Predictor:
+    def open(
+        self, changes: Mapping[str, Any], usual: str = "", data: str = "", for_features: bool = False
+    ) -> Predictor:
         """Opens the model. A prompt's shots may come from the data set `usual`, and `data` may decide the task."""
         model, is_named = self.model, isinstance(self.model, str | os.PathLike)
         if is_named and pathlib.Path(self.name).suffix in _PICKLES and not pathlib.Path(self.name).is_dir():
@@ -56,7 +58,9 @@ class Choice:
             )
         if is_named and not self.name.startswith(user_code.PYTHON):
             self._refuse("a model that is a Python object", "budget")
-            return open_for_use(self.name, changes, self.method, self.prompt, self.demonstrations, usual, data)
+            return open_for_use(
+                self.name, changes, self.method, self.prompt, self.demonstrations, usual, data, for_features
+            )
         self._refuse("a run, a sweep or a Hugging Face model", "method", "prompt", "demonstrations")
         model = user_code.load_object(self.name) if is_named else model
         if isinstance(model, TrainedModel | Predictor):

@@ -65,11 +65,11 @@ def test_the_checks_pass_on_four_devices(folder):
 def test_one_gradient_that_is_a_hundredth_too_large_fails(tmp_path, monkeypatch):
     descend = Step.descend
 
-    def spoiled(self, params, state, gradient):
+    def spoiled(self, params, state, gradient, **of_loss):
         def of(path, x):
             return 1.01 * x if "'up']['kernel" in jax.tree_util.keystr(path) else x
 
-        return descend(self, params, state, jax.tree.map_with_path(of, gradient))
+        return descend(self, params, state, jax.tree.map_with_path(of, gradient), **of_loss)
 
     monkeypatch.setattr(Step, "descend", spoiled)
     monkeypatch.setattr(devices, "_compile", devices._compile.__wrapped__)  # or the sound program would be reused
