@@ -75,7 +75,7 @@ def test_a_frozen_model_trains_on_its_embeddings_and_keeps_them(tuning, folder, 
 
 
 def test_a_prompt_does_not_shift_the_characters_of_tokens(folder):
-    text = robust_jax.load_model(folder)._model.task.text
+    text = robust_jax.load_model(folder).predictor.task.text
     ((fields, begins, ends),) = text.characters(pd.DataFrame({"text": ["ab"]}))
     assert list(zip(begins[fields == 0], ends[fields == 0], strict=True)) == [(0, 1), (1, 2)]
 
