@@ -86,7 +86,10 @@ def train_and_score(
         predictions = {
             name: known[name] if name in known else e.read(params).predictions for name, e in evaluators.items()
         }
-        splits = _write_predictions(folder, prepared, evaluators, predictions)
+        splits, checked = _write_predictions(folder, prepared, evaluators, predictions), predictions
+        if any("class_shares" in found for found in stages.findings.values()):
+            # A head moved to the target's shares is meant to do worse under the source's, so check it as it was.
+            checked = {"validation": evaluators["validation"].read(selected.params).predictions}
         for name, table in dataset.unlabelled_tests.items():
             evaluator = Evaluator(prepared.task, table, Devices(settings.parallel))
             rows = predictions_file.without_scores(table, evaluator.read(params).predictions)
@@ -98,7 +101,7 @@ def train_and_score(
     results |= {"select": "last" if retrains else settings.loop.select, **described, "splits": splits}
     extras = {
         **scoring.described(prepared.task.metrics, splits.values()),
-        "warnings": health.warnings_of(experiment, predictions, selected.log),
+        "warnings": health.warnings_of(experiment, checked, selected.log),
         "notes": dataset.notes,
         "limitations": _limitations(prepared),
         "majority_accuracy": _majority_accuracy(dataset),

@@ -91,14 +91,14 @@ def test_labelled_rows_give_the_shares_even_if_they_are_no_random_sample(labelle
     assert shares == pytest.approx([0.1, 0.9], abs=0.01)
 
 
+def rows(count, good, seed, spread=1):
+    generator = np.random.default_rng(seed)
+    labels = generator.random(count) < good
+    return pd.DataFrame({"x": generator.normal(2 * labels - 1, spread), "label": np.where(labels, "good", "bad")})
+
+
 def test_label_shift_gives_the_posterior_under_the_new_shares(tmp_path):
     """The one feature is normal around -1 or 1, so the true log-odds are 2 x + log(q / (1 - q))."""
-
-    def rows(count, good, seed):
-        generator = np.random.default_rng(seed)
-        labels = generator.random(count) < good
-        return pd.DataFrame({"x": generator.normal(2 * labels - 1), "label": np.where(labels, "good", "bad")})
-
     tables = {"train": rows(1000, 0.5, 0), "validation": rows(3000, 0.5, 1), "unlabelled": rows(3000, 0.9, 2)}
     experiment = helpers.experiment(files(tmp_path, **tables) | {"method": "label_shift", "data.features": "x"})
     center, scale = tables["train"]["x"].mean(), tables["train"]["x"].std()
@@ -110,6 +110,15 @@ def test_label_shift_gives_the_posterior_under_the_new_shares(tmp_path):
     moved = label_shift.LabelShift().after({"head": head}, None, Fixed(experiment, logits))["head"]
     assert np.diff(moved["kernel"]).item() == pytest.approx(2, abs=0.2)
     assert np.diff(moved["bias"]).item() == pytest.approx(np.log(9), abs=0.25)
+
+
+def test_a_head_moved_to_other_shares_is_not_judged_by_the_source_s_rows(tmp_path):
+    tables = {"train": rows(600, 0.5, 0, 2), "validation": rows(300, 0.5, 1, 2), "unlabelled": rows(600, 1, 2, 2)}
+    keys = helpers.TINY | LEARNING | files(tmp_path, **tables) | {"method": "label_shift", "data.features": "x"}
+    helpers.train(keys, tmp_path / "run")
+    results = helpers.record(tmp_path / "run/results.json")
+    assert results["splits"]["validation"]["accuracy"] < 0.6
+    assert "warnings" not in results
 
 
 def test_other_shares_are_told_from_other_words():
