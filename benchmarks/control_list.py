@@ -94,7 +94,8 @@ CONTROLS: dict[str, Control] = {
     "word_swap": Control(
         _BETTER, Damage("a list of filler words", _word_list(["f1", "f2"])), _word_list([*data.MARKERS])
     ),
-    **_each("confidence_regularization adversary", _EASY, _USELESS_BIAS, _BIAS),
+    "confidence_regularization": Control(_EASY, _USELESS_BIAS, _BIAS),
+    "adversary": Control(_EASY, _USELESS_BIAS, _BIAS, settings={"adversary.weight": 1.0}),
     **_each("jtt focal eiil clusters xrm audited forgettables aflite z_balance", _EASY, _NO_EXCEPTIONS),
     **_each("lff spectral_decoupling infobert contrastive", _EASY, Damage("no shortcut", {}, {"agreement": 0.5})),
     "cvar_dro": Control(_NARROW, _NO_EXCEPTIONS, settings={"cvar_dro.alpha": 0.1}),
