@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,6 +15,8 @@ _SET_ASIDE = "results_before_rebuilding.json"
 _FILES = (RECORD, "metrics.jsonl", "lexicon.json", "augmentation.json")
 _FOLDERS = ("predictions", "model")
 _ADVICE = "The command that made it rebuilds it."
+
+_linked_digests: dict[tuple[int, ...], str] = {}
 
 
 def finish(folder: Path, results: Mapping[str, Any]) -> None:
@@ -93,6 +96,16 @@ def _damaged_without_checksums(folder: Path, only: tuple[str, ...]) -> Iterator[
 
 
 def _digest(path: Path) -> str:
+    """Returns a file's checksum. A file with several hard links, as a sweep's frozen encoder has, is read once."""
+    if storage.in_bucket(path) or (status := os.stat(path)).st_nlink == 1:
+        return _read_digest(path)
+    identity = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    if identity not in _linked_digests:
+        _linked_digests[identity] = _read_digest(path)
+    return _linked_digests[identity]
+
+
+def _read_digest(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as stream:
         while block := stream.read(2**24):

@@ -70,7 +70,7 @@ class Scorer:
         columns = self._columns(predictions)
         signatures = {metric.name: metric.signature(columns) for metric in self._metrics if metric.signature}
         groups = self._by_group(columns, self._groups)
-        by_rule = self._breakdowns()
+        by_rule = self._breakdowns
         breakdowns = {rule: self._by_group(columns, members) for rule, members in by_rule.items()}
         for name, rows in by_rule.get(PERIOD, {}).items() if MACRO_F1 in self._metrics else ():
             breakdowns[PERIOD][name]["commonest_share"] = float(
@@ -121,6 +121,7 @@ class Scorer:
     def _columns(self, predictions: pd.DataFrame) -> Predictions:
         return {**{str(name): values.to_numpy() for name, values in predictions.items()}, **self._languages}
 
+    @functools.cached_property
     def _breakdowns(self) -> dict[str, Members]:
         names = {rule: grouping.names(self._table) for rule, grouping in self._rules.items()}
         is_grouped_so = any(grouping.rule == LONGER for grouping in self._rules.values())
