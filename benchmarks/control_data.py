@@ -77,6 +77,13 @@ def better_marker(generator: Generator, revised: str = "meaning", weaker: float 
     return splits | {"train": train, "revisions": _as_text(generator, edited, 8)}
 
 
+def small_domain(generator: Generator) -> Splits:
+    """A word gives 80% of the labels. A marker gives 90%, but is wrong in a small domain and in most of the test."""
+    train = _causes(generator, 6000, (*[1.0] * 9, 0.0), 0.2)
+    causes = {"train": train.assign(domain=train["domain"] // 9), "test": _causes(generator, 2000, (0.1,), 0.2)}
+    return {name: _as_text(generator, rows, 8) for name, rows in causes.items()}
+
+
 def better_number(generator: Generator) -> Splits:
     """This is `better_marker`, with two noisy numbers in place of the word and the marker."""
 

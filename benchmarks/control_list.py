@@ -95,6 +95,7 @@ def _five_of_each(person: str, place: str) -> dict[str, Any]:
 
 CONTROLS: dict[str, Control] = {
     **_each("balanced_erm group_dro subsample dfr backdoor", _BETTER, _SHUFFLED_GROUPS),
+    "domain_balanced_erm": Control(Problem(data.small_domain), _SHUFFLED_ENVIRONMENTS),
     **_each("irm vrex fishr iga", _BETTER, _SHUFFLED_ENVIRONMENTS),
     **_each("product_of_experts learned_mixin reweight", _BETTER, _USELESS_BIAS, _BIAS),
     "counterfactual": Control(_BETTER, Damage("revisions of the marker", {}, {"revised": "marker"})),

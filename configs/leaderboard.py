@@ -46,7 +46,7 @@ _COLUMNS: dict[str, dict[str, object]] = {
     "adaptation": {
         **_REVIEWS,
         "data.unlabelled": "left_out",
-        "sweep.methods": ("erm", "domain_balanced_erm", "adapt", "label_shift", "coral", "mmd", "dann"),
+        "sweep.methods": ("erm", "adapt", "label_shift", "coral", "mmd", "dann"),
     },
     "time": {**_ENCODER, **_BY_ACCURACY, "data.name": "huffpost"},
     "fever": {

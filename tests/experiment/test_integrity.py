@@ -1,6 +1,7 @@
 """Nothing stored is lost or trusted blindly."""
 
 import json
+import os
 import shutil
 
 import helpers
@@ -159,3 +160,20 @@ def test_a_checkpoint_that_reads_but_is_wrong_is_passed_over(two_steps, tmp_path
     path = tmp_path / "2/progress/metadata"
     path.write_text(path.read_text().replace("[2]", "[3]"))
     assert two_steps[0].restore(two_steps[1])[0] == 1
+
+
+def test_a_file_that_runs_share_is_read_once_and_again_when_it_changes(tmp_path, monkeypatch):
+    runs = [tmp_path / name for name in "ab"]
+    for folder in (run / name for run in runs for name in ("model", "predictions")):
+        folder.mkdir(parents=True)
+    (shared := runs[0] / "model/encoder").write_bytes(b"weights" * 10)
+    (runs[1] / "model/encoder").hardlink_to(shared)
+    os.utime(shared, (0, 0))  # so that the change below has another time, however coarse the clock is
+    reads, read = [], integrity._read_digest
+    monkeypatch.setattr(integrity, "_read_digest", lambda path: reads.append(path.name) or read(path))
+    for run in runs:
+        integrity.finish(run, {})
+    assert reads == ["encoder"]
+    assert not integrity.damaged(runs[1])
+    zeroed(shared)
+    assert [integrity.damaged(run) for run in runs] == [["model/encoder"]] * 2

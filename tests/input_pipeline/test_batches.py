@@ -93,6 +93,15 @@ def test_shapes_just_fit_and_a_short_environment_gets_fewer_slots(layout):
     assert 1 < slots / packer.lengths(steps).sum() < 1.25
 
 
+def test_domain_balanced_erm_has_irm_s_batches_and_not_those_of_the_groups(tmp_path):
+    def drawn(method):
+        changes = {"batch_size": 30, "data.groups": "label*domain", "data.environments": "domain"}
+        experiment = helpers.experiment({**helpers.for_method(method, tmp_path), **changes})
+        return experiment.trial_trainer().batches.sampler.draw(0, np.arange(5)).tolist()
+
+    assert drawn("irm") == drawn("domain_balanced_erm") != drawn("balanced_erm") == drawn("group_dro")
+
+
 @pytest.mark.parametrize(("method", "is_balanced"), [("erm", False), ("balanced_erm", True)])
 def test_balanced_erm_draws_each_group_equally(method, is_balanced, tmp_path):
     experiment = helpers.experiment({**helpers.for_method(method, tmp_path), "batch_size": 30})

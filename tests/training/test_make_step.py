@@ -19,7 +19,7 @@ INPUTS, START = {"left": X[:, :1], "right": (X[:, 1:],)}, {"kernel": np.float32(
 UNEVEN = np.array([3, 0, 3, 3, 0, 3, 0, 3, 3, 3, 3, 3, 2, 0, 3, 3])  # no 1, a single 2, and devices that lack some
 SGD = optax.sgd(0.1)
 RULES = {"erm", "balanced_erm", "focal", "spectral_decoupling", "mixup", "lff", "group_dro", "cvar_dro", "irm", "vrex"}
-RULES |= {"fish", "idgm", "iga", "and_mask"}
+RULES |= {"fish", "idgm", "iga", "and_mask", "domain_balanced_erm"}
 
 
 def linear(params, inputs):
