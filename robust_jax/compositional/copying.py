@@ -5,19 +5,22 @@ import itertools
 import re
 from collections.abc import Iterable, Set
 
+import regex
+
+from robust_jax.core import scripts
+
 Pair = tuple[str, str]  # a source and its target
 
 _MARKS = r"""\s=:;,&|()\[\]{}<>"'"""
 TOKEN = re.compile(rf"[^{_MARKS}]+(?:'[^{_MARKS}]+)*|\S")  # of a target, so that `a.b=c` has three
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")  # of a question
-_NO_LETTER, _NUMBER = re.compile(r"[\W_]+"), re.compile(r"\b\d+\b")
+_WORD = regex.compile(rf"{scripts.CHARACTER}|[\w--{scripts.UNSPACED}]+|\S", regex.V1)  # of a question
+_NO_LETTER, _NUMBER = regex.compile(r"[\W_]+"), re.compile(r"\b\d+\b")
 _FEWEST_USES, _UNCOPIED_SHARE = 3, 0.15  # a value may go uncopied now and then, as when it is misspelt
 
 
 def letters(text: str) -> str:
     """Returns what a value and its mention have in common: letters and digits, in one case."""
-    return _NO_LETTER.sub("", text.casefold())
+    return str(_NO_LETTER.sub("", text.casefold()))
 
 
 class Question:

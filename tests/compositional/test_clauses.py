@@ -99,6 +99,15 @@ def test_any_answer_has_one_head_and_a_probability(slots, words):
         assert [clause in ("count", "find") for clause in text.split(" ; ")].count(True) == 1
 
 
+@pytest.mark.parametrize(
+    ("question", "value"),
+    [("東京の天気", "東京"), ("อากาศที่ภูเก็ตวันนี้", "ภูเก็ต"), ("दिल्ली का मौसम", "दिल्ली"), ("rain in New York?", "New York")],
+)
+def test_a_value_is_copied_whole_in_any_script(question, value):
+    asked = Question(question)
+    assert [asked.run(*mention) for mention in asked.mentions(value)] == [value]
+
+
 @pytest.fixture(scope="module")
 def small_model():
     known = inventory.learn(notation.read(invented_calls.pairs("slots", [1, 2], 60, seed=0)))
