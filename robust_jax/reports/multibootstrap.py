@@ -29,13 +29,14 @@ class Scores(NamedTuple):
 
     def difference(self, own: Sequence[int], other: Sequence[int]) -> "Difference":
         """Returns the runs at the places `own` less those at `other`, paired in order."""
-        (least, most), both, step = self.limits, [*own, *other], 0.0
+        (least, most), both, step, span = self.limits, [*own, *other], 0.0, math.inf
         if math.isfinite(most - least) and least <= self.observed.min() and self.observed.max() <= most:
             of_a_coin = ((self.observed - least) * (most - self.observed))[both].mean()
             variance = self.resampled[:, both].var(axis=0).mean()
-            step = (most - least) * min(variance / of_a_coin if of_a_coin else 1, 1 / self.units)
+            span = most - least
+            step = span * min(variance / of_a_coin if of_a_coin else 1, 1 / self.units)
         observed, resampled = (x[..., own] - x[..., other] for x in (self.observed, self.resampled))
-        return Difference(observed, resampled, self.units, step)
+        return Difference(observed, resampled, self.units, step, span)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,13 +52,14 @@ class Difference:
     resampled: Float[np.ndarray, "draw seed"]
     units: float = 1e9  # with few, the draws understate the rows' part too
     step: float = 0.0  # how far one independent row can move a score
+    span: float = math.inf  # of the score's possible values, which no difference can pass
 
     @property
     def mean(self) -> float:
         return float(self.observed.mean())
 
     def interval(self, alpha: float = 0.05) -> tuple[float, float]:
-        return self.mean - self._margin(alpha), self.mean + self._margin(alpha)
+        return max(self.mean - self._margin(alpha), -self.span), min(self.mean + self._margin(alpha), self.span)
 
     def two_sided_p(self) -> float:
         """Returns the least alpha whose interval leaves out 0."""
@@ -89,10 +91,11 @@ class Difference:
 
 def average(differences: Sequence[Difference]) -> Difference:
     """Averages differences over test sets that share their seeds, and whose rows were drawn independently."""
-    observed, resampled, units, steps = zip(*(vars(one).values() for one in differences), strict=True)
+    observed, resampled, units, steps, spans = zip(*(vars(one).values() for one in differences), strict=True)
     variances = np.array([one.mean(axis=1).var() for one in resampled]) + 1e-30
     freedom = variances.sum() ** 2 / (variances**2 / np.maximum(np.array(units) - 1, 1)).sum()  # Satterthwaite's
-    return Difference(np.mean(observed, axis=0), np.mean(resampled, axis=0), freedom + 1, max(steps) / len(steps))
+    means = np.mean(observed, axis=0), np.mean(resampled, axis=0)
+    return Difference(*means, freedom + 1, max(steps) / len(steps), max(spans))
 
 
 def draw_rows(

@@ -80,6 +80,13 @@ def test_an_interval_leaves_out_zero_just_where_the_verdict_holds(means):
         assert verdict.holds == (verdict.delta_low > 0 or verdict.delta_high < 0)
 
 
+@pytest.mark.parametrize(("own", "other"), [([0, 1], [2, 3]), ([2, 3], [0, 1])])
+def test_an_interval_stays_within_what_two_accuracies_can_differ_by(own, other):
+    observed = np.array([1.0, 0.5, 0.0, 0.25])
+    difference = Scores(observed, np.tile(observed, (9, 1)), 4, (0, 1)).difference(own, other)
+    assert difference.interval() == multibootstrap.average([difference] * 2).interval() == (-1, 1)
+
+
 def test_holm_by_hand():
     assert multibootstrap.holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
 
