@@ -18,6 +18,8 @@ _METHODS = (
 )
 _TEXT_METHODS = (*_METHODS, "audited", "z_balance")
 _ONLY_FOR_LABELS = ("fishr", "irm_games", "backdoor", "leace", "dfr", "xrm", "mixup", "contrastive", "aflite", "afr")
+# These are the five others with the best worst group on that column's validation rows.
+_BEST_ON_TOXICITY = ("learned_mixin", "subsample", "product_of_experts", "reweight", "forgettables")
 _IDENTITY_TERMS = (
     "black|blacks|white|whites|african|asian|asians|hispanic|mexican|mexicans|arab|arabs|muslim|muslims|islam|islamic|"
     "jew|jews|jewish|gay|gays|lesbian|homosexual|woman|women|refugee|refugees|immigrant|immigrants"
@@ -39,7 +41,6 @@ _TOXICITY = {
     "data.environments": f"contains({_IDENTITY_TERMS})",
     "data.tests": ("hatecheck",),
     "bias.models": (f"tokens({_IDENTITY_TERMS})",),
-    "masking.words": tuple(_IDENTITY_TERMS.split("|")),
 }
 _COLUMNS: dict[str, dict[str, object]] = {
     "sentiment_domains": _REVIEWS,
@@ -59,13 +60,19 @@ _COLUMNS: dict[str, dict[str, object]] = {
         "bias.models": ("text_pair",),
         "sweep.space.fishr.penalty_weight": (1e-3, 1e-2, 0.1, 1.0),  # from 20, every run on these features does badly
     },
-    "toxicity": {**_ENCODER, **_TOXICITY, "steps": 1200, "sweep.methods": (*_TEXT_METHODS, "masking")},
+    "toxicity": {
+        **_ENCODER,
+        **_TOXICITY,
+        "steps": 1200,
+        "masking.words": tuple(_IDENTITY_TERMS.split("|")),
+        "sweep.methods": (*_TEXT_METHODS, "masking"),
+    },
     "fine_tuned": {
         **_TOXICITY,
         "model.name": _recipes.SMALL_BERT,
         "model.max_length": 64,
         "steps": 700,
-        "sweep.methods": (*_PLAIN, "group_dro", "irm", "fish"),
+        "sweep.methods": (*_PLAIN, "group_dro", "irm", "fish", *_BEST_ON_TOXICITY),
         "sweep.trials": 4,
         "sweep.selection": ("last_worst_group",),
     },
