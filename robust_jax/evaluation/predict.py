@@ -58,10 +58,12 @@ class Request:
 
 def predict(model: Predictor, request: Request) -> pd.DataFrame:
     """Returns each row's prediction, its calibrated confidence, whether the model abstains, and any set of labels."""
+    _check_task(model, request)
     if isinstance(model, PredictionFile):  # its file is for the first rows that it reads
         dataset, held_out = model.rows_to_predict(request.data), _calibration_rows(model, request)
     else:  # and labelled rows tell a function's task and labels
         held_out, dataset = _calibration_rows(model, request), model.rows_to_predict(request.data)
+    _check_task(model, request)  # which a function has only now
     table, read_as = dataset.splits["test"], description.log(dataset, labelled=False)
     with model.keeping_answers(answers_file(None, model.name, request.data)):
         model.announce(model.unasked(table, *([] if held_out is None else [held_out])))
@@ -77,6 +79,14 @@ def predict(model: Predictor, request: Request) -> pd.DataFrame:
             raise UserError("This model gives no confidence, so it cannot abstain or give sets.")
     rows.attrs["read_as"], rows.attrs["notes"] = read_as, [*dataset.notes, *model.notes]
     return rows
+
+
+def _check_task(model: Predictor, request: Request) -> None:
+    if request.sets is not None and not model.schema.can(Capability.LABEL_SET):
+        advice = ", or abstain on unsure rows with --risk or --coverage" * model.schema.can(Capability.OPTIONS)
+        raise UserError(
+            f"--sets is for classifiers, and {model.name} is for {model.schema.name}. Leave it out{advice}."
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -194,7 +204,7 @@ def _plain_threshold(request: Request, known: _Known, temperature: float) -> flo
 def _sets(request: Request, coverage: float, table: pd.DataFrame, scored: Scores, known: _Known) -> list[list[object]]:
     """Returns each row's labels, the likeliest first, with one threshold for all or one for each class or group."""
     model = known.model
-    if not model.schema.can(Capability.LABEL_SET) or scored.logits is None or known.scored.logits is None:
+    if scored.logits is None or known.scored.logits is None:
         raise UserError(f"--sets needs a probability for each class of a classifier, and {model.name} gives none.")
     if (targets := pd.Index(model.labels).get_indexer(pd.Index(known.table["label"]))).min() < 0:
         raise UserError(

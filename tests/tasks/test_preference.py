@@ -145,3 +145,10 @@ def test_dpo_resumes_exactly_and_scores_its_reference_once(dpo, tmp_path, monkey
 def test_dpo_refuses_what_it_cannot_train(dpo, keys, message):
     with pytest.raises(UserError, match=message):
         helpers.experiment(dpo | keys).plan()
+
+
+def test_sets_are_refused_before_any_advice_on_calibration_rows(rows, tmp_path):
+    helpers.train({"data.train": rows}, tmp_path)
+    with pytest.raises(UserError, match=r"is for preference\. .*--coverage"):
+        robust_jax.predict(tmp_path, rows, sets=0.99)
+    assert robust_jax.predict(tmp_path, rows, coverage=0.5)["abstain"].any()
