@@ -9,7 +9,7 @@ import pandas as pd
 from robust_jax.core.capabilities import Capability
 from robust_jax.datasets import remarks, units
 from robust_jax.datasets.dataset import Dataset
-from robust_jax.readers import features
+from robust_jax.readers import facts, features, preferences
 from robust_jax.readers.entities import entities_of
 from robust_jax.readers.schema import TEXT_COLUMNS
 
@@ -49,6 +49,7 @@ def _columns(dataset: Dataset, table: pd.DataFrame, rules: str, classes: pd.Inde
     """Returns the file's columns that are used, with any role that goes by another name, and those that are not."""
     read = remarks.used_columns(table, dataset.schema, rules) | {"id", "split"}
     read |= {*classes} if dataset.schema.can(Capability.LABEL_LISTS) else set()
+    read = read | {*facts.COLUMNS} if facts.has_facts(table) else read - {"paragraphs"}
     roles = dataset.columns or {name: name * (name in dataset.schema.roles) for name in units.removed_from(table)}
     is_left = {name: f"original_{name}" in table or (name in table and name not in read) for name in roles}
     unused = [name for name, role in roles.items() if not role and is_left[name]]
@@ -75,7 +76,11 @@ def _entity_types(tags: str) -> list[str]:
 def _example(dataset: Dataset, table: pd.DataFrame, labelled: bool) -> Iterator[str]:
     row = table.iloc[0]
     inputs = features.names_of(table)[:_MOST_NAMES] if features.has_features(table) else (*TEXT_COLUMNS, "options")
-    for name in (*inputs, *[dataset.schema.answer] * labelled):
+    names = [*inputs, *[dataset.schema.answer] * labelled]
+    if dataset.schema.can(Capability.PREFERENCES):
+        answers = preferences.first_answers(table, [role or name for name, role in dataset.columns.items()], labelled)
+        row, names = pd.Series({"text": row["text"], **answers}), ["text", *answers]
+    for name in names:
         if name in row and str(row[name]).startswith(features.VECTOR):
             yield f"{name}=({features.size_of(row[name]):,} numbers)"
         elif name in row:

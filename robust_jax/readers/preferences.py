@@ -23,6 +23,7 @@ _MARKED = re.compile(rf"(?:{'|'.join(_ANSWER_NAMES)})_?([ab012])")
 _TIE = r"tie.*|draw|equal|same|both.*|neither"
 _SCORES = [(f"score_{side}", f"{side}_score", f"{side}_rating") for side in ("chosen", "rejected")]
 _LIST_OF_TEXTS = r"""(?s)\[\s*["'].*["']\s*\]"""
+_SIDES = ("chosen", "rejected")
 _PAIR = ("response_a", "response_b")
 _TIED = -1
 
@@ -32,6 +33,15 @@ def answers_of(table: pd.DataFrame) -> tuple[list[str], list[str]]:
     chosen = table["label"].tolist()
     pairs = zip(map(json.loads, table["options"].tolist()), chosen, strict=True)
     return chosen, [options[options[0] == label] for options, label in pairs]
+
+
+def first_answers(table: pd.DataFrame, names: Collection[str], labelled: bool) -> dict[str, str]:
+    """Returns the first row's answers as `chosen` and `rejected`, or without a label, by the file's column `names`."""
+    if labelled:
+        return {side: own[0] for side, own in zip(_SIDES, answers_of(table.head(1)), strict=True)}
+    answers = json.loads(table["options"].iloc[0])
+    sides = _sides(names, labelled)
+    return dict(zip(sides if len(sides) == len(answers) else _PAIR, answers, strict=False))
 
 
 def with_answers(table: pd.DataFrame, chosen: Sequence[str], rejected: Sequence[str]) -> pd.DataFrame:
@@ -108,12 +118,14 @@ def _with_options(table: pd.DataFrame, options: list[list[str]], winners: np.nda
     return table.assign(**pd.DataFrame(cells, table.index, dtype="str"))
 
 
-def _answer_columns(table: pd.DataFrame, origin: str, labelled: bool) -> list[str]:
+def _sides(names: Collection[str], labelled: bool) -> list[str]:
     """Returns the columns with the answers. A row that is only to be scored may have one answer."""
-    sides = ["chosen", "rejected"] if {"chosen", "rejected"} <= {*table} else [*marked_columns([*table]).values()]
-    if not (sides or labelled):
-        sides = [name for name in (*_ANSWER_NAMES, "response_a") if name in table][:1]
-    if not sides:
+    sides = [*_SIDES] if {*_SIDES} <= {*names} else [*marked_columns(names).values()]
+    return sides if sides or labelled else [name for name in (*_ANSWER_NAMES, "response_a") if name in names][:1]
+
+
+def _answer_columns(table: pd.DataFrame, origin: str, labelled: bool) -> list[str]:
+    if not (sides := _sides([*table], labelled)):
         names = ", ".join(name for name in table if name != "label" or labelled)
         raise (NoAnswersError if {*_ANSWER_NAMES} & {*table} else UserError)(
             f"{origin} needs two answers in each row: `chosen` and `rejected`, or `response_a` and `response_b` with a "

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from small_files import read, write
 
 from robust_jax import UserError
-from robust_jax.datasets import loading
+from robust_jax.datasets import description, loading
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import dialogues
 from robust_jax.readers.preferences import answers_of
+from robust_jax.readers.schema import SCHEMAS
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 
@@ -150,3 +151,19 @@ def test_the_catalogue_has_the_published_rows(name, rows, longer_wins, real_data
     chosen, rejected = (np.array([*map(len, side)]) for side in answers_of(table))
     assert (len(table), np.heaviside(chosen - rejected, 0.5).mean()) == (rows, pytest.approx(longer_wins, abs=1e-3))
     assert sum(own["text"].nunique() for own in splits.values()) == table["text"].nunique()
+
+
+@pytest.mark.parametrize(
+    ("row", "labelled", "shown"),
+    [
+        ({"rejected": "No.", "chosen": "Yes."}, True, "chosen='Yes.', rejected='No.'"),
+        ({"chosen": "Yes.", "rejected": "No."}, False, "chosen='Yes.', rejected='No.'"),
+        ({"answer_1": "No.", "answer_2": "Yes.", "winner": 2}, True, "chosen='Yes.', rejected='No.'"),
+        ({"answer_1": "No.", "answer_2": "Yes."}, False, "answer_1='No.', answer_2='Yes.'"),
+        ({"response": "Yes."}, False, "response='Yes.'"),
+    ],
+)
+def test_the_example_shows_each_answer(row, labelled, shown):
+    path = write("a.jsonl", [{"prompt": "Well?", **row}])
+    dataset = loading.load_rows(str(path), DataSettings(), SCHEMAS["preference"], labelled)
+    assert description.lines(dataset, labelled)[-1] == f"  Example: text='Well?', {shown}"
