@@ -41,6 +41,11 @@ class Dataset:
     unlabelled: pd.DataFrame | None = None  # inputs from where the model will be used, with blank answers
     labelled_rows: int = 0  # how many rows at the end of `train` come from there
 
+    @property
+    def group_column(self) -> str:
+        """Returns what the user's file calls the column `group`."""
+        return next((name for name, role in self.columns.items() if role == "group"), "group")
+
     def revised(self, note: str, **splits: pd.DataFrame) -> "Dataset":
         return dataclasses.replace(self, splits={**self.splits, **splits}, notes=(*self.notes, note))
 

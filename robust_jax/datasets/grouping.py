@@ -67,6 +67,11 @@ def without_label(rule: str) -> str:
     return "*".join(term for term in rule.split("*") if columns.canonical(term.strip()) != "label")
 
 
+def as_in_file(rule: str, group_column: str) -> str:
+    """Returns the rule with the file's own name for the column `group`."""
+    return "*".join(group_column if term == "group" else term for term in rule.split("*"))
+
+
 def number_groups(names: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes, distinct = pd.factorize(names, sort=True)
     check_count(len(distinct))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from robust_jax.core.capabilities import Capability
 from robust_jax.datasets.dataset import Dataset, input_hashes
-from robust_jax.datasets.grouping import Grouping
+from robust_jax.datasets.grouping import Grouping, as_in_file
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.readers import columns, dates, features, numbers
 from robust_jax.readers.schema import TEXT_COLUMNS, TaskSchema
@@ -32,7 +32,8 @@ def of_dataset(dataset: Dataset, settings: DataSettings) -> Iterator[str]:
         if name != "train" and (shared := np.isin(input_hashes(table), trained_on).sum()):
             yield f"{shared:,} of the {len(table):,} rows of `{name}` have the input of a training row."
         if grouping and grouping.names(table.head(1)) is None:
-            yield f"`{name}` lacks a column of the groups {dataset.groups!r}, so it has no scores by group."
+            rule = as_in_file(dataset.groups, dataset.group_column)
+            yield f"`{name}` lacks a column of the groups {rule!r}, so it has no scores by group."
 
 
 def used_columns(table: pd.DataFrame, schema: TaskSchema, rules: str) -> set[str]:

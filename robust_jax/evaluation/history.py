@@ -35,6 +35,10 @@ class History:
         """Returns the names that the training file gave to the labels 0, 1, ..., if it gave any."""
         return list(record.of_run(self._folder)["data"].get("label_names", ())) if self._folder else ()
 
+    @property
+    def group_column(self) -> str:
+        return str(record.of_run(self._folder)["data"].get("group_column", "group")) if self._folder else "group"
+
     def sample(self, split: str) -> pd.DataFrame | None:
         """Returns up to 5,000 of the `train` or the `validation` rows, or of those kept for `calibration`."""
         return saving.load_sample(self._folder / run.MODEL, split) if self._folder else None

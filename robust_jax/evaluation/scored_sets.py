@@ -8,7 +8,7 @@ import pandas as pd
 from robust_jax.compositional import unseen_structures
 from robust_jax.datasets import loading, periods, remarks
 from robust_jax.datasets.dataset import Dataset, input_hashes
-from robust_jax.datasets.grouping import Grouping
+from robust_jax.datasets.grouping import Grouping, as_in_file
 from robust_jax.evaluation.predictor import Predictor
 from robust_jax.readers import dates
 from robust_jax.tasks import scoring
@@ -36,7 +36,8 @@ def groupings_of(dataset: Dataset, model: Predictor) -> tuple[dict[str, Grouping
         if own and groupings["group"].rule != "group":
             groupings["its own groups"] = own["group"]
         if "group" in of_run and not _applies(of_run["group"], table):
-            notes.append(f"It lacks a column of the run's groups, {of_run['group'].rule!r}.")
+            lacking = as_in_file(of_run["group"].rule, model.history.group_column)
+            notes.append(f"It lacks a column of the run's groups, {lacking!r}.")
     over_time = periods.rule_of(model.data_settings)
     if dates.COLUMN in table and over_time:
         own_rule = of_run.get(scoring.PERIOD) if over_time == periods.RULE else None

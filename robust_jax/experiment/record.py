@@ -87,6 +87,7 @@ def write_or_check(folder: Path, experiment: Experiment) -> None:
             "in_distribution": dataset.in_distribution,
             "extra_tests": dataset.extra_tests,
             "groups": dataset.groups,
+            "group_column": dataset.group_column,
             "environments": dataset.environments,
             "label_type": dataset.label_type,
             "label_names": dataset.label_names,

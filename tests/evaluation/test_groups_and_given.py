@@ -60,3 +60,12 @@ def test_a_model_s_numbered_labels_take_names_as_its_refusal_says(tmp_path):
         robust_jax.evaluate(run, rows, tmp_path / "named")
     named = robust_jax.evaluate(run, rows, tmp_path / "named", changes={"data.label_names": "bad,good"})
     assert named["splits"] == robust_jax.evaluate(run, numbered, tmp_path / "plain")["splits"]
+
+
+def test_notes_call_the_column_of_groups_as_the_file_does(tmp_path):
+    keys = {"data.train": helpers.saved(helpers.reviews(), tmp_path / "a.csv")}
+    keys["data.test"] = helpers.saved(helpers.reviews(20, 1).drop(columns="domain"), tmp_path / "b.csv")
+    helpers.train(keys, run := tmp_path / "run")
+    assert "of the groups 'domain'" in " ".join(helpers.record(run / "config.json")["data"]["notes"])
+    notes = robust_jax.evaluate(run, keys["data.test"], tmp_path / "out")["data"]["test"]["notes"]
+    assert "It lacks a column of the run's groups, 'domain'." in notes
