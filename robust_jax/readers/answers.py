@@ -29,7 +29,11 @@ def checked(
         raise labels.hidden_answers(origin, role, first)
     may_be_empty = schema.lists_answers or (schema.can(Capability.LABEL_SET) and label_structures.are_structures(cells))
     if not may_be_empty and len(empty := table.index[cells == ""]):  # `as_lists` has its own advice
-        raise UserError(f"{origin}, line {empty[0]}: no {role} ({len(empty)} such rows). Fill it in or remove the row.")
+        may_be_lists = is_auto and schema.can(Capability.LABEL_SET) and cells.str.contains("[|,;]").any()
+        raise UserError(
+            f"{origin}, line {empty[0]}: no {role} ({len(empty)} such rows). Fill it in or remove the row."
+            + " If a row may have several labels or none, set data.task=multilabel." * bool(may_be_lists)
+        )
     if is_auto and schema.can(Capability.GENERATION) and cells.head(1000).str.fullmatch(_LIST_OF_TEXTS).all():
         raise UserError(
             f"{origin}, line {table.index[0]}: the {role} {quoted(first)} is a list, of tokens or of several answers. "

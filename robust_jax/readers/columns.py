@@ -12,6 +12,7 @@ from robust_jax.core.errors import NoAnswersError, UserError
 from robust_jax.readers.schema import SCHEMAS, TaskSchema
 from robust_jax.readers.settings import Columns
 
+FEATURE_NAMES = "feature_columns"  # which `features` adds to a table, together with a `text`
 _SAMPLE_ROWS = 1000
 
 
@@ -110,8 +111,9 @@ def _find(role: str, aliases: tuple[str, ...], table: pd.DataFrame, origin: str,
         raise UserError(f"{origin}: {' and '.join(matches)} could each be the {role}. Set data.columns.{role}.")
     if not matches and (required or chosen):
         missing = f"no column {chosen!r}" if chosen else f"no {role} column"
+        own = table.columns.drop(["text", FEATURE_NAMES] if FEATURE_NAMES in table else [], errors="ignore")
         raise (NoAnswersError if role in ("label", "target") else UserError)(
-            f"{origin} has {missing}. Its columns are: {', '.join(table.columns):.300}. "
+            f"{origin} has {missing}. Its columns are: {', '.join(own):.300}. "
             f"Set data.columns.{role} to one of them; for this file alone, data.per_file={pathlib.Path(origin).name}:"
             f"{role}=NAME. If its first row is data, name all columns with data.header."
         )

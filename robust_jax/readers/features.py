@@ -18,7 +18,7 @@ from robust_jax.readers.schema import TaskSchema
 from robust_jax.readers.settings import ReadSettings
 from robust_jax.readers.tables import as_text
 
-COLUMNS = "feature_columns"
+COLUMNS = columns.FEATURE_NAMES
 VECTOR = "float32:"
 MISSING = ("", "?", "-", "na", "n/a", "nan", "null", "none", "#n/a")
 

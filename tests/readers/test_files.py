@@ -96,6 +96,8 @@ def test_whatever_csv_writes_is_read_back(tmp_path_factory, texts, separator):
         ("a.csv", b'text,label\nx,a\n"y', "line 3: a quoted field does not end"),
         ("a.csv", b"review,comment,label\nx,y,a\n", "Set data.columns.text"),
         ("a.csv", b"essay,label\nx,a\n", "Its columns are: essay, label"),
+        ("a.csv", b"age,hours,income\n30,40,low\n50,45,high\n", "Its columns are: age, hours, income. Set"),
+        ("a.csv", b"text,labels\nx,a|b\ny,\nz,b\n", "or none, set data.task=multilabel"),
         ("a.csv", b"text,label\n,a\n,b\n", "every text is empty"),
         ("a.csv", b"text,score\nx,1.5\ny,2\nTotal,7\n", "line 4: this looks like a row of totals"),
         ("a.csv", b"", "is empty"),
