@@ -89,6 +89,7 @@ _NEEDS: dict[tuple[str, str], tuple[str, _Condition]] = {
     ("model", "standardize_targets"): ("regression", lambda run: not _can(Capability.CATEGORICAL)(run)),
     ("optimizer", "b1 b2"): ("Adam", _equal("optimizer.name", "adamw", "lazy_adamw")),
     ("optimizer", "decay_fraction"): ("decaying schedules", _equal("optimizer.schedule", "linear", "cosine")),
+    ("", "steps"): ("runs with epochs=0", lambda run: not run.config["epochs"]),
     ("", "select"): ("methods that do not retrain the last checkpoint", _picks_checkpoints),
     ("", "groups_per_batch"): ("balanced sampling", _equal("sampling", "balanced")),
     ("data", "validation_fraction"): ("data without a validation split", lambda run: run.dataset.drew_validation),

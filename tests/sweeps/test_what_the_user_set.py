@@ -93,3 +93,9 @@ def test_a_registered_nnx_module_is_trained(rows, registries):
     before, after = helpers.weights_of_training(helpers.experiment(rows | {"model.name": "pooled"}))
     np.testing.assert_allclose(before["encoder"]["layer.kernel"], Pooled().layer.kernel[...], atol=1e-6)
     assert all(jax.tree.leaves(jax.tree.map(lambda a, b: (a != b).any(), before, after)))
+
+
+def test_steps_that_epochs_override_are_named(rows):
+    config = Config.of({**rows, "steps": 4, "epochs": 5})
+    (note,) = idle_keys.notes(config, Experiment(config), is_sweep=False)
+    assert note == "steps has no effect here: it is for runs with epochs=0."
