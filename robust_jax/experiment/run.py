@@ -164,6 +164,9 @@ def refined_rows(config: Config, folder: Path) -> tuple[pd.DataFrame, dict[str, 
     with _claimed(folder, experiment, wait=False):
         stages = StageRunner(experiment, folder / STAGES, record.read(folder))
         plan = stages.before(experiment.plan())
+    if augmented := experiment.prepared.augmented:
+        name, added, given = augmented.counts["name"], augmented.counts["added"], experiment.dataset.splits["train"]
+        _log.info("%s", f"{name} added {added:,} rows to the {len(given):,} training rows.")
     by_row = pd.DataFrame({"count": plan.counts, "group": plan.partition(None)}).groupby(plan.examples.rows).max()
     rows = experiment.prepared.train.iloc[by_row.index]
     if plan.inferred:

@@ -157,7 +157,9 @@ def test_a_span_bias_model_finds_the_sentence(view, question, tmp_path):
 
 def test_word_swaps_keep_case_and_pair_rows(tmp_path):
     table = pd.DataFrame({"text": ["He met HIS sister.", "the theme"] * 2, "label": ["a", "b"] * 2})
-    rows, findings = refined(table, tmp_path, method="word_swap+counterfactual")
+    with helpers.logged() as messages:
+        rows, findings = refined(table, tmp_path, method="word_swap+counterfactual")
+    assert "word_swap added 2 rows to the 4 training rows." in messages.getvalue()
     assert rows["text"].tolist()[4:] == ["She met HER brother."] * 2
     assert findings["counterfactual"] == {"paired_rows": 4}
 
