@@ -143,11 +143,8 @@ class ModelAudit:
             results["behaviour"] = behaviour.run_tests(model, self._tests)
             if len(results["behaviour"]) < len(self._tests):
                 self._skip("the behavioural tests of direction", "probabilities")
-        if "multi_hop" in self._checks and facts.has_facts(table):
-            if "confidence" in before:
-                results["multi_hop"] = multi_hop.probes(model, table, before)
-            else:
-                self._skip("`multi_hop`", "confidence")
+        if "multi_hop" in self._checks and (self.checks or "paragraphs" in table):
+            results |= self._multi_hop(table, before)
         if "options" in self._checks:
             results["options"] = options.probe(model, table, before)
         if "prompt" in self._checks and model.prompting:
@@ -210,6 +207,19 @@ class ModelAudit:
 
     def _skip(self, checks: str, ability: str) -> None:
         self.notes.append(f"The audit skipped {checks}, since the model offers no {ability}.")
+
+    def _multi_hop(self, table: pd.DataFrame, before: pd.DataFrame) -> dict[str, Any]:
+        if not facts.has_facts(table):
+            self.notes.append(
+                "The audit skipped `multi_hop`, which needs the columns `paragraphs`, `facts` and `supporting`."
+            )
+        elif "confidence" not in before:
+            self._skip("`multi_hop`", "confidence")
+        else:
+            if not (found := multi_hop.probes(self.model, table, before)):
+                self.notes.append("The audit skipped `multi_hop`, since no row has supporting facts in two paragraphs.")
+            return {"multi_hop": found}
+        return {}
 
     def _triggers(
         self,

@@ -33,6 +33,11 @@ def audit(arguments: argparse.Namespace) -> None:
         print(f"No slice of {sliced:,} rows has more errors than chance explains.")
     for line in _of_model(results.get("model", {})):
         print(line)
+    is_asked_for = arguments.suite or "behaviour" in arguments.checks
+    for test in results.get("model", {}).get("behaviour", ()) if is_asked_for else ():
+        print(
+            f"The test {test['name']!r} fails in {round(test['failed'] * test['cases']):,} of {test['cases']:,} cases."
+        )
     for note in results["notes"]:
         print(note)
     print(f"\nThe report is {folder / 'report.html'}")

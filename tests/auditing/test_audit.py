@@ -3,6 +3,7 @@ import json
 import pathlib
 import re
 import shlex
+import sys
 
 import helpers
 import numpy as np
@@ -166,3 +167,14 @@ def test_a_suggested_command_suits_its_finding_and_keeps_the_user_s_splits(audit
     validation = helpers.lines(pathlib.Path(benchmark.config["data.validation"]))
     assert [row["text"].split()[-1] for row in validation] == [f"w{row}" for row in range(300, 340)]
     assert {row["own_difficulty"] for row in validation} == {"mine"}
+
+
+def test_behavioural_tests_that_were_asked_for_are_printed(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (model := tmp_path / "always_good.py").write_text("def predict(texts):\n    return ['good'] * len(texts)\n")
+    (suite := tmp_path / "suite.toml").write_text(
+        '[fill]\nit = ["soup", "tea"]\n[[test]]\nname = "Blame"\nkind = "minimum"\ntext = "poor {it}"\nlabel = "bad"'
+    )
+    flags = f"--data={helpers.saved(helpers.reviews(40), tmp_path / 'a.csv')}", f"--model=python:{model}:predict"
+    shown = helpers.cli("audit", *flags, f"--suite={suite}", "--checks=behaviour", f"--workdir={tmp_path}/out").stdout
+    assert "The test 'Blame' fails in 2 of 2 cases." in shown

@@ -2,6 +2,7 @@
 
 import json
 import re
+import types
 
 import helpers
 import numpy as np
@@ -11,9 +12,13 @@ import pytest
 import robust_jax
 from robust_jax import UserError
 from robust_jax.auditing import multi_hop
+from robust_jax.auditing.model import ModelAudit
+from robust_jax.datasets import description, loading
 from robust_jax.datasets.settings import DataSettings
 from robust_jax.evaluation.predictor import Predictor, Scores
 from robust_jax.readers import facts, layouts
+from robust_jax.readers.schema import SCHEMAS
+from robust_jax.shortcuts.subject import load_subject
 from robust_jax.tasks import metrics, supporting_facts
 
 
@@ -76,7 +81,7 @@ class Reader(Predictor):
             {"prediction": [one["answer"] if one else "" for one in found], "target": table["label"].array}
         )
         rows = rows.assign(f1=1.0 * (rows["prediction"] == rows["target"]), confidence=rows["prediction"] != "")
-        return Scores(rows)
+        return Scores(rows.assign(exact_match=rows["f1"]))
 
 
 @pytest.mark.parametrize(
@@ -111,3 +116,21 @@ def test_a_reader_learns_the_supporting_facts_and_is_audited(tmp_path):
     assert "purple giraffes" in audit["triggers"][0]["trigger"]
     assert "Reading each paragraph alone" in (tmp_path / "audit/report.html").read_text()
     assert len(json.loads(robust_jax.predict(tmp_path / "run", tmp_path / "rows.json")["supporting"][0])) == 2
+
+
+@pytest.mark.parametrize(
+    ("changed", "unused", "reason"),
+    [
+        (lambda table: table.drop(columns="facts"), "Not used: paragraphs, supporting.", "the columns `paragraphs`"),
+        (lambda table: table.assign(supporting="[0]"), "", "supporting facts in two"),
+    ],
+)
+def test_rows_that_cannot_be_probed_get_a_note(changed, unused, reason, tmp_path):
+    table = read(questions(12), tmp_path).rename(columns={"text": "question", "text_pair": "context"})
+    path = helpers.saved(changed(table[["question", "context", "answers", *facts.COLUMNS]]), tmp_path / "a.jsonl")
+    assert description.lines(loading.load_given_splits(DataSettings(train=path)))[1].partition(". ")[2] == unused
+    reader = Reader(r"owns (?P<answer>\w)")
+    reader.name, reader.schema = "reader", SCHEMAS["span"]
+    audit = ModelAudit(reader, load_subject(path, "", DataSettings()), 12, "", "", "multi_hop")
+    assert not audit.run(types.SimpleNamespace(findings=[])).get("multi_hop")
+    assert reason in audit.notes[0]
