@@ -14,6 +14,7 @@ from robust_jax.tasks.scoring import PERIOD, sign_of
 Row = dict[str, str]
 _DETECTION = ("auroc", "aupr", "far95", "ks")
 _MOST_GROUPS, _MOST_PRINTED_GROUPS = 60, 16
+_WIDEST = 120  # characters of a printed table whose headers are not wrapped
 
 
 def _interval(bounds: list[float] | None) -> str:
@@ -37,7 +38,10 @@ def scores(results: Mapping[str, Any]) -> list[Row]:
             numbers, intervals["gap"] = {"gap": f"{split['gap']['size']:.3f}"} | numbers, split["gap"]["interval"]
         brackets = {key: f"\n({_interval(bounds)})" for key, bounds in intervals.items() if bounds}
         rows.append(row | {key: number + brackets.get(key, "") for key, number in numbers.items()})
-    names = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
+    fullest = sorted(rows, key=lambda row: ("gap" in row, len(row)), reverse=True)
+    names = list(dict.fromkeys(key for row in fullest for key in row))
+    tested = {key for row in rows if row["split"] not in VALIDATION_SPLITS for key in row}
+    names = [name for name in names if name in tested or not (tested and name.startswith("train_weighted"))]
     return [{name.replace("_", " "): row.get(name, "") for name in names} for row in rows]
 
 
@@ -121,6 +125,9 @@ def _below_commonest(results: Mapping[str, Any]) -> Iterator[str]:
 
 def as_text(results: Mapping[str, Any]) -> str:
     def grid(rows: list[Row]) -> str:
+        plain = tabulate.tabulate(rows, "keys", disable_numparse=True)
+        if max(map(len, plain.splitlines())) <= _WIDEST:
+            return plain
         return tabulate.tabulate(rows, "keys", disable_numparse=True, maxheadercolwidths=12)
 
     grids = [grid(rows) for rows in (scores(results), detectors(results)) if rows]

@@ -204,3 +204,16 @@ def test_a_quick_bootstrap_gives_the_scores_of_the_plain_one(monkeypatch):
 )
 def test_answers_without_spaces_are_scored_by_character(prediction, answer, exact, f1):
     assert metrics.answer_scores(prediction, [answer]) == (exact, pytest.approx(f1))
+
+
+def test_the_gap_stays_beside_the_score_when_only_validation_has_groups():
+    table = pd.DataFrame({"domain": ["a"] * 10 + ["b"] * 30})
+    rows = pd.DataFrame({"prediction": [*"xyxy" * 10], "target": [*"xxxy" * 10]})
+    rows["accuracy"], both = rows["prediction"] == rows["target"], [metrics.ACCURACY, metrics.MACRO_F1]
+    inside = scoring.Scorer(both, table, {"group": Grouping("domain", table)}, {"a": 0.5, "b": 0.5}).scores(rows)
+    test = scoring.Scorer(both, table, {}).scores(rows)
+    test["gap"] = scoring.gap(both[0], "validation", inside, test)
+    text = splits.as_text(scoring.described(both) | {"splits": {"test": test, "validation": inside}})
+    assert (
+        " ".join(text.splitlines()[0].split()) == "split rows accuracy 95% interval gap macro f1 worst group accuracy"
+    )
