@@ -65,6 +65,8 @@ def from_config_dict(config: ConfigDict | Mapping[str, Any], changes: Mapping[st
     defaults = {key: str(default) for key, default in schema.defaults().items()}
     # What stands at its default is left out, since an edited file may bring another.
     stated = {key: value for key, value, _ in leaves if key in sources or str(value) != defaults.get(key)}
+    if "steps" in changes:  # the config's epochs would decide them
+        stated.pop("epochs", None)
     stated |= changes
     if any(key.endswith("prompt.file") and value for key, value in stated.items()):
         stated.setdefault("method", PROMPTING)

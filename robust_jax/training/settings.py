@@ -20,7 +20,8 @@ class LoopSettings:
     )
     epochs: float = setting(
         0.0,
-        "The number of passes over the training rows. Above 0, it decides `steps`.",
+        "The number of passes over the training rows. Above 0, it decides `steps`. A flag for `steps` overrules a "
+        "config's value.",
         high=1e6,
         traits=Trait.LENGTH | Trait.FITTED_TO | Trait.MAIN_TRAINING,
     )

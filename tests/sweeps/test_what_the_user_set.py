@@ -99,3 +99,8 @@ def test_steps_that_epochs_override_are_named(rows):
     config = Config.of({**rows, "steps": 4, "epochs": 5})
     (note,) = idle_keys.notes(config, Experiment(config), is_sweep=False)
     assert note == "steps has no effect here: it is for runs with epochs=0."
+
+
+@pytest.mark.parametrize(("changes", "epochs"), [({}, 3), ({"steps": 20}, 0), ({"steps": 20, "epochs": 2}, 2)])
+def test_the_user_s_steps_overrule_a_config_s_epochs(changes, epochs):
+    assert files.load("bert_base:mnli", changes)["epochs"] == epochs
