@@ -12,6 +12,7 @@ from robust_jax.readers.schema import TaskSchema
 _RESAMPLES = 1000
 _LEAST_SIZE = 0.02
 _FEWEST_UNITS = 20
+_FEWEST_DIFFERING = 2  # units: where all agree, another sample may well have as many that do not
 
 
 def mean(values: np.ndarray, tests: int = 1, unit: np.ndarray | None = None) -> dict[str, Any]:
@@ -24,7 +25,8 @@ def mean(values: np.ndarray, tests: int = 1, unit: np.ndarray | None = None) -> 
     if count < 2:
         return {"size": size, "interval": [-1.0, 1.0]}
     error = np.linalg.norm(np.bincount(codes, values - size)) / len(values) * np.sqrt(count / (count - 1))
-    margin = scipy.stats.t.ppf(1 - 0.025 / tests, count - 1) * error
+    least = scipy.stats.norm.ppf(1 - 0.025 / tests) * _FEWEST_DIFFERING**0.5 / count
+    margin = max(scipy.stats.t.ppf(1 - 0.025 / tests, count - 1) * error, least)
     return {"size": size, "interval": np.clip([size - margin, size + margin], -1, 1).tolist()}
 
 

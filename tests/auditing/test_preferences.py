@@ -83,9 +83,15 @@ def test_the_pairs_of_one_prompt_count_once(tmp_path):
 
 
 def test_an_interval_over_units_is_that_of_their_means():
-    values = np.random.default_rng(0).uniform(-1, 1, (12, 5))
+    values = np.random.default_rng(0).uniform(-0.6, 0.6, (12, 1)) + np.linspace(-0.4, 0.4, 5)
     expected = scipy.stats.ttest_1samp(values.mean(axis=1), 0).confidence_interval(0.975)
     assert estimates.mean(values.ravel(), 2, np.repeat(range(12), 5))["interval"] == pytest.approx(expected)
+
+
+def test_rows_that_all_agree_still_leave_an_interval():
+    assert not estimates.is_shown(estimates.mean(np.ones(2)))
+    exact = scipy.stats.binomtest(0, 200).proportion_ci().high
+    assert estimates.share(np.zeros(200))["interval"] == pytest.approx([0, exact], rel=0.3)
 
 
 @pytest.mark.parametrize("name", [name for name, style in styles.STYLES.items() if style.versions])
