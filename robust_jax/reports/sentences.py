@@ -62,7 +62,7 @@ def differences(table: Table) -> list[str]:
 def warnings(table: Table) -> list[str]:
     """Returns a line for each method and kind of warning, with the message of the first run that has it."""
     places: dict[tuple[str, str], list[tuple[str, str]]] = collections.defaultdict(list)
-    for comparison in table.comparisons if table.first.is_headline else ():
+    for comparison in table.comparisons:
         for winner in comparison.winners:
             for run in winner.runs:
                 place = f"seed {run.trial.seed}" + f" without {comparison.test_environment}" * table.by_domain
@@ -108,7 +108,19 @@ def length_notes(results: Mapping[str, Any]) -> list[str]:
 
 
 def stage_notes(stages: dict[str, dict[str, Any]]) -> list[str]:
-    return [f"{name}: {key.replace('_', ' ')}: {value}" for name in stages for key, value in stages[name].items()]
+    findings = ((name, key.replace("_", " "), value) for name in stages for key, value in stages[name].items())
+    return [f"{name}: {key}: {_plainly(value)}" for name, key, value in findings]
+
+
+def _plainly(value: Any, is_inner: bool = False) -> str:
+    """Writes a stage's finding for a reader. Shares by name come out as a key such as `doremi.weights` takes them."""
+    if isinstance(value, dict):
+        text = ",".join(f"{name}={_plainly(one, True)}" for name, one in value.items())
+    elif isinstance(value, list | tuple):
+        text = "; ".join(_plainly(one, True) for one in value) or "none"
+    else:
+        return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)
+    return f"({text})" if is_inner else text
 
 
 def augmentation_note(winner: Winner) -> str:
