@@ -71,7 +71,7 @@ _COLUMNS: dict[str, dict[str, object]] = {
         **_TOXICITY,
         "model.name": _recipes.SMALL_BERT,
         "model.max_length": 64,
-        "steps": 700,
+        "steps": 300,  # validation accuracy rises no further
         "sweep.methods": (*_PLAIN, "group_dro", "irm", "fish", *_BEST_ON_TOXICITY),
         "sweep.trials": 4,
         "sweep.selection": ("last_worst_group",),
