@@ -98,3 +98,10 @@ def test_a_limitation_reads_as_one_sentence(tmp_path):
     files = {"data.train": rows[20:], "data.test": others}
     made = helpers.experiment({key: helpers.saved(table, tmp_path / f"{key}.csv") for key, table in files.items()})
     assert training._limitations(made.prepared)[0].startswith("In `test`, the model lacks the types ORG")
+
+
+def test_each_of_a_sweep_s_tables_explains_its_marks(tmp_path):
+    changes = {**helpers.TINY, **STEPS, "sweep.seeds": "0", "sweep.selection": "last,validation"}
+    rows = helpers.saved(skewed(), tmp_path / "a.csv")
+    shown = helpers.cli("sweep", f"--data={rows}", f"--workdir={tmp_path}/sweep", *helpers.flags(changes)).stdout
+    assert shown.count("Warning (!) for erm, seed 0") == 2
