@@ -27,9 +27,10 @@ class Point(NamedTuple):
 
 
 def points(comparison: Comparison) -> list[Point]:
-    """Returns each method's settings from small to large, or none if all have about one size.
+    """Returns each method's settings from small to large, or none if the sweep does not compare sizes.
 
-    Among the settings of one size, the comparison's selection rule chooses.
+    It does if a method has several, or one is smaller than the baseline. A method that only adds weights, as
+    `irm_games` does, is not enough. Among the settings of one size, the comparison's selection rule chooses.
     """
     found = []
     for winner in comparison.winners:
@@ -38,8 +39,9 @@ def points(comparison: Comparison) -> list[Point]:
                 by_seed = [run.scores(comparison.rule) for run in best]
                 scores = {key: [one[key] for one in by_seed] for key in _keys(comparison) if key in by_seed[0]}
                 found.append(Point(winner.method, _size(best), as_pairs(best[0].trial.setting), scores))
-    sizes = [point.size for point in found]
-    return found if sizes and max(sizes) > _SAME_SIZE * min(sizes) else []
+    methods = [point.method for point in found]
+    compared = [one.size for one in found if one.method == comparison.baseline or methods.count(one.method) > 1]
+    return found if compared and max(compared) > _SAME_SIZE * min(point.size for point in found) else []
 
 
 def rows(found: list[Point]) -> list[dict[str, str]]:

@@ -1,5 +1,7 @@
 """Distillation against PyTorch's losses, pruning against a sort, and the report by size."""
 
+import dataclasses
+
 import helpers
 import hypothesis
 import jax
@@ -156,6 +158,14 @@ def test_the_report_has_the_best_setting_of_each_size(swept):
     assert [point.method for point in points] == ["erm", "magnitude_pruning", "magnitude_pruning"]
     assert "magnitude_pruning.sparsity=0.8" in (swept / "report.html").read_text().partition("By size")[2]
     assert "By size" not in report_of(next(swept.glob("erm-*")))
+
+
+def test_a_method_that_only_adds_weights_is_no_study_of_sizes(swept):
+    (comparison,) = collect(swept).comparisons
+    dense, pruned = comparison.winners
+    two = dataclasses.replace(comparison, winners=[dense, dataclasses.replace(pruned, candidates=pruned.runs)])
+    assert len(by_size.points(two)) == 2
+    assert not by_size.points(dataclasses.replace(two, baseline="magnitude_pruning"))
 
 
 def report_of(folder):
