@@ -104,6 +104,7 @@ _COLUMNS: dict[str, dict[str, object]] = {
         "sweep.space.fishr.penalty_weight": (1e2, 1e3, 1e4, 1e5),
         "bias.models": ("column(colour)",),
         "sweep.methods": _METHODS,
+        "sweep.winner_seeds": (1, 2, 3, 4),  # methods differ by tens of points here
     },
 }
 
