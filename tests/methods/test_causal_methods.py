@@ -86,6 +86,7 @@ def test_infobert_s_objective(tmp_path):
     folder = tiny.save("bert", "classification", tmp_path / "model")
     changes = {"data.train": helpers.saved(helpers.reviews(), tmp_path / "rows.csv"), "model.name": folder}
     changes |= {"method": "infobert", "infobert.alpha": 0.7, "infobert.beta": 0.2, "optimizer.name": "sgd", "steps": 1}
+    changes["model.dtype"] = "float32"  # a CPU that has bfloat16 would use it
     steps, network = Steps(changes), tiny.AUTO["classification"].from_pretrained(folder)
     w, risks, tokens, anchors, drawn = steps.weights, [], [], [], []
     for slot, example in enumerate(steps.batches[0]):
