@@ -58,7 +58,7 @@ def cell(row: dict[str, Any] | None, key: str) -> str:
         return score
     arrow = " " + "↓↑"[figures["delta"] > 0] if figures["p_holm"] < 0.05 else ""
     bold = "**" * ("↑" in arrow)
-    return f"{bold}{score}{bold}<br>{figures['delta']:+.3f}{_MARKS[row['baseline']]}{arrow}"
+    return f"{bold}{score}{bold}<br>{figures['delta']:+z.3f}{_MARKS[row['baseline']]}{arrow}"
 
 
 def methods(summaries: Summaries, columns: tuple[Column, ...], rule: str, most_told: str = _ORDER[-1]) -> str:
