@@ -34,7 +34,7 @@ _OF_SHORTCUTS = (
     Column("sst2_shortcut", "Marked SST-2", _WORST, "test_id/accuracy"),
     Column("colored_mnist", "Colored MNIST", _WORST, "validation/accuracy"),
 )
-COLUMNS = (*_OF_DOMAINS, *_OF_SHORTCUTS)
+_COLUMNS = (*_OF_DOMAINS, *_OF_SHORTCUTS)
 _TOLD = {
     "": "nothing",
     "unlabelled target text": "unlabelled text",
@@ -96,7 +96,7 @@ def margins(summaries: Summaries) -> str:
 
 
 def rebuilt() -> str:
-    summaries = {one: json.loads((PAGE.with_suffix("") / f"{one.name}.json").read_text()) for one in COLUMNS}
+    summaries = {one: json.loads((PAGE.with_suffix("") / f"{one.name}.json").read_text()) for one in _COLUMNS}
     tables = {
         "floors": floors(summaries),
         "margins": margins(summaries),
