@@ -44,10 +44,10 @@ def main(_: list[str]) -> None:
         print(f"beam {beam}: {(ours['prediction'] == others).sum()} of {len(table)} translations are the same")
         for pair in {pair for pair in zip(ours["prediction"], others, strict=True) if pair[0] != pair[1]}:
             print("  ours {!r}\n  theirs {!r}".format(*pair))
-        references = [table["target"].tolist()]
+        references, languages = [table["target"].tolist()], {"languages": table["languages"].to_numpy()}
         peers = sacrebleu.corpus_bleu(others, references), sacrebleu.corpus_chrf(others, references)
         for metric, peer in zip(model.task.metrics, peers, strict=True):
-            own = metric({name: ours[name].to_numpy() for name in metric.reads})
+            own = metric({name: values.to_numpy() for name, values in ours.items()} | languages)
             print(f"  {metric.name} {own:.4f}; sacrebleu on theirs {peer.score:.4f}")
 
 
