@@ -48,7 +48,8 @@ def main(path: str) -> None:
     rows, name = pd.read_csv(config["data.train"]), config["model.name"]
     encoder = transformers.AutoModel.from_pretrained(name).to(baselines.DEVICE)
     tokenizer, times, accuracies = transformers.AutoTokenizer.from_pretrained(name), [time.perf_counter()], []
-    x, y = features_of(rows["text"].tolist(), tokenizer, encoder), torch.tensor(rows["label"]).to(baselines.DEVICE)
+    with baselines.Way(onednn=baselines.DEVICE == "cpu").applied():
+        x, y = features_of(rows["text"].tolist(), tokenizer, encoder), torch.tensor(rows["label"]).to(baselines.DEVICE)
     splits = {str(split): (x[part.index], y[part.index]) for split, part in rows.groupby("split")}
     for seed in range(3):
         times.append(time.perf_counter())

@@ -40,6 +40,16 @@ def log_probabilities(start: str, texts: list[str], tokenizer: Any, model: Any, 
     return scores
 
 
+def _with_linear_layers(model: Any) -> Any:
+    """Replaces GPT-2's own dense layers by `nn.Linear`, which oneDNN can take over."""
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, transformers.pytorch_utils.Conv1D):
+            linear = torch.nn.Linear(*layer.weight.shape)
+            linear.load_state_dict({"weight": layer.weight.T, "bias": layer.bias})
+            model.set_submodule(name, linear)
+    return model
+
+
 def compared_with_transformers(folder: pathlib.Path, data: str) -> timing.Figures:
     splits = workloads.published("sst2", data)
     (folder / "prompt.toml").write_text(_PROMPT)
@@ -47,7 +57,7 @@ def compared_with_transformers(folder: pathlib.Path, data: str) -> timing.Figure
     ours = open_for_use(_MODEL, {}, prompt=str(folder / "prompt.toml"), demonstrations=str(folder / "sentences.csv"))
     shown, rows = ours.task.spec.learned["demonstrations"], splits["test"]
     start = "".join(f"Review: {row['text']}\nSentiment: {row['label'].title()}\n\n" for row in shown)
-    model = transformers.AutoModelForCausalLM.from_pretrained(_MODEL).to(baselines.DEVICE)
+    model = _with_linear_layers(transformers.AutoModelForCausalLM.from_pretrained(_MODEL)).to(baselines.DEVICE)
     theirs, texts = (transformers.AutoTokenizer.from_pretrained(_MODEL), model), rows["text"].tolist()
     scores: dict[str, np.ndarray] = {}
     passes = {
@@ -55,12 +65,15 @@ def compared_with_transformers(folder: pathlib.Path, data: str) -> timing.Figure
         "eager": lambda: log_probabilities(start, texts[::_EVERY], *theirs, shares=False),
         "shared_prefix": lambda: log_probabilities(start, texts[::4], *theirs, shares=True),
     }
+    if baselines.DEVICE == "cpu":
+        passes["shared_prefix_onednn"] = baselines.Way(onednn=True).applied()(passes["shared_prefix"])
     first, times = timing.seconds(passes["ours"]), {name: list[float]() for name in passes}
     for name in [*passes] * 2:
         seconds = timing.seconds(lambda name=name: scores.update({name: passes[name]()}))
         times[name].append(seconds * len(rows) / len(scores[name]))
     tolerance = 1e-3 if baselines.DEVICE == "cpu" else 0.5
     np.testing.assert_allclose(scores["ours"][::_EVERY], scores["eager"], atol=tolerance)
-    np.testing.assert_allclose(scores["ours"][::4], scores["shared_prefix"], atol=tolerance)
+    for name in scores.keys() - {"ours", "eager"}:
+        np.testing.assert_allclose(scores["ours"][::4], scores[name], atol=tolerance)
     figures = {"prefix_tokens": len(theirs[0].encode(start)), "first_steps_seconds": {"ours": round(first, 1)}}
     return {**timing.compared(times, len(rows)), **figures}
