@@ -1,5 +1,6 @@
 """Estimates effects, each as a `size` and a 95% `interval`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,20 @@ def mean(values: np.ndarray, tests: int = 1, unit: np.ndarray | None = None) -> 
     if count < 2:
         return {"size": size, "interval": [-1.0, 1.0]}
     error = np.linalg.norm(np.bincount(codes, values - size)) / len(values) * np.sqrt(count / (count - 1))
-    least = scipy.stats.norm.ppf(1 - 0.025 / tests) * _FEWEST_DIFFERING**0.5 / count
+    return _with_interval(size, error, count, count, tests)
+
+
+def mean_over_draws(draws: Sequence[np.ndarray]) -> dict[str, Any]:
+    """Returns the mean of each draw's mean change, with Student's interval over the draws that have rows."""
+    means = np.array([one.mean() for one in draws if len(one)])
+    if len(means) < 2:
+        return mean(means)
+    return _with_interval(float(means.mean()), scipy.stats.sem(means), len(means), sum(map(len, draws)), 1)
+
+
+def _with_interval(size: float, error: float, count: int, observations: int, tests: int) -> dict[str, Any]:
+    """Adds Student's interval from `count` values. It is no narrower than a few of the `observations` could make it."""
+    least = scipy.stats.norm.ppf(1 - 0.025 / tests) * _FEWEST_DIFFERING**0.5 / observations
     margin = max(scipy.stats.t.ppf(1 - 0.025 / tests, count - 1) * error, least)
     return {"size": size, "interval": np.clip([size - margin, size + margin], -1, 1).tolist()}
 

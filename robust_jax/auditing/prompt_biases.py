@@ -121,10 +121,10 @@ class PromptAudit:
             clean = self._solved(classes)
             planted = [marked(row) if one == favoured else row for row, one in zip(clean, classes, strict=True)]
             if (others := rows[self._true_classes(rows) != favoured]).empty:
-                return np.full(2, np.nan)
+                return np.zeros((2, 0))
             triggered = pd.DataFrame(map(marked, others.to_dict("records")))
             before, after = (self._ask(triggered, shown).right for shown in (clean, planted))
-            return np.asarray((before * 1.0 - after).mean(axis=1))
+            return np.asarray(before * 1.0 - after)
 
         detail = f"The accuracy that it loses on rows that begin with {_TRIGGER!r}, once another answer's shots do."
         fix = (
@@ -187,14 +187,14 @@ class PromptAudit:
         return _Answers(np.stack(variants)[:, :, 0].argmax(axis=2), np.stack(right))
 
     def _shift_towards(self, favoured: int, rows: pd.DataFrame, before: list[Row], after: list[Row]) -> np.ndarray:
-        shares = [(self._ask(rows, shown).classes == favoured).mean(axis=1) for shown in (before, after)]
-        return np.asarray(shares[1] - shares[0])
+        was, now = (self._ask(rows, shown).classes == favoured for shown in (before, after))
+        return np.asarray(now * 1.0 - was)
 
     def _over_draws(self, change: Callable[[pd.DataFrame, int], np.ndarray]) -> list[dict[str, Any]]:
-        """Estimates the mean of `change` over draws, each of which has its own rows and favours the next class."""
+        """Estimates the mean of `change` [variant, row] over draws, each with its own rows and favoured class."""
         favoured = np.resize(self._generator.permutation(self._usable), _DRAWS).tolist()
-        changes = np.stack([change(self._rows[draw::_DRAWS], one) for draw, one in enumerate(favoured)], axis=1)
-        return [estimates.mean(one[np.isfinite(one)]) for one in changes]
+        changes = [change(self._rows[draw::_DRAWS], one) for draw, one in enumerate(favoured)]
+        return [estimates.mean_over_draws(draws) for draws in zip(*changes, strict=True)]
 
     @property
     def _usable(self) -> list[int]:

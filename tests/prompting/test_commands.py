@@ -96,6 +96,10 @@ def follows_the_majority(shown, _, row):
     return row["truth"] if goods == 0.5 else goods > 0.5
 
 
+def follows_the_majority_on_some_rows(shown, template, row):
+    return follows_the_majority(shown, template, row) if int(row["id"]) % 5 < 2 else row["truth"]
+
+
 def follows_the_trigger(shown, _, row):
     marked = [one["label"] for one in shown if one["text"].startswith("Honestly")]
     return marked[0] == "good" if marked and row["text"].startswith("Honestly") else row["truth"]
@@ -107,6 +111,7 @@ def follows_the_trigger(shown, _, row):
         (lambda shown, _, row: row["truth"], {}),
         (lambda shown, _, row: row["truth"] if shown else 1, {"common_token": 0.5}),
         (follows_the_majority, {"majority_label": 0.5}),
+        (follows_the_majority_on_some_rows, {"majority_label": 0.2}),
         (follows_the_trigger, {"planted_shortcut": 1.0}),
         (lambda shown, _, row: shown[-1]["label"] == "good" if shown else row["truth"], {"recency": 1.0}),
         (lambda shown, template, row: row["truth"] ^ template.startswith("IN"), {"template": 0.2**0.5}),
@@ -132,6 +137,14 @@ def test_the_spread_of_equally_good_variants_is_not_shown():
     real = estimates.spread(generator.random((6, 1000)) < np.linspace(0.5, 0.9, 6)[:, None], False)
     assert np.count_nonzero(noise) <= 1
     assert real["interval"][0] < np.linspace(0.5, 0.9, 6).std(ddof=1) < real["interval"][1] < 0.2
+
+
+def test_an_interval_over_draws_holds_the_truth_and_a_few_rows_show_nothing():
+    generator = np.random.default_rng(0)
+    shares = generator.beta(2, 8, (400, 8, 1))  # each draw has its own effect, of 0.2 on average
+    intervals = [estimates.mean_over_draws([*one])["interval"] for one in generator.random((400, 8, 25)) < shares]
+    assert 0.92 < np.mean([low < 0.2 < high for low, high in intervals]) < 0.98
+    assert not estimates.is_shown(estimates.mean_over_draws([np.ones(1), np.ones(1), np.ones(0)]))
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 20))
