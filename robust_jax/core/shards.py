@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable
 
 import jax
+import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from robust_jax.core.types import Array, Batch, PyTree
@@ -58,6 +59,12 @@ class Shards:
         rows = NamedSharding(self.mesh, PartitionSpec(AXIS))
         return jax.tree.map(lambda x: jax.lax.with_sharding_constraint(x, rows) if x.ndim else x, tree)
 
+    def split(self, tree: PyTree) -> PyTree:
+        """Splits arrays as they are made, if weights are split, so that no device ever holds all of them."""
+        if self.mesh is None or not self.split_weights:
+            return tree
+        return jax.lax.with_sharding_constraint(tree, layout(tree, self.mesh, True))
+
     def map(self, function: Callable[[Batch], PyTree], blocks: Batch) -> PyTree:
         """Runs `function` on each shard's block. Inside it, `whole_on_device` and `on_each_device` take effect."""
         if self.mesh is None or self.mesh.size == 1:
@@ -67,6 +74,16 @@ class Shards:
             return jax.vmap(lambda block: whole_on_device(function(block)), spmd_axis_name=AXIS)(blocks)
         finally:
             _mapping.reset(token)
+
+
+def layout(tree: PyTree, mesh: Mesh, split: bool) -> PyTree:
+    """Returns each array's sharding. If `split`, a matrix is split along its first axis that the devices divide."""
+
+    def sharding(x: Array) -> NamedSharding:
+        axes = [axis for axis, size in enumerate(np.shape(x)) if split and np.ndim(x) > 1 and size % mesh.size == 0]
+        return NamedSharding(mesh, PartitionSpec(*[None] * axes[0], AXIS) if axes else PartitionSpec())
+
+    return jax.tree.map(sharding, tree)
 
 
 def whole_on_device(tree: PyTree) -> PyTree:

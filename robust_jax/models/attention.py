@@ -28,7 +28,7 @@ class _Blocks(NamedTuple):
 
 
 _CPU_BLOCKS = _Blocks(512**2, 2**22, (16, 256))  # which stay in its cache
-_ACCELERATOR_BLOCKS = _Blocks(1024**2, 2**28, (256, 1024))  # which fill its matrix units
+_ACCELERATOR_BLOCKS = _Blocks(256**2, 2**28, (256, 1024))  # which fill its matrix units
 
 Heads: TypeAlias = Float[Array, "row head column channel"]
 Mixed: TypeAlias = Float[Array, "row column head channel"]

@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from robust_jax.core import hosts, platforms
 from robust_jax.core.errors import UserError
 from robust_jax.core.rng import DropoutRng
-from robust_jax.core.shards import AXIS, Shards
+from robust_jax.core.shards import AXIS, Shards, layout
 from robust_jax.core.types import Array, Batch, Outputs, PyTree, flat, widened
 from robust_jax.methods.shared.algorithm import TrainState
 from robust_jax.training.settings import ParallelSettings
@@ -41,11 +41,11 @@ class Devices:
         self.own = slice(own[0], own[-1] + 1)  # this process's shards
 
     def replicate(self, tree: PyTree) -> PyTree:
-        return jax.tree.map(_put, tree, _layout(tree, self._mesh, False))
+        return jax.tree.map(_put, tree, layout(tree, self._mesh, False))
 
     def place(self, weights: PyTree) -> PyTree:
         """Puts weights or optimizer state on the devices: whole on each, or split under `shard_weights`."""
-        return jax.tree.map(_put, weights, _layout(weights, self._mesh, self._split))
+        return jax.tree.map(_put, weights, layout(weights, self._mesh, self._split))
 
     def whole(self, tree: PyTree) -> PyTree:
         """Returns the tree in a layout in which every process can read all of it."""
@@ -65,7 +65,7 @@ class Devices:
             return jax.ShapeDtypeStruct(np.shape(x), jax.numpy.result_type(x), sharding=sharding)
 
         by_shard = functools.partial(of, sharding=NamedSharding(self._mesh, PartitionSpec(AXIS)))
-        return jax.tree.map(of, weights, _layout(weights, self._mesh, self._split)), jax.tree.map(by_shard, batches)
+        return jax.tree.map(of, weights, layout(weights, self._mesh, self._split)), jax.tree.map(by_shard, batches)
 
     def train_function(self, network: nn.Module, recomputes: bool = False) -> TrainFunction:
         """Returns the compiled `TrainChunk`, which consumes the train state that it is given.
@@ -83,21 +83,11 @@ def _put(x: Array, sharding: NamedSharding) -> Array:
     return jax.device_put(x, sharding)
 
 
-def _layout(tree: PyTree, mesh: Mesh, split: bool) -> PyTree:
-    """Returns each array's sharding. If `split`, a matrix is split along its first axis that the devices divide."""
-
-    def sharding(x: Array) -> NamedSharding:
-        axes = [axis for axis, size in enumerate(np.shape(x)) if split and np.ndim(x) > 1 and size % mesh.size == 0]
-        return NamedSharding(mesh, PartitionSpec(*[None] * axes[0], AXIS) if axes else PartitionSpec())
-
-    return jax.tree.map(sharding, tree)
-
-
 @functools.lru_cache(maxsize=32)
 def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool, saves_memory: bool) -> TrainFunction:
     def on_all_devices(*arguments: Any) -> tuple[TrainState, Logs]:
         train_state, logs = TrainChunk(network, Shards(mesh=mesh, split_weights=split))(*arguments)
-        layouts = _layout(train_state, mesh, split), _layout(logs, mesh, False)
+        layouts = layout(train_state, mesh, split), layout(logs, mesh, False)
         return jax.lax.with_sharding_constraint((train_state, logs), layouts)
 
     if backend == "jit":
@@ -121,13 +111,6 @@ def _compile(network: nn.Module, backend: str, mesh: Mesh, split: bool, saves_me
     return across_hosts if hosts.several() else mapped
 
 
-def _born_split(tree: PyTree, shards: Shards) -> PyTree:
-    """Splits the arrays as they are made, under `shard_weights`, so that no device ever holds all of them."""
-    if shards.mesh is None or not shards.split_weights:
-        return tree
-    return jax.lax.with_sharding_constraint(tree, _layout(tree, shards.mesh, True))
-
-
 @functools.partial(jax.jit, static_argnums=0, inline=True)
 def _initialised(network: nn.Module, seed: Array, block: Batch) -> tuple[Outputs, PyTree]:
     """Returns the outputs and the new variables. It is jitted so that one trace serves all who need either."""
@@ -145,7 +128,7 @@ def initial_weights(
             raise UserError(
                 f"The model's {path} has the shape {given[path].shape}, not its config's {weights[path].shape}."
             )
-    return dict(_born_split({path: given.get(path, weight) for path, weight in weights.items()}, shards))
+    return dict(shards.split({path: given.get(path, weight) for path, weight in weights.items()}))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4))
@@ -155,5 +138,5 @@ def initial_state(
     model = jax.tree.map(widened, model)
     outputs, _ = _initialised.eval_shape(network, hyperparameters.seed, block)
     sizes = outputs.features.shape[1], outputs.logits.shape[1], getattr(network, "embedding_width", 0)
-    train_state: TrainState = _born_split(first_state(model, hyperparameters, *sizes), shards)
+    train_state: TrainState = shards.split(first_state(model, hyperparameters, *sizes))
     return train_state

@@ -17,7 +17,7 @@ from robust_jax.models.transformer_config import TransformerConfig
 _BUCKETS = {"buckets": 8, "farthest": 16}
 
 
-def loss_and_gradients(length, **parts):
+def loss_of(length, **parts):
     """A new function of the weights, for two packed rows under dropout, and those weights' shapes."""
     segments = np.repeat([[0, 1], [2, -1]], [length // 3, length - length // 3], axis=1)
     tokens = Tokens(segments, np.tile(np.arange(length), (2, 1)), segments, np.zeros(3, int), np.ones(3, int), {})
@@ -27,7 +27,12 @@ def loss_and_gradients(length, **parts):
     def loss(params):
         return (stack.apply(params, x, tokens, dropout_rng.per_token(tokens)) * x).mean()
 
-    return jax.jit(jax.value_and_grad(loss)), jax.eval_shape(stack.init, jax.random.key(0), x, tokens, DropoutRng())
+    return loss, jax.eval_shape(stack.init, jax.random.key(0), x, tokens, DropoutRng())
+
+
+def loss_and_gradients(length, **parts):
+    loss, shapes = loss_of(length, **parts)
+    return jax.jit(jax.value_and_grad(loss)), shapes
 
 
 @pytest.mark.parametrize(
@@ -61,6 +66,13 @@ def test_accelerators_get_larger_blocks(platform, length, blocks):
         function, shapes = loss_and_gradients(length)
         lengths = re.findall(r"\blength=(\d+)", str(function.trace(shapes).jaxpr))
     assert {*map(int, lengths or [1])} == {blocks}
+
+
+def test_an_accelerator_keeps_no_scores_of_long_rows_for_the_backward_pass():
+    with platforms.tracing_for(platforms.Target("gpu")), platforms.computing("bfloat16", "highest", 1):
+        loss, shapes = loss_of(512)
+        kept = jax.eval_shape(lambda params: jax.vjp(loss, params)[1], shapes)
+    assert 512 * 8 < max(one.size for one in jax.tree.leaves(kept)) < 512**2
 
 
 def test_deberta_s_scores_need_no_gather():

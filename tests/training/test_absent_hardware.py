@@ -38,6 +38,7 @@ def test_each_method_compiles_for_h100s_and_split_weights_are_gathered(tmp_path)
     if not (plugin := os.environ.get("ROBUST_JAX_TEST_CUDA")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("set ROBUST_JAX_TEST_CUDA to the CUDA plugin's folder")
     split = {**FUSED, "method": "irm", "parallel.shard_weights": True, "model.width": 256}  # heads of 128
+    split |= {"optimizer.clip_norm": 1.0}
     # Under `jit` XLA adds the collectives, so ERM and the split weights stand for it.
     variants = {name: own for name, own in every_method_and_backend().items() if "pmap" in name or "erm" in name}
     figures = compiled("h100:4", variants | {"split": split}, tmp_path, PYTHONPATH=plugin)
@@ -50,6 +51,7 @@ def test_each_method_compiles_for_h100s_and_split_weights_are_gathered(tmp_path)
         assert one["peak_bytes"] > one["state_bytes"]
     assert figures["split"]["state_bytes"] < 0.3 * figures["split"]["whole_state_bytes"]
     assert figures["split"]["collectives"]["all-gather"] > 0
+    assert figures["split"]["collectives"]["reduce-scatter"] > 1  # the losses' one, and those of split gradients
     assert figures["split"]["kernels"] > 1
 
 

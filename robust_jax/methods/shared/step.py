@@ -152,6 +152,7 @@ class Step:
         self, params: PyTree, optimizer_state: PyTree, gradient: PyTree, **of_loss: Any
     ) -> tuple[PyTree, PyTree]:
         """Makes one step of the optimizer. `of_loss` has `value` and `value_fn`, for the optax ones that read them."""
+        gradient = self.shards.split(gradient)  # or XLA would hold all of it on each device, to take its norm
         return self.optimizer.apply(params, optimizer_state, gradient, self.learning_rate, **of_loss)
 
     @property
