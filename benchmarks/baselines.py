@@ -200,7 +200,8 @@ class _OneDnnLinear(torch.autograd.Function):
     def backward(context: Any, cotangent: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         x, weight = context.saved_tensors
         of_bias = cotangent.sum(0) if context.needs_input_grad[2] else None
-        return _linear_in_onednn(cotangent, weight.T), _linear_in_onednn(cotangent.T, x.T), of_bias
+        of_weight = _linear_in_onednn(cotangent.T, x.T) if context.needs_input_grad[1] else None
+        return _linear_in_onednn(cotangent, weight.T), of_weight, of_bias
 
 
 class Trainer:

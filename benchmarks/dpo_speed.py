@@ -3,7 +3,7 @@
 python benchmarks/dpo_speed.py DATA_DIR [STEPS]
 
 Both sides start cold, make one pass over the same rows of hh_harmless, score two more rows, and save the model. Both
-use float32 and recompute layers. TRL's side needs the packages trl and peft.
+use float32 and recompute layers. TRL's side multiplies in oneDNN, and needs the packages trl and peft.
 """
 
 import json
@@ -39,6 +39,7 @@ def write_rows(data: str, folder: pathlib.Path, steps: int) -> None:
 
 
 def train_in_trl(steps: int) -> None:
+    import baselines
     import datasets
     import peft
     import trl
@@ -52,8 +53,9 @@ def train_in_trl(steps: int) -> None:
     )
     lora = peft.LoraConfig(r=_RANK, lora_alpha=2 * _RANK, target_modules=["q_proj", "v_proj"], task_type="CAUSAL_LM")
     trainer = trl.DPOTrainer(MODEL, args=settings, train_dataset=train, eval_dataset=test, peft_config=lora)
-    trainer.train()
-    trainer.evaluate()
+    with baselines.Way(onednn=True).applied():
+        trainer.train()
+        trainer.evaluate()
     trainer.save_model()
 
 
