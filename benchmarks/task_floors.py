@@ -60,6 +60,8 @@ def main(_: list[str]) -> None:
         print(
             f"CrossNER, {domain}, looking names up: {looking_names_up(loaded('crossner', test_environment=domain)):.3f}"
         )
+    for name in ("uner", "wnut17"):
+        print(f"{name}, looking names up: {looking_names_up(loaded(name)):.3f}")
     captions = loaded("multi30k", tests="ntrex").splits
     for split in ("test", "ntrex"):
         sides = captions[split]["source"].tolist(), [captions[split]["target"].tolist()]
